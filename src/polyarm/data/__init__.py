@@ -1,0 +1,1 @@
+"""Files to tables to a validated `Network`; its geometry and crude estimates."""

@@ -1,0 +1,1 @@
+"""Likelihoods, the log density, the change of variables and the sampler. Arrays only."""

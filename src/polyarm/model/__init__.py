@@ -1,0 +1,1 @@
+"""`Model`, its priors, and the arrays that they imply for a `Network`."""

@@ -1,0 +1,148 @@
+"""Declare an option once, for Python, the analysis file and the command line.
+
+An option is a field of a frozen dataclass that derives from `Options`. Its converter takes the Python value, the
+TOML value or the text of a flag, and returns the one stored form. Nothing here imports a heavy library.
+"""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import Field, dataclass, field, fields
+from typing import Any, TypeAlias
+
+from polyarm.errors import InputError
+
+Converter: TypeAlias = Callable[[Any], Any]
+
+
+def option(default: Any, convert: Converter, description: str, *, metavar: str = "") -> Any:
+    """A dataclass field that is also a flag and a key of the analysis file."""
+    shown = metavar or "|".join(getattr(convert, "choices", ()))
+    return field(default=default, metadata={"convert": convert, "help": description, "metavar": shown})
+
+
+@dataclass(frozen=True)
+class Options:
+    """Converts and checks every option on construction."""
+
+    def __post_init__(self) -> None:
+        for declared in declared_options(type(self)):
+            value = getattr(self, declared.name)
+            if value is None and declared.default is None:
+                continue
+            try:
+                object.__setattr__(self, declared.name, declared.metadata["convert"](value))
+            except (TypeError, ValueError) as error:
+                raise InputError(f"{self.flag(declared.name)}: {error}") from None
+
+    @classmethod
+    def key(cls, name: str) -> str:
+        """The option's name among all options, as in `--vary` and `pa.sweep`."""
+        return name
+
+    @classmethod
+    def flag(cls, name: str) -> str:
+        """The option's spelling on the command line."""
+        return "--" + cls.key(name).rstrip("_").replace("_", "-")
+
+    def changed(self) -> dict[str, Any]:
+        """The options that differ from their defaults."""
+        values = ((declared, getattr(self, declared.name)) for declared in declared_options(type(self)))
+        return {declared.name: value for declared, value in values if value != declared.default}
+
+
+def declared_options(group: type[Options]) -> list[Field[Any]]:
+    return [declared for declared in fields(group) if "convert" in declared.metadata]
+
+
+def split_outside_parentheses(value: str) -> list[str]:
+    """Split on commas, except those inside parentheses or double quotes."""
+    parts, depth, quoted = [""], 0, False
+    for character in value:
+        quoted ^= character == '"'
+        depth += 0 if quoted else (character == "(") - (character == ")")
+        if character == "," and depth <= 0 and not quoted:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return [re.sub(r'^"([^"]*)"$', r"\1", part.strip()) for part in parts if part.strip()]
+
+
+def text(value: Any) -> str:
+    """A name or other text; a whole number may stand for a name such as `1`."""
+    if isinstance(value, bool) or not (isinstance(value, str) or hasattr(value, "__index__")):
+        raise ValueError(f"expected text, got {value!r}.")
+    return str(value).strip()
+
+
+def names(value: Any) -> tuple[str, ...]:
+    """A list of names, or one text with commas between them."""
+    return tuple(text(item) for item in (split_outside_parentheses(value) if isinstance(value, str) else value))
+
+
+def assignments(convert: Converter) -> Converter:
+    """A mapping, or text such as `a=1,b=2`, stored as pairs."""
+
+    def pairs(value: Any) -> tuple[tuple[str, Any], ...]:
+        items: Iterable[Any] = value.items() if isinstance(value, Mapping) else value
+        if isinstance(value, str):
+            items = [part.split("=", 1) for part in split_outside_parentheses(value)]
+        if any(len(item) != 2 for item in items):
+            raise ValueError(f"expected NAME=VALUE, got {value!r}.")
+        return tuple((text(key), convert(item)) for key, item in items)
+
+    return pairs
+
+
+def switch(value: Any) -> bool:
+    """True or false; on the command line, a flag without a value."""
+    if str(value).lower() not in ("true", "false"):
+        raise ValueError(f"expected true or false, got {value!r}.")
+    return str(value).lower() == "true"
+
+
+@dataclass(frozen=True)
+class OneOf:
+    """One of a few words."""
+
+    choices: tuple[str, ...]
+
+    def __call__(self, value: Any) -> str:
+        word = str(value).strip().lower()
+        if word not in self.choices:
+            raise ValueError(f"expected {' or '.join(self.choices)}, got {value!r}.")
+        return word
+
+
+def one_of(*choices: str) -> OneOf:
+    return OneOf(choices)
+
+
+def number(least: float = -math.inf, most: float = math.inf, *, ends: bool = True) -> Converter:
+    """A finite number in a range, which includes its `ends` or not."""
+
+    def checked(value: Any) -> float:
+        try:
+            result = float(value)
+        except (TypeError, ValueError):
+            raise ValueError(f"expected a number, got {value!r}.") from None
+        if not (math.isfinite(result) and (least <= result <= most if ends else least < result < most)):
+            words = ("at least", "at most") if ends else ("above", "below")
+            limits = [
+                f"{word} {end:,.10g}" for word, end in zip(words, (least, most), strict=True) if math.isfinite(end)
+            ]
+            raise ValueError(f"expected a finite number {' and '.join(limits)}".rstrip() + f", got {value!r}.")
+        return result
+
+    return checked
+
+
+def whole(least: int, most: float = math.inf) -> Converter:
+    """A whole number in a range."""
+
+    def checked(value: Any) -> int:
+        if not number(least, most)(value).is_integer():
+            raise ValueError(f"expected a whole number, got {value!r}.")
+        return int(value) if str(value).isdigit() else int(float(value))
+
+    return checked

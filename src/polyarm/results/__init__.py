@@ -1,0 +1,1 @@
+"""`Fit` and what follows from its draws."""
