@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from polyarm.options import Options, assignments, names, one_of, option, text
+from polyarm.options import Options, assignments, names, number, one_of, option, switch, text
 
 Likelihood: TypeAlias = Literal["binomial", "poisson", "normal", "multinomial", "ordered"]
 Measure: TypeAlias = Literal["or", "rr", "hr", "irr", "md", "smd", "rom"]
@@ -28,6 +28,12 @@ class ReadOptions(Options):
     sd: str | None = _column("standard deviations")
     se: str | None = _column("standard errors")
     diff: str | None = _column("differences from the study's baseline arm")
+    variance: str | None = _column("variances of the differences, in place of standard errors")
+    lower: str | None = _column("lower confidence limits of the differences")
+    upper: str | None = _column("upper confidence limits of the differences")
+    versus: str | None = _column("comparators, where each row gives `treatment` minus `versus`")
+    arm: str | None = _column("arm labels, which tell apart a study's arms on one treatment")
+    outcome: str | None = _column("each patient's outcome")
     treatment_class: str | None = _column("treatment classes")
     categories: tuple[str, ...] = option((), names, "Columns of category counts, best response first.", metavar="A,B,C")
     likelihood: Likelihood | None = option(
@@ -51,4 +57,34 @@ class ReadOptions(Options):
         text,
         "The sign between the components of a combination, such as +. Fits an additive model.",
         metavar="SIGN",
+    )
+    ignore: tuple[str, ...] = option(
+        (), names, "Columns to keep as covariates, whatever their names suggest.", metavar="COLUMN,..."
+    )
+    where: tuple[tuple[str, str], ...] = option(
+        (), assignments(text), "Read only the rows that have these values.", metavar="COLUMN=VALUE,..."
+    )
+    sheet: str | None = option(
+        None, text, "The sheet of a workbook, or the table of a web page, by name or number.", metavar="NAME"
+    )
+    decimal: Literal["point", "comma"] | None = option(
+        None, one_of("point", "comma"), "The decimal mark, where a number such as 1,234 leaves it open."
+    )
+    spaced_thousands: bool = option(False, switch, "Read 12 345 as one number.")
+    patient_rows: bool = option(False, switch, "Each row is a patient. Default: from the columns.")
+    repeated_arms: bool = option(False, switch, "Rows that look like a study entered twice are separate arms.")
+    confidence: float = option(
+        0.95, number(0.5, 1, ends=False), "The level of the confidence intervals in the data.", metavar="LEVEL"
+    )
+    diff_scale: Literal["ratio", "link"] | None = option(
+        None, one_of("ratio", "link"), "Whether contrasts are ratios, to be logged, or are on the link scale already."
+    )
+    assume_equal_arms: bool = option(
+        False, switch, "Give a multi-arm contrast study arms of equal size, where nothing else fixes its covariance."
+    )
+    contrast_tolerance: float = option(
+        0.01,
+        number(0, 1),
+        "How far a multi-arm study's contrasts may disagree beyond rounding, in standard errors.",
+        metavar="SES",
     )

@@ -1,0 +1,176 @@
+"""From parsed rows of any kind to checked arms, grouped by study."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from polyarm.arrays import Bools
+from polyarm.data.cells import first_rows
+from polyarm.data.contrasts import blank_baselines, to_contrast_arms
+from polyarm.data.estimates import measure_of
+from polyarm.data.options import Likelihood, Measure, ReadOptions
+from polyarm.data.patients import are_patients, to_arms
+from polyarm.data.problems import Log
+from polyarm.data.repeats import (
+    check_one_row_a_study,
+    check_repeated_arms,
+    check_spellings,
+    count_shared_arms_once,
+    note_twin_studies,
+)
+from polyarm.data.rows import Rows
+from polyarm.data.validating import check_arms, check_values, has_outcome
+from polyarm.errors import DataError
+from polyarm.findings import listed
+
+_OF_CONTRASTS = ("diff", "diff_se", "variance", "lower", "upper")
+
+
+@dataclass(frozen=True)
+class Arms:
+    rows: Rows
+    likelihood: Likelihood
+    measure: Measure | None
+    from_patients: bool = False
+
+
+def to_checked_arms(rows: Rows, layout: str, likelihood: Likelihood | None, options: ReadOptions, log: Log) -> Arms:
+    check_spellings(rows, options.merge, log)
+    if layout == "long" and are_patients(rows, options):
+        vague = "y" in rows.values and not options.likelihood
+        rows, likelihood = to_arms(rows, None if vague else likelihood, log)
+        return Arms(_completed(_comparative(rows, log)), likelihood, options.measure, likelihood == "normal")
+    rows, likelihood = _with_y_read(rows), likelihood or "normal"
+    _check_columns(rows, likelihood)
+    rows = blank_baselines(rows) if "diff" in rows.values and layout != "pairs" else rows
+    contrast = _gives_contrasts(rows, layout, likelihood, options, log)
+    rows = _without_unused(rows, contrast)
+    check_values(rows, log)
+    if "non_events" in rows.values and "n" not in rows.values:
+        rows = rows.with_values(n=rows["events"] + rows["non_events"])
+    check_arms(rows, likelihood, ~contrast, log)
+    in_pairs = layout == "pairs"
+    if in_pairs:
+        once = count_shared_arms_once(rows, ~contrast, log)
+        rows, contrast = rows.take(once), contrast[once]
+    if layout == "wide":
+        check_one_row_a_study(rows, log)
+    elif not (in_pairs and contrast.all()):
+        check_repeated_arms(rows.take(~contrast) if in_pairs else rows, options.repeated_arms, log)
+    log.stop_on_faults()
+    measure = measure_of(rows, options) if contrast.any() else options.measure
+    if contrast.any():
+        rows = _with_contrast_arms(rows, contrast, in_pairs, measure, options, log)
+    rows = _comparative(_reported(rows, likelihood, log), log)
+    note_twin_studies(rows, log)
+    return Arms(_completed(rows), likelihood if np.isnan(rows["diff"]).any() else "normal", measure)
+
+
+def _with_y_read(rows: Rows) -> Rows:
+    """`y` is an arm's mean or, if one arm of every study lacks it, a difference from that arm."""
+    if "y" not in rows.values:
+        return rows
+    blanks = rows.in_study(np.isnan(rows["y"]) & ~rows.unreadable)
+    if "diff" not in rows.values and blanks.any() and not (blanks == 1).all():
+        raise DataError("'y' is missing for some arms. Give --mean y if it holds means, or --diff y for differences.")
+    role = "diff" if "diff" not in rows.values and blanks.any() else "mean"
+    values = {role if name == "y" else name: values for name, values in rows.values.items()}
+    return replace(rows, values=values, headers={role if name == "y" else name: h for name, h in rows.headers.items()})
+
+
+def _check_columns(rows: Rows, likelihood: Likelihood) -> None:
+    """Name a missing column once, rather than on every row."""
+    has = rows.values.keys()
+    unused = f" Columns not in use: {', '.join(rows.covariates)}." if rows.covariates else ""
+    if "outcome" in has:
+        need = "Rows are arms, so name the outcome's column with --events or --mean."
+    elif "events" in has and likelihood == "binomial" and not has & {"n", "non_events"}:
+        need = "Events need the number of patients (--n COLUMN) or the person-time (--exposure COLUMN)."
+    elif "events" in has and likelihood == "poisson" and "exposure" not in has:
+        need = "Counts need their person-time (--exposure COLUMN)."
+    elif "mean" in has and "se" not in has and not has >= {"sd", "n"}:
+        need = "Means need standard errors (--se COLUMN), or standard deviations and sizes (--sd COLUMN --n COLUMN)."
+    elif "diff" in has and not (has & {"se", "diff_se", "variance"} or has >= {"lower", "upper"}):
+        need = "Contrasts need a column named with --se or --variance, or two with --lower and --upper."
+    else:
+        return
+    raise DataError(f"A column is missing. {need}{unused}")
+
+
+def _gives_contrasts(rows: Rows, layout: str, likelihood: Likelihood, options: ReadOptions, log: Log) -> Bools:
+    """The rows of studies that enter as contrasts. Complete arm data are preferred, as their likelihood is exact."""
+    present = has_outcome(rows, likelihood)
+    contrast = rows.in_study(~np.isnan(rows["diff"])) > 0
+    both = contrast & (rows.in_study(~present) == 0)
+    if options.diff or not both.any():
+        return contrast
+    studies = rows.study_names(both)
+    if likelihood == "normal" and layout != "pairs" and (both & ~np.isnan(rows["se"])).any():
+        raise DataError(
+            f"{listed(studies)}: with both means and differences, 'se' could describe either. Leave out one of the "
+            f"two, as with --ignore {rows.headers['diff']} or --ignore {rows.headers['mean']}."
+        )
+    log.note(
+        f"Arm data are used for {listed(studies)}, not '{rows.headers['diff']}'. To use that, name it with --diff."
+    )
+    return contrast & ~both
+
+
+def _without_unused(rows: Rows, contrast: Bools) -> Rows:
+    """Blank the contrasts of arm studies, and the arm data of contrast studies."""
+    values = {}
+    for role, given in rows.values.items():
+        used = np.True_ if role in ("n", "se") else contrast if role in _OF_CONTRASTS else ~contrast
+        if used.any():
+            values[role] = np.where(used, given, np.nan)
+    headers = {role: header for role, header in rows.headers.items() if role in values or role in rows.labels}
+    return replace(rows, values=values, headers=headers)
+
+
+def _with_contrast_arms(
+    rows: Rows, contrast: Bools, in_pairs: bool, measure: Measure | None, options: ReadOptions, log: Log
+) -> Rows:
+    rows = replace(rows, covariates=rows.covariates | {"": np.arange(len(rows))})  # to trace each arm to its row
+    solved = to_contrast_arms(rows.take(contrast), in_pairs, measure, options, log)
+    log.stop_on_faults()
+    kept = np.flatnonzero(~contrast)
+    order = np.r_[kept, solved.covariates[""]]
+    arms = rows.take(order)
+    del arms.covariates[""]
+    roles = [role for role in rows.values if role not in _OF_CONTRASTS] + ["diff", "variance"]
+    arms = replace(arms, values={role: np.r_[rows[role][kept], solved[role]] for role in roles})
+    return arms.take(np.argsort(rows.study[order], kind="stable"))
+
+
+def _reported(rows: Rows, likelihood: Likelihood, log: Log) -> Rows:
+    absent = ~has_outcome(rows, likelihood) & np.isnan(rows["diff"])
+    if absent.all():
+        raise DataError("No arm has an outcome.")
+    if not absent.any():
+        return rows
+    arms = [f"{rows.name(row)} (row {rows.line[row]})" for row in np.flatnonzero(absent).tolist()]
+    log.note(f"Left out, with no outcome reported: {'; '.join(arms)}.", rows.study_names(absent), "caution")
+    return rows.take(~absent)
+
+
+def _comparative(rows: Rows, log: Log) -> Rows:
+    """The arms of the studies that have at least two, grouped by study."""
+    alone = np.bincount(rows.study)[rows.study] == 1
+    if alone.all():
+        raise DataError(
+            f"Every study has a single arm, as in {rows.where(0)}. Is '{rows.headers.get('study')}' the column of "
+            "studies (--study COLUMN)? Each arm needs its own row, or its own columns."
+        )
+    if alone.any():
+        arms = [f"{rows.name(row)} (row {rows.line[row]})" for row in np.flatnonzero(alone).tolist()]
+        message = f"Left out, as a study with a single arm compares nothing: {'; '.join(arms)}. Check the study names."
+        log.note(message, rows.study_names(alone), "caution")
+        rows = rows.take(~alone)
+    return rows.take(np.argsort(first_rows(rows.study)[rows.study], kind="stable"))
+
+
+def _completed(rows: Rows) -> Rows:
+    """With the numbers that follow from the others."""
+    if rows.categories:
+        return rows.with_values(n=np.where(np.isnan(rows["diff"]), np.nansum(rows.counts, axis=1), rows["n"]))
+    return rows.with_values(se=np.where(np.isnan(rows["se"]), rows["sd"] / np.sqrt(rows["n"]), rows["se"]))

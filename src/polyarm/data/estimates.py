@@ -1,0 +1,129 @@
+"""Published estimates, with a standard error, a variance or an interval, as differences on the link scale."""
+
+from statistics import NormalDist
+
+import numpy as np
+
+from polyarm.arrays import Bools, Floats
+from polyarm.data.numbers import rounding
+from polyarm.data.options import Measure, ReadOptions
+from polyarm.data.problems import Log, shown
+from polyarm.data.rows import Rows
+from polyarm.data.vocabulary import DIFFERENCES, LINK_SCALE, LOG_SE, RATIOS, key
+from polyarm.errors import DataError
+from polyarm.findings import listed
+
+RATIO_MEASURES = frozenset(RATIOS.values())
+
+
+def measure_of(rows: Rows, options: ReadOptions) -> Measure | None:
+    """The measure that the user gave or that the header of the contrasts names. They must agree."""
+    header = rows.headers.get("diff", "")
+    named = RATIOS.get(_stem(header)) or DIFFERENCES.get(_stem(header))
+    if named and options.measure not in (None, named):
+        raise DataError(f"--measure is {options.measure}, but the column '{header}' holds {named}.")
+    return options.measure or named
+
+
+def _stem(header: str) -> str:
+    return key(header.split(", ")[0]).removesuffix("95ci").rstrip("0123456789")
+
+
+def standard_errors(rows: Rows) -> Floats:
+    """From whichever column gives them; NaN where only an interval does."""
+    se = rows["diff_se"] if "diff_se" in rows.values else rows["se"]
+    with np.errstate(invalid="ignore"):
+        return np.where(np.isnan(se), np.sqrt(rows["variance"]), se)
+
+
+def _lopsided(rows: Rows, logged: bool) -> Bools:
+    """Where the estimate is off the middle of its interval by more than rounding and a twentieth of the width."""
+    given = np.array([rows["lower"], rows["diff"], rows["upper"]])
+    slack = np.where(np.isnan(given), np.inf, rounding(given)).min(axis=0)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        (lower, diff, upper), slacks = (np.log(given), slack / given) if logged else (given, np.array([slack] * 3))
+        allowed = slacks[1] + (slacks[0] + slacks[2]) / 2 + (upper - lower) / 20
+        return np.asarray(np.abs(diff - (lower + upper) / 2) > allowed)
+
+
+def _are_ratios(rows: Rows, measure: Measure | None, options: ReadOptions) -> bool:
+    if options.diff_scale:
+        return options.diff_scale == "ratio"
+    header, interval = rows.headers["diff"], ~np.isnan(rows["lower"] + rows["upper"] + rows["diff"])
+    se_header = rows.headers.get("diff_se") or rows.headers.get("se") or rows.headers.get("variance", "")
+    if _stem(header) in RATIOS:
+        if (~np.isnan(rows["diff"] + standard_errors(rows)) & ~interval).any() and _stem(se_header) not in LOG_SE:
+            raise DataError(
+                f"'{header}' is a ratio, and '{se_header}' may describe it or its logarithm. If the logarithm, give "
+                "--diff-scale ratio; otherwise give the confidence interval, in columns `lower` and `upper`."
+            )
+        return True
+    if (
+        _stem(header) in DIFFERENCES
+        or measure in ("md", "smd")
+        or (rows["diff"] <= 0).any()
+        or (rows["lower"] < 0).any()
+    ):
+        return False
+    if not interval.any():
+        if measure and _stem(header) not in LINK_SCALE:
+            raise DataError(f"'{header}' may hold ratios or their logarithms. Say which with --diff-scale ratio|link.")
+        return False
+    if _lopsided(rows, True).sum() > _lopsided(rows, False).sum():
+        return False
+    if measure is None:
+        row = int(np.flatnonzero(interval)[0])
+        example = f"{shown(rows['diff'][row])} ({shown(rows['lower'][row])} to {shown(rows['upper'][row])})"
+        raise DataError(
+            f"'{header}' looks like a ratio, as in {example} of row {rows.line[row]}, but nothing says so. Give "
+            "--measure hr|or|rr|irr|rom for ratios, --measure md|smd for differences, or --diff-scale link for logarithms."
+        )
+    return True
+
+
+def on_link_scale(rows: Rows, measure: Measure | None, options: ReadOptions, log: Log) -> Rows:
+    """Set `diff` and `se`, and `slack` and `se_slack`: how far rounding can have moved them."""
+    ratios = _are_ratios(rows, measure, options)
+    if ratios and measure not in RATIO_MEASURES:
+        raise DataError("Say which ratio the contrasts are, with --measure hr|or|rr|irr|rom.")
+    given, se = np.array([rows["lower"], rows["diff"], rows["upper"]]), standard_errors(rows)
+    _check_intervals(rows, given, ratios, log)
+    slack, se_slack = _finest(rows, given), _finest(rows, se[None])[0]
+    if ratios:
+        log.note(f"'{rows.headers['diff']}' is read as ratios ({measure}), and analysed as their logarithms.")
+        given = np.where(given > 0, given, np.nan)
+        given, slack = np.log(given), slack / given
+    width = 2 * NormalDist().inv_cdf((1 + options.confidence) / 2)
+    from_interval = (given[2] - given[0]) / width
+    interval_slack = (slack[0] + slack[2]) / width
+    derived = ~np.isnan(from_interval) & (np.isnan(se) | (ratios and not options.diff_scale))
+    if derived.any():
+        log.note(f"Standard errors are derived from {100 * options.confidence:g}% confidence intervals.")
+    if studies := rows.study_names(~derived & (np.abs(from_interval - se) > interval_slack + se_slack + se / 5)):
+        log.note(f"The interval and the se disagree in {listed(studies)}. The se is used.", studies, "caution")
+    se, se_slack = np.where(derived, from_interval, se), np.where(derived, interval_slack, se_slack)
+    return rows.with_values(diff=given[1], se=se, slack=slack[1], se_slack=se_slack)
+
+
+def _finest(rows: Rows, values: Floats) -> Floats:
+    """A study prints its numbers to one precision, though 0.50 reaches us as 0.5."""
+    finest = np.full(len(rows), 0.5)
+    np.minimum.at(finest, rows.study, np.where(np.isnan(values), 0.5, rounding(values)).min(axis=0))
+    return np.broadcast_to(np.minimum(finest, 0.05)[rows.study], values.shape)
+
+
+def _check_intervals(rows: Rows, given: Floats, ratios: bool, log: Log) -> None:
+    lower, diff, upper = given
+
+    def stated(row: int) -> str:
+        return f"{shown(diff[row])} ({shown(lower[row])} to {shown(upper[row])})"
+
+    disordered = (lower > diff) | (diff > upper) | (lower >= upper)
+    rows.refuse(disordered, log, lambda row: f"{stated(row)} is not an estimate inside its interval.")
+    if ratios:
+        rows.refuse(
+            (given <= 0).any(axis=0), log, lambda row: f"a ratio and its limits must be above 0: {stated(row)}."
+        )
+    if studies := rows.study_names(_lopsided(rows, ratios)):
+        message = f"The estimate is off the middle of its interval in {listed(studies)}. Check for a mistyped limit."
+        log.note(message, studies, "caution")

@@ -1,0 +1,136 @@
+"""The shape of a network: what is connected to what, and by how much evidence."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from polyarm.arrays import Floats, Ints
+from polyarm.data.network import Network
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Two treatments that meet in some study. `versus` is the earlier in `Network.treatments`."""
+
+    treatment: str
+    versus: str
+    studies: tuple[str, ...]
+    patients: float  # on these two treatments in those studies; NaN if an arm has no size
+
+
+def arm_pairs(network: Network) -> tuple[Ints, Ints]:
+    """The rows of every two arms of one study: the earlier, and the later."""
+    index = np.arange(len(network.study))
+    following = (network.first_arm + network.arm_count)[network.study] - index - 1
+    earlier = np.repeat(index, following)
+    return earlier, earlier + 1 + np.arange(len(earlier)) - np.repeat(np.cumsum(following) - following, following)
+
+
+def designs(network: Network) -> list[frozenset[int]]:
+    """The treatments of each study."""
+    treatment = network.treatment.tolist()
+    spans = zip(network.first_arm.tolist(), network.arm_count.tolist(), strict=True)
+    return [frozenset(treatment[first : first + count]) for first, count in spans]
+
+
+def _part_of(size: int, linked: Iterable[Iterable[int]]) -> list[int]:
+    """A label for each of `size` treatments, shared by those that the sets in `linked` connect."""
+    parent = list(range(size))
+
+    def root(node: int) -> int:
+        while parent[node] != node:
+            parent[node] = parent[parent[node]]
+            node = parent[node]
+        return node
+
+    for first, *others in linked:
+        for other in others:
+            parent[root(other)] = root(first)
+    return [root(node) for node in range(size)]
+
+
+def connected_parts(network: Network) -> list[tuple[str, ...]]:
+    """The sets of treatments that studies connect, largest first."""
+    parts: dict[int, list[str]] = {}
+    for name, part in zip(network.treatments, _part_of(len(network.treatments), set(designs(network))), strict=True):
+        parts.setdefault(part, []).append(name)
+    return sorted(map(tuple, parts.values()), key=lambda part: (-len(part), min(part)))
+
+
+def studies_per_treatment(network: Network) -> Ints:
+    size = len(network.treatments)
+    return np.bincount(np.unique(network.study * size + network.treatment) % size, minlength=size)
+
+
+def patients_per_treatment(network: Network) -> Floats:
+    """The sum of the arm sizes that are known."""
+    return np.bincount(network.treatment, np.nan_to_num(network.n), len(network.treatments)).astype(float)
+
+
+def treatment_order(network: Network) -> list[str]:
+    """By number of studies, then patients, then name: an order that does not depend on the file's."""
+    keys = zip(-studies_per_treatment(network), -patients_per_treatment(network), network.treatments, strict=True)
+    return [name for _, _, name in sorted(keys)]
+
+
+def comparisons(network: Network) -> list[Comparison]:
+    """Every pair of treatments with direct evidence."""
+    sizes: list[dict[int, float]] = [{} for _ in network.studies]
+    for study, treatment, n in zip(network.study.tolist(), network.treatment.tolist(), network.n.tolist(), strict=True):
+        sizes[study][treatment] = sizes[study].get(treatment, 0) + n
+    found: dict[tuple[int, int], list[int]] = {}
+    for study, arms in enumerate(sizes):
+        for pair in ((a, b) for a in arms for b in arms if a < b):
+            found.setdefault(pair, []).append(study)
+    return [
+        Comparison(
+            network.treatments[b],
+            network.treatments[a],
+            tuple(network.studies[study] for study in studies),
+            sum(sizes[study][a] + sizes[study][b] for study in studies),
+        )
+        for (a, b), studies in sorted(found.items())
+    ]
+
+
+def independent_loops(network: Network) -> int:
+    """The number of independent loops of comparisons, less those that multi-arm trials close by themselves."""
+    distinct = [sorted(design) for design in set(designs(network))]
+    edges = {pair: None for design in distinct for pair in ((a, b) for a in design for b in design if a < b)}
+    bit = {pair: 1 << place for place, pair in enumerate(edges)}
+    basis: dict[int, int] = {}  # loops within trials, as sets of edges, by their highest edge
+    for first, *others in distinct:
+        for loop in (bit[first, a] | bit[first, b] | bit[a, b] for a in others for b in others if a < b):
+            while loop and loop.bit_length() in basis:
+                loop ^= basis[loop.bit_length()]
+            if loop:
+                basis[loop.bit_length()] = loop
+    return len(edges) - len(network.treatments) + len(connected_parts(network)) - len(basis)
+
+
+def splittable_comparisons(network: Network) -> list[Comparison]:
+    """The comparisons with independent indirect evidence (van Valkenhoef et al. 2016, Res Synth Methods 7:80-93).
+
+    That is, the two treatments are still connected without the studies that hold both.
+    """
+    distinct = set(designs(network))
+    holding: list[list[frozenset[int]]] = [[] for _ in network.treatments]
+    for design in distinct:
+        for treatment in design:
+            holding[treatment].append(design)
+    near = [frozenset[int]().union(*held) for held in holding]
+    index = {name: place for place, name in enumerate(network.treatments)}
+
+    def connected(a: int, b: int) -> bool:
+        shared = frozenset[int]().union(*(design for design in holding[a] if b in design))
+        seen, waiting = {a}, [a]
+        while waiting and b not in seen:
+            node = waiting.pop()
+            usable = (design for design in holding[node] if not (a in design and b in design))
+            reached = (frozenset[int]().union(*usable) if node in shared else near[node]) - seen
+            seen |= reached
+            waiting += reached
+        return b in seen
+
+    return [found for found in comparisons(network) if connected(index[found.versus], index[found.treatment])]

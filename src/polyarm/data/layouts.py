@@ -1,0 +1,182 @@
+"""Bring every layout to one arm (or one patient) a row, with a column for each role that the analysis uses."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from polyarm.arrays import Bools, Ints
+from polyarm.data.cells import Column
+from polyarm.data.options import Likelihood
+from polyarm.data.problems import Log, quoted
+from polyarm.data.roles import Candidates, category_role
+from polyarm.data.vocabulary import CONTROL, TREATED, key
+from polyarm.errors import DataError
+
+CONTRAST = ("diff", "se", "variance", "lower", "upper")
+_NEEDS: dict[Likelihood, tuple[str, ...]] = {
+    "binomial": ("events", "non_events", "n", "time"),
+    "poisson": ("events", "exposure", "n"),
+    "normal": ("mean", "y", "sd", "se", "n"),
+    "multinomial": ("n",),
+    "ordered": ("n",),
+}
+
+
+@dataclass(frozen=True)
+class Long:
+    """In the layout "pairs", rows come in twos from one line, and a contrast stands on the row of its treatment."""
+
+    layout: Literal["long", "wide", "pairs"]
+    roles: dict[str, Column]
+    others: tuple[Column, ...]
+    line: Ints
+
+    def take(self, rows: Bools) -> Self:
+        if rows.all():
+            return self
+        return replace(
+            self,
+            roles={role: column.take(rows) for role, column in self.roles.items()},
+            others=tuple(column.take(rows) for column in self.others),
+            line=self.line[rows],
+        )
+
+
+def choose_likelihood(found: Candidates, log: Log) -> Likelihood | None:
+    """The likelihood of the arm data. None where there are only contrasts, or a patient's outcome must show it."""
+    options = found.options
+    if options.categories:
+        if options.likelihood not in (None, "multinomial", "ordered"):
+            raise DataError(f"--categories goes with --likelihood multinomial or ordered, not {options.likelihood}.")
+        return options.likelihood or "multinomial"
+    if options.likelihood in ("multinomial", "ordered"):
+        raise DataError(f"--likelihood {options.likelihood} needs --categories. {found.table.listing()}")
+    if options.likelihood or options.outcome:
+        return options.likelihood
+    counts, means = found.has("events"), found.has("mean") or found.has("y")
+    if counts and means:
+        counts = bool(options.events) or options.measure in ("or", "rr", "hr", "irr") or not found.has("mean")
+        means = bool(options.mean) or options.measure in ("md", "smd", "rom")
+        if counts == means:
+            raise DataError("The data have both events and means. Choose with --likelihood binomial|poisson|normal.")
+    if counts and found.has("exposure") and options.measure not in ("or", "rr"):
+        if found.has("n"):
+            log.note("Events are read as counts over their exposure. For events out of n, give --likelihood binomial.")
+        return "poisson"
+    return "binomial" if counts else "normal" if means else None
+
+
+def to_long(found: Candidates, likelihood: Likelihood | None, log: Log) -> Long:
+    options = found.options
+    wanted = [*(_NEEDS[likelihood] if likelihood else ("n",)), *map(category_role, options.categories)]
+    has_arm_data = options.categories or any(found.has(role) for role in wanted if role in ("events", "mean", "y"))
+    if found.has("diff") and not (has_arm_data and _only_a_fallback(found)):
+        wanted += CONTRAST
+    elif "y" in wanted and found.has("y"):
+        wanted += CONTRAST[1:]
+    elif not has_arm_data:
+        wanted += ["outcome", "exposure"]
+    if options.diff and not (options.events or options.mean or options.likelihood) and found.arms:
+        wanted = [*CONTRAST, "n"]
+    if found.has("mean") and "y" in wanted:
+        wanted.remove("y")
+    estimate = any(role in found.row and role in wanted for role in ("diff", "y"))
+    named = "treatment" in found.row or "arm" in found.row
+    if found.arms or (estimate and ("versus" in found.row or not named) and _is_comparison(found, wanted)):
+        return _stacked(found, list(dict.fromkeys(wanted)), log)
+    roles = _picked(found, ["study", "treatment", "arm", "treatment_class", *wanted])
+    if "treatment" not in roles and "arm" in roles:
+        roles["treatment"] = roles.pop("arm")
+    alone = len(roles) == len(found.table.columns) and "treatment" in roles
+    if "study" not in roles and alone and len(roles["treatment"].labels[1]) == len(found.table.line):
+        log.note("There is no study column, so the rows are the arms of one trial.")
+        roles["study"] = Column.constant("Trial", len(found.table.line))
+    return Long("long", roles, _others(found, list(roles.values())), found.table.line)
+
+
+def _only_a_fallback(found: Candidates) -> bool:
+    """Whether the would-be contrasts have no measure of precision, or a name as vague as `effect`."""
+    vague = {"estimate", "effect", "effectsize", "es", "difference"}
+    precise = any(found.has(role) for role in CONTRAST[1:])
+    return not found.options.diff and (not precise or all(key(c.header) in vague for c in found.row.get("diff", [])))
+
+
+def _is_comparison(found: Candidates, wanted: list[str]) -> bool:
+    return not any(role in found.row and role in wanted for role in ("events", "mean"))
+
+
+def _picked(found: Candidates, roles: list[str], arm: int | None = None) -> dict[str, Column]:
+    return {role: column for role in roles if (column := found.pick(role, arm))}
+
+
+def _others(found: Candidates, used: list[Column]) -> tuple[Column, ...]:
+    return tuple(column for column in found.table.columns if column not in used)
+
+
+def _stacked(found: Candidates, wanted: list[str], log: Log) -> Long:
+    """Several arms a row, as one arm a row."""
+    rows = len(found.table.line)
+    arms = {arm: _picked(found, ["treatment", *wanted], arm) for arm in found.arms} or {CONTROL: {}, TREATED: {}}
+    if "time" not in wanted and "exposure" in wanted:  # netmeta's name for person-time
+        for arm in found.arms:
+            if "exposure" not in arms[arm] and (time := found.pick("time", arm)):
+                arms[arm]["exposure"] = time
+    shared = _picked(found, ["study", "arm_count", *(["time"] if "time" in wanted else [])])
+    used = [*shared.values(), *_name_arms(found, arms, log), *_place_contrast(found, arms, wanted, log)]
+    used += [column for roles in arms.values() for column in roles.values()]
+    blank = Column.constant("", rows)
+    roles = {
+        role: Column.interleaved([roles.get(role, blank) for roles in arms.values()])
+        for role in dict.fromkeys(role for roles in arms.values() for role in roles)
+    }
+    repeat = np.repeat(np.arange(rows), len(arms))
+    shared.setdefault("study", Column.of("", np.arange(1.0, rows + 1)))
+    roles = {role: column.take(repeat) for role, column in shared.items()} | roles
+    others = tuple(column.take(repeat) for column in _others(found, used))
+    in_pairs = len(arms) == 2 and "arm_count" not in roles
+    return Long("pairs" if in_pairs or "diff_se" in roles else "wide", roles, others, found.table.line[repeat])
+
+
+def _name_arms(found: Candidates, arms: dict[int, dict[str, Column]], log: Log) -> list[Column]:
+    """Give every arm its treatment, and return the columns used."""
+    used = []
+    for side, role in ((TREATED, "treatment"), (CONTROL, "versus")):
+        if side in arms and "treatment" not in arms[side] and (column := found.pick(role)):
+            arms[side]["treatment"] = column
+            used.append(column)
+    unnamed = [arm for arm, roles in arms.items() if "treatment" not in roles]
+    if unnamed and len(arms) > 2:
+        raise DataError(f"Arm {unnamed[0]} has no treatment column, such as t{unnamed[0]}. {found.table.listing()}")
+    names = {arm: {TREATED: "Treatment", CONTROL: "Control"}.get(arm, f"Group {arm}") for arm in unnamed}
+    for arm, name in names.items():
+        arms[arm]["treatment"] = Column.constant(name, len(found.table.line))
+    if names:
+        log.note(f"Arms that no column names are called {' and '.join(names.values())}, the same in every study.")
+    return used
+
+
+def _place_contrast(found: Candidates, arms: dict[int, dict[str, Column]], wanted: list[str], log: Log) -> list[Column]:
+    """Put a row's one contrast on the arm that it describes, and return the columns used."""
+    estimate = next((column for role in ("diff", "y") if role in wanted and (column := found.pick(role))), None)
+    if estimate is None:
+        baseline = found.pick("variance") if "variance" in wanted else None  # V in WinBUGS contrast data
+        if baseline:
+            next(iter(arms.values())).setdefault("variance", baseline)
+        return [baseline] if baseline else []
+    if len(arms) != 2:
+        raise DataError(f"'{estimate.header}' is one contrast, but a row has {len(arms)} arms. Number it by arm.")
+    treated, control = (arms[TREATED], arms[CONTROL]) if TREATED in arms else arms.values()
+    first, second = treated["treatment"].header, control["treatment"].header
+    if TREATED not in arms and first and key(estimate.header) != "te" and key(first) != "treat1":
+        if any(role in treated for role in ("events", "mean")) and not found.options.diff:
+            return []
+        raise DataError(
+            f"Is '{estimate.header}' {first} against {second}, or the reverse? Tools differ. Give --treatment "
+            f"{quoted(first)} --versus {quoted(second)} for the first, or swap them."
+        )
+    if first and second:
+        log.note(f"'{estimate.header}' is read as '{first}' against '{second}'.")
+    precision = _picked(found, list(CONTRAST[1:]))
+    treated |= {"diff": estimate} | {"diff_se" if role == "se" else role: column for role, column in precision.items()}
+    return [estimate, *precision.values()]

@@ -1,0 +1,116 @@
+"""`read`: from a file or a data frame to a validated `Network`."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from polyarm.data.arms import to_checked_arms
+from polyarm.data.cells import clean, first_rows
+from polyarm.data.layouts import Long, choose_likelihood, to_long
+from polyarm.data.limits import check_limit
+from polyarm.data.network import ARM_COLUMNS, Network
+from polyarm.data.options import ReadOptions
+from polyarm.data.problems import Log
+from polyarm.data.revising import default_reference, exclusion_note, revise
+from polyarm.data.roles import find_candidates
+from polyarm.data.rows import Rows, parse
+from polyarm.data.sources import load_table, source_name
+from polyarm.data.table import Table
+from polyarm.data.tidying import tidy
+from polyarm.errors import DataError, InputError
+from polyarm.findings import listed
+from polyarm.options import declared_options
+
+
+def read(source: Any, **options: Any) -> Network:
+    """Read a network from a file, or from a pandas or polars data frame.
+
+    The format, the layout and the usual column names are recognised; `ReadOptions` lists the options for the rest.
+    `Network.columns` says how each column was read, and `Network.notes` what was left out, derived or assumed.
+    Faulty or ambiguous data raise one `DataError` that lists the rows at fault.
+    """
+    known = [declared.name for declared in declared_options(ReadOptions)]
+    if unknown := [name for name in options if name not in known]:
+        raise InputError(f"There is no option {listed(unknown)}. The options are {', '.join(known)}.")
+    return read_with(source, ReadOptions(**options))
+
+
+def read_with(source: Any, options: ReadOptions) -> Network:
+    """`read`, with its options as one value."""
+    table = load_table(source, options)
+    log = Log(list(table.notes))
+    candidates = find_candidates(table, options)
+    likelihood = choose_likelihood(candidates, log)
+    long = to_long(candidates, likelihood, log)
+    _check_columns(long, table)
+    long = tidy(long, options, log)
+    present = long.roles["treatment"].labels[1]
+    long = _without_excluded(long, options, log)
+    check_limit("studies", len(long.roles["study"].labels[1]))
+    check_limit("treatments", len(long.roles["treatment"].labels[1]))
+    arms = to_checked_arms(parse(long, table.point_usual, options, log), long.layout, likelihood, options, log)
+    rows = arms.rows
+    (study, studies), (treatment, treatments) = rows.labels["study"].labels, rows.labels["treatment"].labels
+    check_limit("arms in one study", int(np.bincount(study).max()))
+    numbers: dict[str, Any] = {name: rows.counts if name == "counts" else rows[name] for name in ARM_COLUMNS}
+    network = Network(
+        studies=studies,
+        treatments=treatments,
+        study=study,
+        treatment=treatment,
+        likelihood=arms.likelihood,
+        reference=treatments[0],
+        categories=options.categories,
+        measure=arms.measure,
+        better=options.better or ("higher" if options.categories else None),
+        from_patients=arms.from_patients,
+        classes=_classes(rows, options, log),
+        covariates=rows.covariates,
+        columns=rows.headers,
+        notes=tuple(log.notes),
+        options=replace(options, merge=(), reference=None, exclude=tuple(map(clean, options.exclude))),
+        source=source_name(source),
+        **numbers,
+    )
+    gone = set(present) - set(treatments)
+    merge = [(old, new) for old, new in options.merge if clean(old) not in gone]
+    network = revise(network, reference=options.reference, merge=merge)
+    return network if options.reference else replace(network, reference=default_reference(network))
+
+
+def _check_columns(long: Long, table: Table) -> None:
+    missing = [f"the {role} (name it with --{role})" for role in ("study", "treatment") if role not in long.roles]
+    if not any(role.split()[0] in ("events", "mean", "diff", "y", "outcome", "category") for role in long.roles):
+        missing.append("the outcome (name it with --events, --mean, --diff, --categories or --outcome)")
+    if missing:
+        raise DataError(f"No column is recognised as {', or as '.join(missing)}. {table.listing()}")
+
+
+def _without_excluded(long: Long, options: ReadOptions, log: Log) -> Long:
+    """Studies are left out before their rows are checked, so that a faulty one can be set aside."""
+    if not options.exclude:
+        return long
+    names = list(dict.fromkeys(map(clean, options.exclude)))
+    log.notes.append(exclusion_note(names, long.roles["study"].labels[1]))
+    return long.take(~long.roles["study"].marks(set(names).__contains__))
+
+
+def _classes(rows: Rows, options: ReadOptions, log: Log) -> tuple[str, ...]:
+    """Each treatment's class. A column that gives no such thing is a covariate, unless the user named it."""
+    if (column := rows.labels.get("treatment_class")) is None:
+        return ()
+    text = np.where(column.missing, "", column.text)
+    found: list[set[str]] = [set() for _ in first_rows(rows.treatment)]
+    for treatment, name in zip(rows.treatment.tolist(), text, strict=True):
+        found[treatment] |= {name} - {""}
+    treatments = rows.labels["treatment"].labels[1]
+    unclear = [name for name, classes in zip(treatments, found, strict=True) if len(classes) != 1]
+    if not unclear:
+        return tuple(classes.pop() for classes in found)
+    message = f"'{column.header}' does not give exactly one class for {listed(unclear)}"
+    if options.treatment_class:
+        raise DataError(f"{message}.")
+    log.note(f"{message}, so it is kept as a covariate.", unclear)
+    rows.covariates[rows.headers.pop("treatment_class")] = text
+    return ()

@@ -1,0 +1,113 @@
+"""`Table`: named columns, found in a grid of cells below whatever titles and blank lines precede them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyarm.arrays import Bools, Ints
+from polyarm.data.cells import Column, clean
+from polyarm.data.limits import check_limit
+from polyarm.data.options import ReadOptions
+from polyarm.data.vocabulary import is_recognised, key
+from polyarm.errors import DataError
+from polyarm.findings import Finding
+
+TOP = 60  # rows searched for the header
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: tuple[Column, ...]
+    line: Ints  # each row's number in the file, from 1
+    point_usual: bool = True  # see `Notation`
+    notes: tuple[Finding, ...] = ()
+
+    def take(self, rows: Bools) -> Self:
+        if rows.all():
+            return self
+        return replace(self, columns=tuple(column.take(rows) for column in self.columns), line=self.line[rows])
+
+    def named(self, header: str) -> list[Column]:
+        """The columns with this header, exactly or else but for case and punctuation."""
+        exact = [column for column in self.columns if column.header == clean(header)]
+        return exact or [column for column in self.columns if key(column.header) == key(header)]
+
+    def no_column(self, header: str, flag: str) -> DataError:
+        return DataError(f"{flag}: there is no column '{clean(header)}'. {self.listing()}")
+
+    def listing(self) -> str:
+        headers = [column.header[:60] for column in self.columns]
+        return f"The columns are: {', '.join(headers[:40])}{', ...' if len(headers) > 40 else ''}."
+
+
+def _is_word(text: str) -> bool:
+    return any(character.isalpha() for character in text)
+
+
+def find_header(top: Sequence[Sequence[Any]], options: ReadOptions) -> tuple[int, int]:
+    """The header's place among the first rows, and how many of its names are known.
+
+    The header is the first row with most known names. It lies above the first full row that holds a number.
+    """
+    given = {key(name) for name in (*options.changed().values(), *options.categories) if isinstance(name, str)}
+    rows = [[text for cell in row if (text := clean(cell))] for row in top]
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    width = widths.most_common(1)[0][0] if widths else 1
+    full = [place for place, row in enumerate(rows) if len(row) >= width]
+    end = next((place for place in full if place > full[0] and not all(map(_is_word, rows[place]))), len(rows))
+    known = [sum(is_recognised(text) or key(text) in given for text in row) for row in rows[: max(end, 12)]]
+    if max(known, default=0) >= 3 or max(known[:end], default=0) == 2:
+        best = known.index(max(known))
+        if all(map(_is_word, rows[best])) or known[best] >= 3:
+            return best, known[best]
+    worded = (place for place in full if 2 * sum(map(_is_word, rows[place])) > len(rows[place]))
+    return next(worded, full[0] if full else 0), 0
+
+
+def _headers(grid: NDArray[Any], place: int) -> list[str]:
+    """The header row. Under spanning titles, as in "Control" over "Events, Total", both rows together."""
+    headers = [clean(cell) for cell in grid[place]]
+    repeated = {header for header, count in Counter(headers).items() if count > 1 and is_recognised(header)}
+    if not repeated or place == 0:
+        return headers
+    spanning = ""
+    for position, above in enumerate(map(clean, grid[place - 1])):
+        spanning = above or spanning
+        header = headers[position]
+        headers[position] = f"{spanning} {header}".strip() if header in repeated else header or above
+    return headers
+
+
+def from_grid(grid: NDArray[Any], options: ReadOptions, *, point_usual: bool = True) -> Table:
+    """The table in a rectangle of text and floats, whose blank cells are empty text."""
+    if not grid.size:
+        raise DataError("The file is empty.")
+    place, _ = find_header(grid[:TOP].tolist(), options)
+    body = grid[place + 1 :]
+    columns = [Column.of(header, body[:, position]) for position, header in enumerate(_headers(grid, place))]
+    table = from_columns(columns, np.arange(len(body)) + place + 2, point_usual=point_usual)
+    again = np.ones(len(table.line), dtype=bool)  # the header, repeated on each page
+    for column, header in zip(columns, grid[place], strict=True):
+        if clean(header) and again.any():
+            again &= (column.cells == header)[column.codes[table.line - place - 2]]
+    return table if again.all() else table.take(~again)
+
+
+def from_columns(columns: Sequence[Column], line: Ints, *, point_usual: bool = True) -> Table:
+    """A table without its blank rows, or the columns that have neither a name nor a value."""
+    check_limit("columns", len(columns))
+    filled = np.zeros(len(line), dtype=bool)
+    kept = []
+    for position, column in enumerate(columns, 1):
+        filled |= ~column.blank
+        if column.header or not column.blank.all():
+            kept.append(column if column.header else replace(column, header=f"column {position}"))
+    table = Table(tuple(kept), line, point_usual).take(filled)
+    if not len(table.line):
+        raise DataError("There are no rows of data below the header.")
+    check_limit("rows", len(table.line))
+    return table

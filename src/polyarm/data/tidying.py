@@ -1,0 +1,141 @@
+"""Undo what makes a table easy on the eye: names given once, padding, headings, totals and two values in a cell."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from polyarm.arrays import Bools
+from polyarm.data.cells import Column, clean, first_rows, group
+from polyarm.data.layouts import Long
+from polyarm.data.options import ReadOptions
+from polyarm.data.problems import Log, quoted
+from polyarm.data.roles import LABELS
+from polyarm.data.vocabulary import key
+from polyarm.errors import DataError
+from polyarm.findings import listed
+
+_TOTAL = re.compile(r"((sub|grand ?)?totals?|sum|overall|all studies)( ?\(.*\))?:?", re.IGNORECASE)
+_NUMBER = r"\s*([-−–+]?\d+(?:[.,·]\d+)?)\s*"
+_SPLITS = (
+    ("events", ("events", "n"), re.compile(r"\s*(\d[\d,.]*)\s*/\s*(\d[\d,.]*)\s*(?:\([\d.,\s]+%?\))?\s*")),
+    ("diff", ("diff", "lower", "upper"), re.compile(rf"{_NUMBER}[(\[]{_NUMBER}(?:to|[;–—-]|,\s){_NUMBER}[)\]]\s*")),
+)
+
+
+def tidy(long: Long, options: ReadOptions, log: Log) -> Long:
+    long = _with_year(_split_cells(long))
+    long = _fill_studies(_without_totals(long, log), log)
+    long = _without_empty_rows(long, log)
+    if not len(long.line):
+        raise DataError("No row has a treatment and an outcome.")
+    _check_one_analysis(long, options, log)
+    return long
+
+
+def _split_cells(long: Long) -> Long:
+    """Cells such as "12/100" and "0.80 (0.60 to 1.10)", where the later parts have no column of their own."""
+    roles = dict(long.roles)
+    for role, parts, pattern in _SPLITS:
+        column = roles.get(role)
+        if column is None or column.cells.dtype != object or parts[1] in roles:
+            continue
+        matches = [pattern.fullmatch(cell) if isinstance(cell, str) else None for cell in column.cells]
+        for place, part in enumerate(parts if any(matches) else (), 1):
+            rest = column.cells if place == 1 else [""] * len(matches)
+            cells = [match[place] if match else cell for match, cell in zip(matches, rest, strict=True)]
+            roles[part] = replace(column, cells=np.array(cells, dtype=object))
+    return replace(long, roles=roles)
+
+
+def _with_year(long: Long) -> Long:
+    """An author may have several studies, so a year beside the name is part of it."""
+    study = long.roles["study"]
+    year = next((column for column in long.others if key(column.header) == "year"), None)
+    if year is None or key(study.header) not in ("author", "authors", "firstauthor"):
+        return long
+    if (year.blank & ~study.blank).any():
+        return long
+    names = np.where(study.blank, "", study.text + " " + year.text)
+    return replace(long, roles=long.roles | {"study": Column.of(f"{study.header}, {year.header}", names)})
+
+
+def _without_totals(long: Long, log: Log) -> Long:
+    """A trial may be called TOTAL, but then its name is in capitals and its arms have treatments."""
+    study, treatment = long.roles["study"], long.roles["treatment"]
+    total = study.marks(_TOTAL.fullmatch) & (treatment.blank | ~study.marks(str.isupper))
+    total |= treatment.marks(_TOTAL.fullmatch) & study.blank
+    if total.any():
+        rows = listed([str(line) for line in np.unique(long.line[total])])
+        log.note(f"Left out as totals: row {rows}.", severity="note" if treatment.blank[total].all() else "caution")
+    return long.take(~total)
+
+
+def _fill_studies(long: Long, log: Log) -> Long:
+    """Fill a study's name down, unless the file otherwise repeats it: then a blank may be another study's arm."""
+    study = long.roles["study"]
+    blank = study.blank
+    if not blank.any():
+        return long
+    codes = study.labels[0]
+    repeats = ((codes[1:] == codes[:-1]) & ~blank[1:] & (long.line[1:] != long.line[:-1])).any()
+    above = np.maximum.accumulate(np.where(blank, -1, np.arange(len(blank))))
+    unnamed = blank & ((above < 0) | repeats | (long.layout == "wide"))
+    for line in np.unique(long.line[unnamed & _has_values(long)]).tolist():
+        log.fault(line, f"Row {line} has no study. Name the study on every row, or on its first row alone.")
+    if not unnamed.any():
+        log.note("Rows with no study name belong to the study named above them.")
+    filled = replace(long, roles=long.roles | {"study": study.take(np.maximum(above, 0))})
+    return filled.take(~unnamed)
+
+
+def _has_values(long: Long, *, sizes: bool = True) -> Bools:
+    has = np.zeros(len(long.line), dtype=bool)
+    for role, column in long.roles.items():
+        if role not in (*LABELS, "arm_count", "time") and (sizes or role not in ("n", "exposure", "se", "sd")):
+            has |= ~(column.blank if long.layout == "long" and len(column.cells) > 1000 else column.missing)
+    return has
+
+
+def _without_empty_rows(long: Long, log: Log) -> Long:
+    """Drop headings, footnotes and the padding of wide rows, whose arm sizes WinBUGS users often set to 1."""
+    study, treatment = long.roles["study"], long.roles["treatment"]
+    wide = long.layout != "long"
+    unnamed = treatment.missing if wide else treatment.blank
+    if unnamed.any():
+        has_values = _has_values(long, sizes=not wide)
+        for row in np.flatnonzero(treatment.blank & has_values).tolist():
+            log.fault(int(long.line[row]), f"Row {long.line[row]} ({study.at(row)}) has an arm with no treatment.")
+        empty = unnamed & ~has_values | treatment.blank
+        codes, names = study.labels
+        if gone := [names[code] for code in np.setdiff1d(codes[empty], codes[~empty])]:
+            log.note(f"Left out, having no arms: {listed([repr(name[:60]) for name in gone])}.")
+        long = long.take(~empty)
+    if "arm_count" in long.roles and len(long.line):
+        _check_arm_counts(long, log)
+    return replace(long, roles={role: column for role, column in long.roles.items() if role != "arm_count"})
+
+
+def _check_arm_counts(long: Long, log: Log) -> None:
+    lines, stated = group(long.line), long.roles["arm_count"]
+    for row, arms in zip(first_rows(lines).tolist(), np.bincount(lines).tolist(), strict=True):
+        if stated.at(row) not in (str(arms), f"{arms}.0", ""):
+            where = f"Row {long.line[row]} ({long.roles['study'].at(row)})"
+            log.fault(
+                int(long.line[row]), f"{where}: '{stated.header}' is {stated.at(row)}, but {arms} arms are given."
+            )
+
+
+def _check_one_analysis(long: Long, options: ReadOptions, log: Log) -> None:
+    """A review's export holds all its analyses in one table, and they must not be pooled."""
+    ignored = {key(header) for header in options.ignore}
+    for column in long.others:
+        name = key(column.header)
+        if name not in {"analysisgroup", "analysisnumber", "analysisname", "outcome", "endpoint"} - ignored:
+            continue
+        if len(values := [value for value in column.labels[1] if value]) > 1:
+            choice = quoted(f"{column.header}={clean(values[0])}")
+            message = f"'{column.header}' holds {listed(values)}. To read one of them, give --where {choice}."
+            if name.startswith("analysis"):
+                raise DataError(f"{message} To pool them, give --ignore {quoted(column.header)}.")
+            log.note(f"Rows are pooled although {message}", severity="caution")

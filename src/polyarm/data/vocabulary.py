@@ -1,0 +1,113 @@
+"""The column names that polyarm recognises, as other tools and people spell them."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+
+from polyarm.data.options import Measure
+
+RATIOS: Mapping[str, Measure] = {
+    **dict.fromkeys(("or", "oddsratio"), "or"),
+    **dict.fromkeys(("rr", "riskratio", "relativerisk"), "rr"),
+    **dict.fromkeys(("hr", "hazardratio"), "hr"),
+    **dict.fromkeys(("irr", "rateratio"), "irr"),
+    **dict.fromkeys(("rom", "ratioofmeans"), "rom"),
+}
+DIFFERENCES: Mapping[str, Measure] = {
+    **{log + name: measure for log in ("l", "ln", "log") for name, measure in RATIOS.items()},
+    **dict.fromkeys(("md", "meandifference", "meandiff"), "md"),
+    **dict.fromkeys(("smd", "hedgesg", "stdmeandifference"), "smd"),
+}
+LINK_SCALE = ("diff", "te", "yi", "y", "givmean")  # never a ratio, in the tools that use these names
+_SE_OF = [name for effect in DIFFERENCES for name in ("se" + effect, effect + "se")]
+LOG_SE = frozenset(name for name in _SE_OF if "md" not in name and "diff" not in name) | {"sete", "selog", "logse"}
+
+
+def _limit(*words: str) -> str:
+    forms = ("{}", "{}ci", "ci{}", "{}95", "{}95ci", "95ci{}", "95{}", "{}limit", "{}cl", "{}bound", "conf{}")
+    return " ".join(form.format(word) for word in words for form in forms)
+
+
+_NAMES = {
+    "study": "study studyid studyname studylabel studlab slab studyn studyc trial trialid trialname",
+    "treatment": "treatment treat trt trtn trtc t treatmentname intervention",
+    "versus": "versus vs comparator",
+    "arm": "arm armid armlabel",
+    "treatment_class": "class trtclass treatmentclass",
+    "events": "events event r responders xi cases nevents numberofevents",
+    "n": "n ni samplesize total patients participants npatients ntotal numberofpatients",
+    "exposure": "exposure e ti persontime personyears patientyears pyears pyrs",
+    "time": "time",
+    "mean": "mean mi",
+    "sd": "sd sdi stddev stdev standarddeviation",
+    "se": "se sei sem sete sediff stderr stderror standarderror givse selog logse " + " ".join(_SE_OF),
+    "variance": "vi variance varte",
+    "diff": " ".join(["diff te yi givmean", *RATIOS, *DIFFERENCES]),
+    "lower": _limit("lower", "low") + " lcl lci cilb cistart",
+    "upper": _limit("upper", "high") + " ucl uci ciub ciend",
+    "y": "y",
+    "arm_count": "na narms",
+}
+# Used only where no column has one of the names above.
+_FALLBACKS = {
+    "study": "author authors firstauthor authoryear id s",
+    "treatment": "drug therapy group",
+    "versus": "control",
+    "events": "deaths successes",
+    "diff": "estimate effect effectsize es difference",
+    "variance": "v var",
+    "outcome": "outcome response value score",
+}
+ROLES = {name: role for role, names in _NAMES.items() for name in names.split()}
+FALLBACK_ROLES = {name: role for role, names in _FALLBACKS.items() for name in names.split()}
+
+TREATED, CONTROL = -1, -2  # the two sides of a comparison, beside arms numbered from 1
+PER_ARM = ("treatment", "events", "n", "exposure", "time", "mean", "sd", "se", "diff", "variance", "y")
+_SIDES = {
+    **dict.fromkeys(("experimental", "intervention", "treatment", "treated", "treat", "active", "exp", "trt"), TREATED),
+    **dict.fromkeys(("control", "comparator", "ctrl", "ctl", "cont"), CONTROL),
+}
+_SIDED = {
+    name: (role, side)
+    for role, names in {
+        "events": "ai ci tpos cpos x1i x2i rt rc",
+        "non_events": "bi di tneg cneg",
+        "n": "n1i n2i nt nc",
+        "mean": "m1i m2i",
+        "sd": "sd1i sd2i",
+        "exposure": "t1i t2i",
+    }.items()
+    for name, side in zip(names.split(), (TREATED, CONTROL) * 4, strict=False)
+}
+
+
+@lru_cache(maxsize=4096)
+def key(header: str) -> str:
+    """A header without case, spaces or punctuation. A percent sign counts, so `events %` is not `events`."""
+    text = re.sub(r"\(?\s*95\s*%\s*(ci|cri)\s*\)?$(?<=\))", "", header.casefold())
+    return re.sub(r"[\W_]+", "", re.sub(r"(?<!\d)(?<!\d )%", "percent", text))
+
+
+def arm_role(name: str, roles: Mapping[str, str]) -> tuple[str, int] | None:
+    """The role and the arm of a key such as `r2`, `arm2n`, `eventc` or `controlmean`."""
+    if name in _SIDED:
+        return _SIDED[name]
+    readings = []
+    if match := re.fullmatch(r"(.+?)(?:arm|group)?(\d{1,2})", name):
+        readings.append((match[1], int(match[2])))
+    if match := re.fullmatch(r"(?:arm|group)(\d{1,2})(.+)", name):
+        readings.append((match[2], int(match[1])))
+    for word, side in _SIDES.items():
+        readings += [(stem, side) for stem in (name.removeprefix(word), name.removesuffix(word)) if stem != name]
+    if name[-1:] in ("e", "c") and name[:-1] in ("event", "events", "n", "mean", "sd", "time", "total"):
+        readings.append((name[:-1], TREATED if name[-1] == "e" else CONTROL))
+    for stem, arm in readings:
+        role = roles.get(stem, "")
+        if role in PER_ARM or role.startswith("category "):
+            return role, arm
+    return None
+
+
+def is_recognised(header: str) -> bool:
+    name = key(header)
+    return name in ROLES or name in FALLBACK_ROLES or arm_role(name, ROLES) is not None
