@@ -100,7 +100,7 @@ def _check_columns(rows: Rows, likelihood: Likelihood) -> None:
 def _gives_contrasts(rows: Rows, layout: str, likelihood: Likelihood, options: ReadOptions, log: Log) -> Bools:
     """The rows of studies that enter as contrasts. Complete arm data are preferred, as their likelihood is exact."""
     present = has_outcome(rows, likelihood)
-    contrast = rows.in_study(~np.isnan(rows["diff"])) > 0
+    contrast: Bools = rows.in_study(~np.isnan(rows["diff"])) > 0
     both = contrast & (rows.in_study(~present) == 0)
     if options.diff or not both.any():
         return contrast

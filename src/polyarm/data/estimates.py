@@ -76,7 +76,8 @@ def _are_ratios(rows: Rows, measure: Measure | None, options: ReadOptions) -> bo
         example = f"{shown(rows['diff'][row])} ({shown(rows['lower'][row])} to {shown(rows['upper'][row])})"
         raise DataError(
             f"'{header}' looks like a ratio, as in {example} of row {rows.line[row]}, but nothing says so. Give "
-            "--measure hr|or|rr|irr|rom for ratios, --measure md|smd for differences, or --diff-scale link for logarithms."
+            "--measure hr|or|rr|irr|rom for ratios, --measure md|smd for differences, "
+            "or --diff-scale link for logarithms."
         )
     return True
 
@@ -122,7 +123,7 @@ def _check_intervals(rows: Rows, given: Floats, ratios: bool, log: Log) -> None:
     rows.refuse(disordered, log, lambda row: f"{stated(row)} is not an estimate inside its interval.")
     if ratios:
         rows.refuse(
-            (given <= 0).any(axis=0), log, lambda row: f"a ratio and its limits must be above 0: {stated(row)}."
+            (lower <= 0) | (diff <= 0), log, lambda row: f"a ratio and its limits must be above 0: {stated(row)}."
         )
     if studies := rows.study_names(_lopsided(rows, ratios)):
         message = f"The estimate is off the middle of its interval in {listed(studies)}. Check for a mistyped limit."

@@ -1,21 +1,24 @@
 """`Network`: validated arm-level data, the one form that every file and layout is read into."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from html import escape
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.data.options import Better, Likelihood, Measure, ReadOptions
-from polyarm.findings import Finding
+from polyarm.findings import Finding, counted, listed, most_serious_first
 
 ARM_COLUMNS = ("events", "n", "exposure", "time", "mean", "sd", "se", "diff", "variance", "counts")
+_PROVENANCE = ("columns", "notes", "options", "source")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Network:
     """Studies, treatments and one row for each arm.
 
@@ -25,6 +28,8 @@ class Network:
     A study gives either arm data, which follow `likelihood`, or contrasts. In a contrast study the first arm is the
     baseline, with `diff` 0, and the differences have covariance `variance[first] + diag(variance[others])` on the
     link scale. A network of contrasts alone has the likelihood "normal".
+
+    Two networks are equal when they describe the same analysis, whatever files they were read from.
     """
 
     studies: tuple[str, ...]
@@ -89,3 +94,59 @@ class Network:
             covariates={name: values[keep] for name, values in self.covariates.items()},
             **{column: getattr(self, column)[keep] for column in ARM_COLUMNS},
         )
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each arm, in the long layout that `read` takes."""
+        first = self.first_arm[self.study]
+        baseline = first == np.arange(len(first))
+        contrast_se = np.sqrt(self.variance + np.where(baseline, 0, self.variance[first]))
+        numbers = {name: getattr(self, name) for name in ("events", "n", "exposure", "time", "mean", "sd")}
+        numbers["diff"] = np.where(baseline, np.nan, self.diff)
+        numbers["se"] = np.where(self.is_contrast, contrast_se, self.se)
+        columns: dict[str, Any] = {
+            "study": np.array(self.studies, dtype=object)[self.study],
+            "treatment": np.array(self.treatments, dtype=object)[self.treatment],
+            **({"class": np.array(self.classes, dtype=object)[self.treatment]} if self.classes else {}),
+            **{name: values for name, values in numbers.items() if not np.isnan(values).all()},
+            **dict(zip(self.categories, self.counts.T, strict=True)),
+        }
+        return pd.DataFrame(columns | {name: v for name, v in self.covariates.items() if name not in columns})
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Network):
+            return NotImplemented
+        compared = (declared.name for declared in fields(self) if declared.name not in _PROVENANCE)
+        same = all(_equal(getattr(self, name), getattr(other, name)) for name in compared)
+        return same and self.options.components == other.options.components
+
+    def __hash__(self) -> int:
+        return hash((self.studies, self.treatments, self.likelihood, self.reference))
+
+    def __repr__(self) -> str:
+        sizes = [counted(len(self.studies), "study", "studies"), counted(len(self.treatments), "treatment")]
+        sizes += [] if np.isnan(self.n).any() else [counted(int(self.n.sum()), "patient")]
+        kinds = [] if self.is_contrast.all() else [f"{self.likelihood} arms"]
+        kinds += [f"contrasts ({self.measure or 'link scale'})"] if self.is_contrast.any() else []
+        read_as = (role if role == header else f"{role} from '{header}'" for role, header in self.columns.items())
+        lines = [
+            f"Network of {listed(sizes)}: {listed(kinds)}",
+            f"Treatments: {listed(self.treatments, 20)}",
+            f"Reference: {self.reference}" + (f"; {self.better} is better" if self.better else ""),
+            *([f"Columns: {', '.join(read_as)}"] if self.columns else []),
+            *([f"Covariates: {listed(list(self.covariates))}"] if self.covariates else []),
+            *map(str, most_serious_first(self.notes)),
+        ]
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        title, *lines = map(escape, repr(self).split("\n"))
+        table = self.to_frame().to_html(max_rows=12, na_rep="", index=False, float_format="{:.6g}".format)
+        return f"<p><strong>{title}</strong><br>{'<br>'.join(lines)}</p>{table}"
+
+
+def _equal(one: Any, other: Any) -> bool:
+    if isinstance(one, Mapping):
+        return one.keys() == other.keys() and all(_equal(one[name], other[name]) for name in one)
+    if isinstance(one, np.ndarray):
+        return np.array_equal(one, other, equal_nan=one.dtype.kind == other.dtype.kind == "f")
+    return bool(one == other)

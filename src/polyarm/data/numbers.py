@@ -14,7 +14,9 @@ from polyarm.data.options import ReadOptions
 
 _SAMPLE = 5_000  # distinct cells of a column that are searched for its decimal mark
 _OTHER = {".": ",", ",": "."}
-_SIGNS = str.maketrans(dict.fromkeys("−–‐‑－", "-") | dict.fromkeys("\xa0\u2009\u202f’", "'") | {"·": "."})
+_SIGNS = str.maketrans(
+    dict.fromkeys("−–\u2010\u2011\uff0d", "-") | dict.fromkeys("\xa0\u2009\u202f’", "'") | {"·": "."}
+)
 _NOT_PLAIN = re.compile(r"[^0-9.eE+\- ]")
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _SPACED = re.compile(r"[+-]?[1-9]\d{0,2}( \d{3})+([.,]\d+)?")
@@ -138,7 +140,7 @@ def answers_as_numbers(column: Column) -> Column:
 
 
 def numbers_or_text(column: Column, notation: Notation) -> NDArray[Any]:
-    """Floats with NaN if every cell is a number or missing, else text with "" for missing. Codes such as 01 are text."""
+    """Floats with NaN if every cell is a number or missing, else text with "" for missing. 01 is text."""
     sample = column.take(np.arange(min(len(column.codes), 50)))
     early = [sample.cells[code] for code in np.unique(sample.codes)]
     if not any(isinstance(cell, str) and re.match(r"\s*(0\d+\s*$|[^\W\d]{8})", cell) for cell in early):

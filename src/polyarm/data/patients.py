@@ -43,7 +43,7 @@ def to_arms(rows: Rows, likelihood: Likelihood | None, log: Log) -> tuple[Rows, 
     arm = same_arm(rows)
     arms = rows.take(first_rows(arm))
     n = np.bincount(arm).astype(float)
-    values = {role: np.bincount(arm, values) for role, values in rows.values.items()} | {"n": n}
+    values = {role: np.bincount(arm, values).astype(float) for role, values in rows.values.items()} | {"n": n}
     if likelihood == "normal":
         mean = values["mean"] / n
         sd = np.sqrt(np.bincount(arm, (rows["mean"] - mean[arm]) ** 2) / np.maximum(n - 1, 1))
@@ -109,8 +109,8 @@ def _with_known_outcome(rows: Rows, likelihood: Likelihood, log: Log) -> Rows:
 def _one_time(rows: Rows, time: Floats, arm: Ints) -> Floats:
     if not np.array_equal(rows["time"], time[arm], equal_nan=True):
         raise DataError(
-            f"'{rows.headers['time']}' differs between the patients of an arm, and polyarm does not fit survival curves. "
-            "For a constant hazard give --exposure time; to count events alone give --ignore time."
+            f"'{rows.headers['time']}' differs between the patients of an arm, and polyarm does not fit survival "
+            "curves. For a constant hazard give --exposure time; to count events alone give --ignore time."
         )
     return time
 

@@ -1,7 +1,6 @@
 """A file of any format, or a data frame, as a table."""
 
 import os
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,9 @@ from polyarm.data.limits import check_limit
 from polyarm.data.numbers import notation_of, numbers_or_text
 from polyarm.data.options import ReadOptions
 from polyarm.data.problems import note
+from polyarm.data.sheets import read_web_page, read_workbook
 from polyarm.data.table import Table, from_columns
+from polyarm.data.winbugs import is_winbugs, read_winbugs
 from polyarm.errors import DataError
 from polyarm.findings import counted, listed
 
@@ -77,21 +78,11 @@ def _from_file(path: Path, options: ReadOptions) -> Table:
         raise DataError(f"Cannot open {clean(path)}: {error.strerror}.") from None
     suffix = path.suffix.lower()
     if suffix in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
-        from polyarm.data.sheets import read_workbook
-
         return read_workbook(content, options)
     text = _decode(content)
     if suffix in (".html", ".htm", ".xhtml"):
-        from polyarm.data.sheets import read_web_page
-
         return read_web_page(text, options)
-    if re.search(
-        r'^[^#"\n]*(\blist\s*\(\s*(#.*\s*)*[\w.]+\s*=|\w\[[ ,\d]*\][ \t]+[\w.]+\[)', text[:20_000], re.MULTILINE
-    ):
-        from polyarm.data.winbugs import read_winbugs
-
-        return read_winbugs(text)
-    return read_delimited(text, options)
+    return read_winbugs(text) if is_winbugs(text) else read_delimited(text, options)
 
 
 def _decode(content: bytes) -> str:
