@@ -55,6 +55,13 @@ def declared_options(group: type[Options]) -> list[Field[Any]]:
     return [declared for declared in fields(group) if "convert" in declared.metadata]
 
 
+def written(value: Any) -> Any:
+    """A stored value as TOML or JSON holds it, and as its converter reads it back."""
+    if isinstance(value, tuple):
+        return dict(value) if value and isinstance(value[0], tuple) else list(value)
+    return value if isinstance(value, str | int | float) else str(value)
+
+
 def split_outside_parentheses(value: str) -> list[str]:
     """Split on commas, except those inside parentheses or double quotes."""
     parts, depth, quoted = [""], 0, False
@@ -78,6 +85,13 @@ def text(value: Any) -> str:
 def names(value: Any) -> tuple[str, ...]:
     """A list of names, or one text with commas between them."""
     return tuple(text(item) for item in (split_outside_parentheses(value) if isinstance(value, str) else value))
+
+
+def pair(value: Any) -> tuple[str, ...]:
+    """Two different names, or none."""
+    if len(names(value)) not in (0, 2) or len(set(names(value))) == 1:
+        raise ValueError(f"expected two different treatments, got {value!r}.")
+    return names(value)
 
 
 def assignments(convert: Converter) -> Converter:

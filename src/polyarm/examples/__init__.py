@@ -1,1 +1,50 @@
-"""Bundled examples."""
+"""Bundled examples. `SOURCES.md` in this folder credits their data."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from polyarm.errors import InputError
+
+FOLDER = Path(__file__).parent
+
+
+@dataclass(frozen=True)
+class Example:
+    about: str
+    files: tuple[str, ...]
+    command: str
+
+
+EXAMPLES = {
+    "myeloma": Example(
+        "16 treatments for relapsed myeloma; three response categories, as published",
+        ("myeloma.csv", "myeloma.toml", "myeloma_published.csv"),
+        "polyarm report myeloma.toml -o myeloma.html",
+    ),
+    "smoking": Example(
+        "4 ways to stop smoking; a binary outcome with random effects",
+        ("smoking.csv", "smoking.toml"),
+        "polyarm audit smoking.toml",
+    ),
+    "multiarm": Example(
+        "24 simulated multi-arm trials, for the LKJ model",
+        ("multiarm_binary.csv", "multiarm.toml"),
+        "polyarm fit multiarm.toml",
+    ),
+    "three_arm": Example(
+        "one trial with three arms of ten patients",
+        ("three_arm.csv",),
+        'polyarm trial three_arm.csv --formula "events ~ arm" --n n',
+    ),
+}
+
+
+def write_example(name: str, folder: Path) -> list[Path]:
+    """Copy an example's files into a folder, unless that would replace a file with other content."""
+    contents = {folder / file: (FOLDER / file).read_bytes() for file in EXAMPLES[name].files}
+    for path, content in contents.items():
+        if path.exists() and path.read_bytes() != content:
+            raise InputError(f"{path} is already here and differs from the example's. Move it, or use another folder.")
+    for path, content in contents.items():
+        path.write_bytes(content)
+    return list(contents)

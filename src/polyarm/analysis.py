@@ -1,0 +1,88 @@
+"""`Analysis`: every option of one analysis, by the names that flags, sweeps and the analysis file share."""
+
+import difflib
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from polyarm.data.options import ReadOptions
+from polyarm.errors import InputError
+from polyarm.model.options import Model, Priors, Sampling
+from polyarm.options import Options, declared_options, written
+
+if TYPE_CHECKING:
+    from polyarm.data.network import Network
+
+GROUPS: tuple[type[Options], ...] = (ReadOptions, Model, Priors, Sampling)
+OPTIONS = {group.key(option.name): (group, option.name) for group in GROUPS for option in declared_options(group)}
+
+
+def option_key(name: str) -> str:
+    """An option's key, from that or from its flag."""
+    key = name.strip().lstrip("-").replace("-", "_")
+    if key not in OPTIONS:
+        close = difflib.get_close_matches(key, OPTIONS, 1)
+        raise InputError(f"There is no option {name!r}." + (f" Did you mean {close[0]}?" if close else ""))
+    return key
+
+
+@dataclass(frozen=True)
+class Analysis:
+    data: str = ""
+    read: ReadOptions = field(default_factory=ReadOptions)
+    model: Model = field(default_factory=Model)
+    sampling: Sampling = field(default_factory=Sampling)
+
+    @classmethod
+    def of(cls, network: "Network", model: Model, sampling: Sampling) -> "Analysis":
+        return cls(network.source, network.options, model, sampling)
+
+    def with_options(self, options: Mapping[str, Any]) -> "Analysis":
+        """A copy, with options named as in `--vary`: `zero_correction`, `prior_tau`, `reference`, `seed`."""
+        changes: dict[type[Options], dict[str, Any]] = {group: {} for group in GROUPS}
+        for key, value in options.items():
+            group, name = OPTIONS[option_key(key)]
+            changes[group][name] = value
+        model = replace(self.model, **changes[Model], priors=replace(self.model.priors, **changes[Priors]))
+        return Analysis(
+            self.data, replace(self.read, **changes[ReadOptions]), model, replace(self.sampling, **changes[Sampling])
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The analysis file's content: the options that differ from their defaults, and always the seed."""
+        sampling = replace(self.sampling, threads=None)
+        chosen = {
+            "data": self.data,
+            **self.read.changed(),
+            **self.model.changed(),
+            **sampling.changed(),
+            "seed": sampling.seed,
+        }
+        priors = {name: written(value) for name, value in self.model.priors.changed().items()}
+        return {name: written(value) for name, value in chosen.items()} | ({"priors": priors} if priors else {})
+
+    def to_toml(self) -> str:
+        import tomli_w
+
+        return tomli_w.dumps(self.to_dict())
+
+    @classmethod
+    def from_dict(cls, content: Mapping[str, Any]) -> "Analysis":
+        options = dict(content)
+        data, priors = options.pop("data", ""), options.pop("priors", {})
+        if not isinstance(data, str) or not isinstance(priors, Mapping):
+            raise InputError('In an analysis file, data is a file name such as "trials.csv", and [priors] is a table.')
+        return cls(data).with_options(options | {Priors.key(name): value for name, value in priors.items()})
+
+
+def read_analysis(path: Path) -> Analysis:
+    """From a TOML file. Its `data` are found from the file's own folder."""
+    try:
+        analysis = Analysis.from_dict(tomllib.loads(path.read_text("utf-8-sig")))
+    except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError, InputError) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+    if not analysis.data:
+        raise InputError(f'{path}: name the data file in a line such as data = "trials.csv".')
+    return replace(analysis, data=str(path.parent / analysis.data))

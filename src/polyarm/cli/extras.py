@@ -1,0 +1,69 @@
+"""Further tables that a command prints on request."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from polyarm.display import Section, figure, percent
+from polyarm.options import Options, names, number, option, pair, switch
+
+if TYPE_CHECKING:
+    from polyarm.results.fit import Fit
+
+
+@dataclass(frozen=True)
+class Extras(Options):
+    league: bool = option(False, switch, "The league table of every pair.")
+    contrast: tuple[str, ...] = option((), pair, "One treatment minus another.", metavar="TREATMENT,VERSUS")
+    threshold: float | None = option(
+        None, number(), "The probability that each effect, or --contrast, exceeds this on the link scale.", metavar="X"
+    )
+    rank_among: tuple[str, ...] = option((), names, "Ranks within these treatments.", metavar="A,B,...")
+    absolute_effects: bool = option(False, switch, "Risk differences, risk ratios and numbers needed to treat.")
+    study_effects: bool = option(False, switch, "Each study's own effects, shrunken under random effects.")
+    loo: bool = option(False, switch, "Residual deviance and PSIS-LOO for each data point.")
+
+    def tables(self, fit: "Fit") -> dict[str, Any]:
+        """Those that the standard tables do not hold."""
+        found = {"contrast": fit.contrast(*self.contrast)} if self.contrast else {}
+        if self.threshold is not None:
+            found["probability_above"] = fit.probability_above(self.threshold, *self.contrast)
+        if self.rank_among:
+            found["ranks_among"] = fit.ranks(self.rank_among)
+        if self.study_effects:
+            found["study_effects"] = fit.study_effects()
+        if self.loo:
+            found["loo"] = fit.residual_deviance().join(fit.loo().drop(columns=["study", "treatment"]))
+        return found
+
+    def sections(self, fit: "Fit") -> list[Section]:
+        from polyarm.results import summary
+
+        tables, pairs = self.tables(fit), ["outcome", "treatment", "versus"]
+        found = summary.league_sections(fit) if self.league else []
+        if self.contrast:
+            found.append(summary.effects_section(fit, "Contrast", tables["contrast"], pairs))
+        if self.threshold is not None:
+            rows = [
+                [row.treatment, row.versus, row.outcome or ""]
+                + ([percent(row.probability), percent(row.mcse)] if row.bounded else [summary.UNBOUNDED, ""])
+                for row in tables["probability_above"].itertuples()
+            ]
+            title = f"Probability that the {fit.design.scale.link_label} exceeds {self.threshold:g}"
+            found.append(Section(title, (), ["treatment", "versus", "", "probability", "MCSE"], rows, labels=3))
+        if self.rank_among:
+            found.append(summary.rank_section("Ranks among those chosen", tables["ranks_among"]))
+        if self.absolute_effects:
+            found.append(summary.absolute_effects_section(fit))
+        if self.study_effects:
+            found.append(
+                summary.effects_section(fit, "Each study's effects", tables["study_effects"], ["study", *pairs])
+            )
+        if self.loo:
+            table, shown = tables["loo"], ["residual_deviance", "leverage", "elpd", "pareto_k"]
+            rows = [
+                [row.study, row.treatment or "", *(figure(getattr(row, name)) for name in shown)]
+                for row in table.itertuples()
+            ]
+            total = f"elpd {table['elpd'].sum():.1f}. A Pareto k above 0.7 marks a point whose elpd is unreliable."
+            found.append(Section("Fit of each data point", (), ["study", "treatment", *shown], rows, [total], labels=2))
+        return found

@@ -1,0 +1,41 @@
+"""Flags made from the declared options, and the output that commands share."""
+
+import argparse
+import json
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from polyarm.display import Section, as_text
+from polyarm.options import Options, declared_options, switch
+
+
+def add_flags(parser: argparse.ArgumentParser, title: str, group: type[Options]) -> None:
+    """A flag that is not given leaves no attribute, so that it does not override an analysis file."""
+    flags = parser.add_argument_group(title)
+    for option in declared_options(group):
+        is_switch = option.metadata["convert"] is switch
+        how: dict[str, Any] = (
+            {"action": argparse.BooleanOptionalAction} if is_switch else {"metavar": option.metadata["metavar"]}
+        )
+        text = option.metadata["help"].replace("%", "%%")
+        flags.add_argument(
+            group.flag(option.name), dest=group.key(option.name), default=argparse.SUPPRESS, help=text, **how
+        )
+
+
+def given(arguments: argparse.Namespace, group: type[Options]) -> dict[str, Any]:
+    """The flags of one group that were given, by their names in that group."""
+    names = (option.name for option in declared_options(group))
+    return {name: getattr(arguments, group.key(name)) for name in names if group.key(name) in arguments}
+
+
+def add_json_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="Print one JSON object and nothing else.")
+
+
+def add_scheduler_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="Run the refits on this Dask cluster, not on threads.")
+
+
+def show(arguments: argparse.Namespace, record: Callable[[], Any], sections: Callable[[], Iterable[Section]]) -> None:
+    print(json.dumps(record(), allow_nan=False) if arguments.json else as_text(sections()))

@@ -1,0 +1,61 @@
+"""The `polyarm` command. Exit status: 0 with results, 2 for bad input, 3 when sampling could not be made reliable."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from polyarm import __version__
+from polyarm.display import harmless
+from polyarm.errors import InputError
+
+# Each command is the module of its name, with `configure(parser)` and `run(arguments)`. Only the one used is imported.
+COMMANDS = {
+    "fit": "estimates, ranks, and every finding that needs no refit",
+    "audit": "the same, with the checks that refit",
+    "report": "the audit as one HTML file",
+    "sweep": "one refit for each combination of the option values given",
+    "trial": "analyse a single trial",
+    "plan": "power and type I error of a planned trial, by simulation",
+    "export": "write a fit's tables, draws or JAGS program, or save it",
+    "check": "validate and describe a data file, or compare two",
+    "example": "list the bundled examples, or write one's data and analysis file here",
+}
+
+
+def build_parser(command: str | None) -> argparse.ArgumentParser:
+    about = "Bayesian analysis of multi-arm trials, pairwise meta-analyses and treatment networks."
+    parser = argparse.ArgumentParser(prog="polyarm", description=about, epilog="See polyarm COMMAND --help.")
+    parser.add_argument("--version", action="version", version=f"polyarm {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        own = commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
+        )
+        if name == command:
+            module = import_module(f"polyarm.cli.{name}")
+            module.configure(own)
+            own.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    arguments = build_parser(words[0]).parse_args(words)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a label that the terminal cannot show must not lose the results
+    try:
+        status: int = arguments.run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (InputError, OSError) as error:
+        print(f"polyarm: {harmless(str(error))}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("polyarm: interrupted.", file=sys.stderr)
+        return 130
+    return status

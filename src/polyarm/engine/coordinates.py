@@ -1,0 +1,54 @@
+"""The constants of the change of variables, under which a posterior is close to a standard normal `z`.
+
+Any values give the exact posterior. Good ones, which `approximation` finds, make it quick to sample.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from polyarm.arrays import Floats
+
+KNOTS = np.arange(-5.0, 6.0)  # the values of z at which a hyperparameter's spline has its coefficients
+
+
+@dataclass(frozen=True, eq=False)
+class StudyCoordinates:
+    """For one group of studies. Every array's first axis is the study.
+
+    With its baselines integrated out, a study's log likelihood is about u'(pull + pull_slope beta) - u' precision u / 2.
+    Given `v`, its coefficients and deviations, its baselines are baseline + baseline_slope v + baseline_root z.
+    Where few events skew them, z is first bent into bend[0] + bend[1] z + bend[2] sqrt(z^2 + 4).
+    """
+
+    z: Floats  # Z, rotated unless under LKJ so that the precision is diagonal
+    precision: Floats  # the diagonal, or under LKJ the whole matrix
+    pull: Floats
+    pull_slope: Floats
+    baseline: Floats
+    baseline_slope: Floats
+    baseline_root: Floats
+    bend: Floats | None = None  # (study, baseline, 3)
+
+
+@dataclass(frozen=True, eq=False)
+class CoefficientCoordinates:
+    """beta = mixing (r^2 centre + r root (sqrt(1 + growth tau^2) z)), then pressed inside its bounds over `width`.
+
+    For a coefficient with a sampled SD s, r = s / (norm sqrt(1 + s^2 precision)); for the others r = 1.
+    """
+
+    centre: Floats
+    root: Floats
+    growth: Floats
+    width: Floats
+    mixing: Floats | None  # None where no SD is sampled
+    precision: Floats
+    norm: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    studies: tuple[StudyCoordinates, ...]
+    coefficients: CoefficientCoordinates
+    splines: Floats  # (hyperparameter, knot): its logarithm, or its logit if it has an upper bound

@@ -1,0 +1,158 @@
+"""What the sampler explores: the log density in z, which is the model's plus the log Jacobian of the map."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from polyarm.arrays import Floats
+from polyarm.engine.compiling import entry, inlined, kernel
+from polyarm.engine.correlated_map import map_correlated, map_factor, pull_correlated, pull_factor
+from polyarm.engine.density import shared_priors, student_scale_prior, study_density
+from polyarm.engine.elementary import exp
+from polyarm.engine.lanes import (
+    LANES,
+    Lanes,
+    Tile,
+    after,
+    aligned_zeros,
+    fma,
+    gather,
+    numbers,
+    splat,
+    sqrt,
+    tile,
+    total,
+    where,
+)
+from polyarm.engine.layout import Layout, Posterior, Shape, Work, open_work
+from polyarm.engine.priors import Record
+from polyarm.engine.problem import Likelihood
+from polyarm.engine.shared_map import map_coefficients, map_hypers, pull_coefficients, pull_hypers
+from polyarm.engine.study_map import map_baselines, map_deviations, pull_baselines, pull_deviations
+
+_LOGIT = int(Likelihood.BINOMIAL_LOGIT)
+
+
+@inlined
+def _student_step(df: float) -> float:
+    """About the prior SD of the log of a study's Student t scale."""
+    return 1.0 / math.sqrt(2.0 * df)
+
+
+@kernel
+def _study_tau(head: Record, shares: Tile, hyper: Tile, z: Tile) -> tuple[Lanes, Lanes]:
+    """The SD of each study's deviations, before and after its Student t scale."""
+    variance = splat(0.0)
+    for h in range(head.taus):
+        variance = fma(shares[h], hyper[h] * hyper[h], variance)
+    normal = sqrt(variance)
+    return normal, normal * exp(_student_step(head.student_df) * z[0]) if head.student_df else normal
+
+
+@kernel
+def _pull_study_tau(
+    head: Record, shares: Tile, hyper: Tile, z: Tile, normal: Lanes, log_slope: Lanes, hyper_slope: Tile, gradient: Tile
+) -> Lanes:
+    """Carry back the slope in log tau. Returns the log prior of the Student t scale."""
+    for h in range(head.taus):
+        hyper_slope[h] += log_slope * shares[h] * hyper[h] / (normal * normal)
+    if not head.student_df:
+        return splat(0.0)
+    step = _student_step(head.student_df)
+    value, slope = student_scale_prior(head.student_df, step * z[0])
+    gradient[0] = step * (slope + log_slope)
+    return value
+
+
+@inlined
+def _pack(
+    posterior: Posterior, work: Work, pack: Record, shape: Shape, z: Tile, gradient: Tile, outputs: Tile
+) -> Lanes:
+    """Eight studies: map their z to parameters, take the density there, and carry its gradient back."""
+    head, constants, hyper = posterior.head, posterior.constants, after(outputs, len(posterior.coefficient_packs))
+    live, shares, entries = (
+        constants[pack.live] > 0.0,
+        after(constants, pack.tau_shares),
+        shape.deviations + shape.baselines,
+    )
+    correlated = not shape.plain and head.correlated
+    scaled = not shape.plain and not correlated and head.taus > 0
+    for j in range(shape.columns):
+        work.local[j] = gather(outputs, posterior.columns, pack.first_column + j)
+    normal, tau = _study_tau(head, shares, hyper, after(z, entries)) if scaled else (hyper[0], hyper[0])
+
+    if correlated:
+        value = map_correlated(constants, work, pack, shape, z)
+    else:
+        value = map_deviations(constants, work, pack, shape, tau, z)
+    value += map_baselines(constants, posterior.priors, work, pack, shape, after(z, shape.deviations))
+    value += study_density(posterior, work, pack, shape, after(outputs, pack.first_eta))
+    pull_baselines(constants, work, pack, shape, after(gradient, shape.deviations))
+    if correlated:
+        pull_correlated(constants, work, pack, shape, z, gradient)
+    elif shape.deviations:
+        slope = where(live, pull_deviations(constants, work, pack, shape, tau, z, gradient), 0.0)
+        if scaled:
+            own = after(gradient, entries)
+            value += _pull_study_tau(head, shares, hyper, after(z, entries), normal, slope * tau, work.hyper_slope, own)
+        else:
+            work.hyper_slope[0] += slope
+
+    for j in range(entries + (scaled and head.student_df > 0)):
+        gradient[j] = where(live, gradient[j], 0.0)
+    beta_slope, local_slope = numbers(work.beta_slope), numbers(work.local_slope)
+    for k in range(pack.studies):
+        for j in range(shape.columns):
+            beta_slope[posterior.columns[pack.first_column + j, k]] += local_slope[j * LANES + k]
+    return where(live, value, 0.0)
+
+
+@kernel
+def log_density(posterior: Posterior, work: Work, z: Tile, gradient: Tile, outputs: Tile) -> float:
+    """Writes the gradient, and to `outputs` the parameters and predictors at z."""
+    head, hyper = posterior.head, after(outputs, len(posterior.coefficient_packs))
+    log_jacobian = map_hypers(posterior, work, z, hyper)
+    value = map_coefficients(posterior, work, z, hyper, outputs)
+    value += shared_priors(posterior, work, outputs, hyper)
+    if head.correlated:
+        map_factor(head.taus, hyper, work.factor, work.factor_slope)
+    for i in range(len(posterior.packs)):
+        p = posterior.packs[i]
+        shape = Shape(
+            p.likelihood, p.observations, p.width, p.fields, p.columns, p.deviations, p.baselines, p.plain > 0
+        )
+        own_z, own_gradient = after(z, p.first_z), after(gradient, p.first_z)
+        # The commonest pack, two binomial arms, gets a copy of the code with its sizes fixed, and so with no loops.
+        if (
+            p.plain
+            and p.likelihood == _LOGIT
+            and (p.observations, p.columns, p.deviations, p.baselines) == (2, 2, 1, 1)
+        ):
+            value += _pack(posterior, work, p, Shape(_LOGIT, 2, 1, 2, 2, 1, 1, True), own_z, own_gradient, outputs)
+        else:
+            value += _pack(posterior, work, p, shape, own_z, own_gradient, outputs)
+    if head.correlated:
+        pull_factor(head.taus, hyper, work.factor, work.factor_slope, work.hyper_slope)
+    pull_coefficients(posterior, work, z, hyper, gradient)
+    pull_hypers(head, work, gradient)
+    return float(total(value) + log_jacobian)
+
+
+@entry
+def _evaluate(arrays: tuple[Any, ...], memory: Floats, z: Floats, gradient: Floats, outputs: Floats) -> float:
+    posterior = Posterior(arrays[0][0], arrays[1], arrays[2], arrays[3], arrays[4], tile(arrays[5]))
+    work = open_work(posterior.head, tile(memory))
+    return log_density(posterior, work, tile(z), tile(gradient), tile(outputs))
+
+
+def evaluate(layout: Layout, position: Floats) -> tuple[float, Floats, Floats]:
+    """The log density at the free numbers of z, its gradient, and the draw there. For checking the engine."""
+    z, gradient, outputs = (
+        aligned_zeros(layout.dimension),
+        aligned_zeros(layout.dimension),
+        aligned_zeros(layout.outputs),
+    )
+    z[layout.free] = position
+    value = _evaluate(layout.arrays, aligned_zeros(layout.work_size), z, gradient, outputs)
+    return value, np.take(gradient, layout.free), np.take(outputs, layout.recorded)

@@ -1,0 +1,52 @@
+"""From a network and a model to a `Fit`."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from polyarm.arrays import Floats
+from polyarm.data.network import Network
+from polyarm.engine.compiling import on_first_compilation
+from polyarm.engine.converging import Request, Run, sample
+from polyarm.engine.problem import Problem
+from polyarm.engine.sampling import Draws
+from polyarm.model.design import build_design
+from polyarm.model.options import Model, Sampling
+from polyarm.model.propriety import check_proper
+from polyarm.progress import progress_bar
+from polyarm.results.baseline import Population
+from polyarm.results.fit import Fit
+from polyarm.results.posterior import Posterior
+from polyarm.results.support import leaves_unbounded
+
+on_first_compilation(lambda: print("polyarm: compiling the sampler, once for this installation.", file=sys.stderr))
+
+
+def run_sampler(
+    problem: Problem, sampling: Sampling, watched: Callable[[Floats], Floats], *, unbounded: bool
+) -> tuple[Draws, Run]:
+    with progress_bar("Sampling") as progress:
+        return sample(problem, Request(**asdict(sampling)), watched, unbounded=unbounded, progress=progress)
+
+
+def fit(network: Network, model: Model | None = None, **sampling: Any) -> Fit:
+    """Draw from the posterior until the draws are adequate.
+
+    The keywords are those of `Sampling`: `draws` (for each chain), `chains`, `seed`, `target_accept`, `ess` and
+    `threads`. The default seed is fixed, so a rerun repeats. Read `Fit.findings` before the estimates.
+    """
+    if not isinstance(network, Network):
+        raise TypeError(f"fit takes a Network from polyarm.read, not a {type(network).__name__}.")
+    model, options = model or Model(), Sampling(**sampling)
+    design = build_design(network, model)
+    check_proper(design)
+    if not design.terms.comparisons:
+        Population.of(design, model)  # so that a faulty choice of baseline is refused before the sampling
+    draws, run = run_sampler(
+        design.problem,
+        options,
+        lambda values: Posterior(design, model, values, options.seed).watched(),
+        unbounded=leaves_unbounded(design, model),
+    )
+    return Fit(network, model, options, design, draws.values, run)

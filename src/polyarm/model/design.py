@@ -1,0 +1,145 @@
+"""`Design`: all that a model implies for one network, from the engine's arrays to the names of what they hold."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from polyarm.arrays import Floats, Ints
+from polyarm.data.crude import outcome_names
+from polyarm.data.geometry import connected_parts
+from polyarm.data.network import Network
+from polyarm.engine.problem import Coefficients, Likelihood, Problem
+from polyarm.engine.recession import Recession, unbounded_directions
+from polyarm.errors import DataError, ModelError
+from polyarm.findings import listed
+from polyarm.model.baselines import Baselines, build_baselines
+from polyarm.model.choices import Choices, PriorUse
+from polyarm.model.components import is_additive
+from polyarm.model.heterogeneity import Heterogeneity, build_heterogeneity
+from polyarm.model.observations import Observations, correct_zeros, observe
+from polyarm.model.options import Model
+from polyarm.model.priors import HalfNormal
+from polyarm.model.regression import Regression
+from polyarm.model.scale import Scale, choose_scale
+from polyarm.model.studies import Grouping, category_mixing
+from polyarm.model.terms import Terms, build_terms
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """`network` holds the counts as fitted, after any zero correction."""
+
+    network: Network
+    scale: Scale
+    priors: tuple[PriorUse, ...]
+    observations: Observations
+    regression: Regression | None
+    terms: Terms
+    heterogeneity: Heterogeneity
+    baselines: Baselines
+    problem: Problem
+    group_arms: tuple[Ints, ...]  # for each of the problem's groups of studies, its arms as (study, arm)
+
+    @property
+    def effect_width(self) -> int:
+        """How many numbers an effect is: one, or for multinomial data one for each category after the first."""
+        return self.observations.width if self.network.likelihood == "multinomial" else 1
+
+    @property
+    def gap_count(self) -> int:
+        return self.observations.width - 1 if self.network.likelihood == "ordered" else 0
+
+    def lift(self, rows: Floats) -> Floats:
+        """Combinations of the terms (..., term), as (..., effect width, coefficient of the problem)."""
+        mixing = category_mixing(self.effect_width, self.terms.symmetric)
+        lifted = rows[..., None, :, None] * mixing[:, None, :]
+        lifted = lifted.reshape(*rows.shape[:-1], len(mixing), rows.shape[-1] * len(mixing))
+        return np.concatenate([lifted, np.zeros((*lifted.shape[:-1], self.gap_count))], axis=-1)
+
+    def levels(self, at: Mapping[str, float | str]) -> Floats:
+        """(treatment, term): each treatment's level at these covariate values, and the centre for the rest."""
+        if self.terms.comparisons:
+            raise ModelError(
+                "Unrelated mean effects say nothing of comparisons that no study made; see relative_effects()."
+            )
+        if self.regression is None:
+            if at:
+                raise ModelError("--at needs a --regression.")
+            return self.terms.levels
+        return self.terms.levels + np.tensordot(self.regression.distance(at), self.terms.slopes, 1)
+
+    @cached_property
+    def coefficient_names(self) -> tuple[str, ...]:
+        width, outcomes = self.effect_width, outcome_names(self.network)
+        names = [name if width == 1 else f"{name}[{k + 1}]" for name in self.terms.names for k in range(width)]
+        return (*names, *(f"gap[{outcome}]" for outcome in outcomes[: self.gap_count]))
+
+    @cached_property
+    def hyperparameter_names(self) -> tuple[str, ...]:
+        active = [self.network.treatments[t] for t in self.heterogeneity.active]
+        partials = [f"partial_correlation[{active[j]}, {name}]" for i, name in enumerate(active) for j in range(i)]
+        return (*self.heterogeneity.names, *partials, *self.terms.sds)
+
+    @cached_property
+    def recession(self) -> Recession:
+        """The directions in which the data, as fitted, leave the coefficients free."""
+        gap = np.arange(self.problem.coefficient_count) >= self.problem.coefficient_count - self.gap_count
+        held = np.concatenate([np.repeat(self.terms.pooled, self.effect_width), np.zeros(self.gap_count, bool)])
+        return unbounded_directions(self.problem, held, positive=gap)
+
+
+def _check_baseline_risk(network: Network, model: Model, observations: Observations) -> None:
+    if observations.width > 1 or observations.likelihood == Likelihood.BINOMIAL_LOG or model.consistency != "assumed":
+        raise ModelError(
+            "A regression on baseline risk is not available for categories, patient rows, the log link of a risk or unrelated effects."
+        )
+    on_reference = network.treatment == network.reference_index
+    without = np.bincount(network.study, on_reference) == 0
+    unknown = (network.is_contrast[network.first_arm] & ~without) | (without & (model.interactions != "common"))
+    if unknown.any() or without.all():
+        raise ModelError(
+            f"The effects in {listed([network.studies[s] for s in np.flatnonzero(unknown | without.all())])} depend on a "
+            f"baseline risk that needs arm data on {network.reference}. Leave them out with --exclude or, if they lack "
+            "that arm, use --interactions common, under which the slope cancels."
+        )
+
+
+def build_design(network: Network, model: Model) -> Design:
+    if network.options.components and not is_additive(network, model) and len(parts := connected_parts(network)) > 1:
+        shown = "; ".join(listed(part) for part in parts)
+        raise DataError(f"Without its components the network is disconnected. Its parts are: {shown}.")
+    scale, choices = choose_scale(network, model), Choices(model.priors)
+    network = correct_zeros(network, model.zero_correction)
+    observations = observe(network, scale)
+    regression = Regression(network, model, observations) if model.regression else None
+    on_baseline_risk = regression is not None and regression.on_baseline_risk
+    if on_baseline_risk:
+        _check_baseline_risk(network, model, observations)
+    terms = build_terms(network, model, scale, choices, regression)
+    baselines = build_baselines(network, scale, observations, choices, on_baseline_risk)
+    heterogeneity = build_heterogeneity(network, model, scale, choices)
+
+    width = observations.width
+    copies = width if network.likelihood == "multinomial" else 1
+    coefficients = [replace(group, count=group.count * copies) for group in terms.groups]
+    if network.likelihood == "ordered" and width > 1:
+        coefficients.append(
+            Coefficients(width - 1, choices.positive("cutpoints", HalfNormal(10), "gaps between cut-points"))
+        )
+    arms, studies = zip(
+        *Grouping(network, observations, terms, heterogeneity, baselines, on_baseline_risk).groups(), strict=True
+    )
+    problem = Problem(
+        studies=studies,
+        coefficients=tuple(coefficients),
+        taus=heterogeneity.priors,
+        coefficient_sds=tuple(terms.sds.values()),
+        lkj=heterogeneity.lkj,
+        student_df=model.student_df if heterogeneity.names else None,
+        baseline_centre=float(regression.centre["baseline_risk"]) if regression and on_baseline_risk else 0.0,
+        predictor_count=len(network.study) * width,
+    )
+    uses = tuple(choices.uses)
+    return Design(network, scale, uses, observations, regression, terms, heterogeneity, baselines, problem, arms)

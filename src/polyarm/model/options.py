@@ -1,0 +1,178 @@
+"""`Model`, `Priors` and `Sampling`: everything that a user chooses about a fit."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from polyarm.model import empirical  # noqa: F401 - importing it teaches `parse_prior` two more names
+from polyarm.model.priors import Prior, parse_prior
+from polyarm.options import Options, assignments, names, number, one_of, option, pair, text, whole
+
+LinkName: TypeAlias = Literal["logit", "probit", "cloglog", "log", "identity"]
+Values: TypeAlias = tuple[tuple[str, float | str], ...]
+
+
+def _prior(description: str) -> Any:
+    return option(None, parse_prior, description, metavar="PRIOR")
+
+
+def _number_or_level(value: Any) -> float | str:
+    return value.strip() if isinstance(value, str) else float(number()(value))
+
+
+def _numbers(value: Any) -> tuple[float, ...]:
+    items = names(value) if isinstance(value, str) else value if hasattr(value, "__iter__") else [value]
+    return tuple(number()(item) for item in items)
+
+
+@dataclass(frozen=True)
+class Priors(Options):
+    """Whatever is left out takes its default, which `Fit.priors()` shows."""
+
+    effects: Prior | None = _prior(
+        'On treatment effects. Default: "normal(0, 10)", times the unit of a continuous outcome.'
+    )
+    baseline: Prior | None = _prior('On the baseline of each study. Default: "normal(0, 10)", likewise.')
+    tau: Prior | None = _prior(
+        'On the between-study SD; also "turner(OUTCOME, COMPARISON)". Default: "half_normal(1)".'
+    )
+    correlation: Prior | None = _prior('On the correlations of the LKJ model. Default: "lkj(1)".')
+    coefficients: Prior | None = _prior(
+        "On regression slopes. Default: that of the effects, for one SD of the covariate."
+    )
+    class_sd: Prior | None = _prior('On the SD of effects within a class. Default: "half_normal(1)".')
+    interaction_sd: Prior | None = _prior('On the SD of exchangeable slopes. Default: "half_normal(1)" for one SD.')
+    cutpoints: Prior | None = _prior('On the gaps between ordered cut-points. Default: "half_normal(10)".')
+    residual_sd: Prior | None = _prior('On the SD of patients in each study. Default: "half_student_t(3, 2.5)" units.')
+    effects_on: Literal["pairs", "reference"] | None = option(
+        None, one_of("pairs", "reference"), "The effects prior sits on every pair (default) or against the reference."
+    )
+    baseline_on: Literal["mean", "first", "reference"] | None = option(
+        None,
+        one_of("mean", "first", "reference"),
+        "The baseline prior sits on the mean of a study's arms (default), its first arm, or the reference.",
+    )
+    baseline_scale: Literal["link", "natural"] = option(
+        "link",
+        one_of("link", "natural"),
+        "The baseline prior is for the link scale (default) or the risk or rate itself.",
+    )
+
+    @classmethod
+    def key(cls, name: str) -> str:
+        what, _, how = name.rpartition("_")
+        return f"{what}_prior_{how}" if how in ("on", "scale") else f"prior_{name}"
+
+
+@dataclass(frozen=True)
+class Model(Options):
+    """A model for any network. A variant is a copy: `dataclasses.replace(model, effects="common")`."""
+
+    effects: Literal["random", "common"] = option("random", one_of("random", "common"), "Default: random.")
+    heterogeneity: Literal["shared", "lkj", "by_class"] = option(
+        "shared",
+        one_of("shared", "lkj", "by_class"),
+        "One tau (default); one for each active treatment, with LKJ correlations; or one for each class of comparison.",
+    )
+    student_df: float | None = option(
+        None, number(1, 1000), "Make the random effects Student t with these degrees of freedom.", metavar="DF"
+    )
+    link: LinkName | None = option(
+        None, one_of("logit", "probit", "cloglog", "log", "identity"), "Default: from the columns."
+    )
+    zero_correction: float = option(
+        0.0, number(0, 1e6), "Added to every cell of each study that has a zero cell. Default: 0.", metavar="K"
+    )
+    priors: Priors = field(default_factory=Priors)
+
+    regression: str | None = option(
+        None, text, 'Covariates that modify the effects: "~ latitude", "~ baseline_risk".', metavar="FORMULA"
+    )
+    interactions: Literal["common", "class", "exchangeable", "independent"] = option(
+        "common",
+        one_of("common", "class", "exchangeable", "independent"),
+        "How the treatments' slopes against the reference are related. Default: common.",
+    )
+    centre: Values = option(
+        (),
+        assignments(_number_or_level),
+        "Covariate values at which the effects prior sits. Default: the studies' mean, or commonest level.",
+        metavar="NAME=VALUE,...",
+    )
+    class_effects: Literal["common", "exchangeable"] | None = option(
+        None, one_of("common", "exchangeable"), "Treatments of a class have one effect, or effects about its mean."
+    )
+    class_sd: Literal["shared", "separate"] = option(
+        "shared", one_of("shared", "separate"), "One SD within all classes (default), or one for each."
+    )
+    combinations: Literal["additive", "separate"] = option(
+        "additive", one_of("additive", "separate"), "With --components: add them up (default), or fit the full model."
+    )
+    component_interactions: tuple[str, ...] = option(
+        (), names, "Sets of components that have a further effect together.", metavar="A+B,..."
+    )
+    inactive: str | None = option(
+        None, text, "The component with no effect. Default: one named like placebo or control.", metavar="NAME"
+    )
+
+    consistency: Literal["assumed", "unrelated"] = option(
+        "assumed", one_of("assumed", "unrelated"), "Default: assumed. Unrelated gives each comparison its own effect."
+    )
+    split: tuple[str, ...] = option(
+        (), pair, "Separate the direct from the indirect evidence on this comparison.", metavar="TREATMENT,VERSUS"
+    )
+    treatment_order: tuple[str, ...] = option(
+        (), names, "For the inconsistency models. Default: by number of studies, then patients.", metavar="A,B,..."
+    )
+    unrelated_against: Literal["order", "first"] = option(
+        "order",
+        one_of("order", "first"),
+        "Unrelated effects are against a study's earliest treatment in that order (default), or its first row.",
+    )
+
+    at: Values = option(
+        (),
+        assignments(_number_or_level),
+        "Covariate values to report at. Default: the centre.",
+        metavar="NAME=VALUE,...",
+    )
+    absolute_from: Literal["rate_mean", "link_mean", "random_mean", "random_new"] = option(
+        "rate_mean",
+        one_of("rate_mean", "link_mean", "random_mean", "random_new"),
+        "The baseline for absolute rates: the mean fitted rate of the reference arms (default), the mean of their "
+        "predictors, or a separate random-effects model of them (its mean, or a new study).",
+    )
+    absolute_studies: tuple[str, ...] = option((), names, "Take that baseline from these studies.", metavar="STUDY,...")
+    absolute_treatment: str | None = option(
+        None, text, "The treatment that the baseline describes. Default: the reference.", metavar="NAME"
+    )
+    absolute_baseline: Prior | None = option(
+        None, parse_prior, 'Or give its distribution on the link scale: "normal(-2.2, 0.55)".', metavar="DISTRIBUTION"
+    )
+    absolute_rate: tuple[float, ...] = option(
+        (), _numbers, "Or give its risk, rate or mean; for categories, the proportion in each.", metavar="VALUE"
+    )
+    follow_up: float | None = option(
+        None, number(0, ends=False), "The time at which cloglog risks are given. Default: the mean.", metavar="TIME"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.priors, Priors):
+            raise TypeError(f"priors should be a polyarm.Priors, not {self.priors!r}.")
+
+
+REPORTING_OPTIONS = frozenset(
+    {"at", "absolute_from", "absolute_studies", "absolute_treatment", "absolute_baseline", "absolute_rate", "follow_up"}
+)  # these change what is made of the draws, not the draws
+
+
+@dataclass(frozen=True)
+class Sampling(Options):
+    draws: int | None = option(None, whole(20), "For each chain. Default: as many as --ess needs.", metavar="N")
+    chains: int = option(4, whole(1, 256), "Default: 4.", metavar="N")
+    seed: int = option(1, whole(0, 2**63), "Default: 1, so that a rerun repeats.", metavar="N")
+    target_accept: float | None = option(
+        None, number(0, 1, ends=False), "Default: 0.8, raised when the sampler has trouble.", metavar="P"
+    )
+    ess: int = option(1000, whole(100), "The bulk and tail effective sample size to reach. Default: 1000.", metavar="N")
+    threads: int | None = option(None, whole(1, 1024), "Default: one a core. Results do not depend on it.", metavar="N")

@@ -1,0 +1,163 @@
+"""The baseline that absolute rates rest on: draws of one treatment's predictor in a stated population."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from polyarm.arrays import Floats, Ints
+from polyarm.engine.converging import Request, sample
+from polyarm.engine.links import LINKS, softmax
+from polyarm.engine.problem import Coefficients, Problem, Studies
+from polyarm.engine.simulation import quantile
+from polyarm.errors import ModelError
+from polyarm.findings import counted, listed
+from polyarm.model.design import Design
+from polyarm.model.options import Model
+from polyarm.model.priors import HalfNormal, Normal
+from polyarm.model.terms import find_treatment
+
+_WORDS = {
+    "rate_mean": "the weighted mean of the fitted values",
+    "link_mean": "the plain mean of the linear predictors",
+    "random_mean": "the mean of a separate random-effects model",
+    "random_new": "a new study from a separate random-effects model",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """`arms` are those of `treatment` that the baseline is taken from; none if the user gave it."""
+
+    design: Design
+    model: Model
+    treatment: int
+    arms: Ints
+
+    @classmethod
+    def of(cls, design: Design, model: Model) -> "Population | None":
+        """None where the data hold no baseline: contrasts alone, or means that were standardised."""
+        network, given = design.network, bool(model.absolute_baseline or model.absolute_rate)
+        treatment = find_treatment(network, model.absolute_treatment or network.reference, "--absolute-treatment")
+        if sum(map(bool, (model.absolute_baseline, model.absolute_rate, model.absolute_studies))) > 1:
+            raise ModelError("Give only one of --absolute-baseline, --absolute-rate and --absolute-studies.")
+        chosen = (network.treatment == treatment) & ~network.is_contrast & (not given)
+        if model.absolute_studies:
+            known = {network.studies[s]: s for s in network.study[chosen]}
+            if unknown := [name for name in model.absolute_studies if name not in known]:
+                raise ModelError(
+                    f"--absolute-studies: there is no arm data on {network.treatments[treatment]} in {listed(unknown)}. "
+                    f"Choose from {listed(list(known), 30)}."
+                )
+            chosen &= np.isin(network.study, [known[name] for name in model.absolute_studies])
+        if not given and (design.scale.measure == "smd" or not chosen.any()):
+            return None
+        population = cls(design, model, treatment, np.flatnonzero(chosen))
+        population._check()
+        return population
+
+    def _check(self) -> None:
+        model, multinomial = self.model, self.design.network.likelihood == "multinomial"
+        if model.absolute_baseline and (
+            multinomial or np.isnan(quantile(model.absolute_baseline.density, np.array(0.5)))
+        ):
+            raise ModelError(
+                "--absolute-baseline takes a proper distribution of one number; for categories use --absolute-rate."
+            )
+        if len(self.arms) and model.absolute_from.startswith("random") and self.design.observations.width > 1:
+            raise ModelError("A separate baseline model is not available for categories or patient rows.")
+        if model.absolute_rate:
+            self._given_rate()
+
+    @property
+    def weights(self) -> Floats:
+        network = self.design.network
+        sizes = (network.exposure if network.likelihood == "poisson" else network.n)[self.arms]
+        sizes = sizes if np.isfinite(sizes).all() else network.se[self.arms] ** -2
+        return np.asarray(sizes / sizes.sum())
+
+    @property
+    def follow_up(self) -> float | None:
+        """The time at which risks are given, under the cloglog link."""
+        if self.design.scale.link != "cloglog":
+            return None
+        times = self.design.network.time[self.arms]
+        known = np.isfinite(times).any()
+        if not len(times) and not self.model.follow_up and np.isfinite(self.design.network.time).any():
+            raise ModelError("Say with --follow-up at what time the risks are wanted, in the unit of the data's time.")
+        return self.model.follow_up or (float(times @ self.weights) if known else 1.0)
+
+    def __str__(self) -> str:
+        network, model = self.design.network, self.model
+        name, when = network.treatments[self.treatment], f", at time {self.follow_up:.3g}" if self.follow_up else ""
+        if model.absolute_baseline:
+            return f"{name} at {model.absolute_baseline.text()} on the link scale{when}"
+        if model.absolute_rate:
+            return f"{name} at {', '.join(f'{rate:g}' for rate in model.absolute_rate)}{when}"
+        studies = listed(model.absolute_studies) or counted(len(set(network.study[self.arms])), "study", "studies")
+        return f"{_WORDS[model.absolute_from]} of {name} in {studies}{when}"
+
+    def _given_rate(self) -> Floats:
+        network, rates = self.design.network, np.array(self.model.absolute_rate)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            if not network.categories:
+                predictor = LINKS[self.design.scale.link].of(rates) - np.log(self.follow_up or 1.0)
+            elif network.likelihood == "ordered":
+                predictor = LINKS[self.design.scale.link].of(np.cumsum(rates / rates.sum())[:-1])
+            else:
+                predictor = np.log(rates[1:] / rates[0])
+        whole = not network.categories or (abs(rates.sum() - 1) < 0.011 and rates.min() > 0)
+        above_one = network.likelihood == "binomial" and rates.max() >= 1
+        if len(rates) != max(len(network.categories), 1) or not whole or above_one or not np.isfinite(predictor).all():
+            wanted = "a proportion for each category, summing to 1" if network.categories else "one possible value"
+            raise ModelError(f"--absolute-rate takes {wanted}; risks are proportions between 0 and 1.")
+        return predictor
+
+    def draws(self, predictors: Floats, cutpoints: Floats, seed: int) -> Floats:
+        """(chain, draw, outcome), from the `predictors` of `arms` and, for ordered data, the cut-points."""
+        model, shape, random = self.model, predictors.shape[:2], np.random.default_rng([seed, 1001])
+        if model.absolute_rate:
+            return self._given_rate() + np.zeros((*shape, 1))
+        if model.absolute_baseline:
+            return quantile(model.absolute_baseline.density, random.random((*shape, 1))) - cutpoints
+        if model.absolute_from.startswith("random"):
+            mean, sd = self._separate_model(Request(draws=shape[1], chains=shape[0], seed=seed + 1, threads=1))
+            return (mean + (model.absolute_from == "random_new") * sd * random.standard_normal(shape))[:, :, None]
+        predictors = predictors - cutpoints[:, :, None, :]
+        if model.absolute_from == "link_mean":
+            return np.asarray(predictors.mean(axis=2))
+        if self.design.network.likelihood == "multinomial":
+            logs = np.logaddexp.reduce(softmax(predictors) + np.log(self.weights)[:, None], axis=2)
+            return np.asarray(logs[:, :, 1:] - logs[:, :, :1])
+        link, shift = LINKS[self.design.scale.link], np.log(self.follow_up or 1.0)
+        mean = self.weights @ link.inverse(predictors + shift)
+        if self.design.scale.link != "identity":  # keep the link finite where no arm had an event, or all patients did
+            mean = np.clip(mean, 1e-300, np.inf if self.design.scale.link == "log" else 1 - 1e-16)
+        return np.asarray(link.of(mean) - shift)
+
+    def _separate_model(self, request: Request) -> tuple[Floats, Floats]:
+        """The arms' predictors as normal about one mean (NICE DSU TSD 5), with no say in the relative effects."""
+        observations, unit, ones = self.design.observations, self.design.scale.unit, np.ones((len(self.arms), 1, 1))
+        if self.design.scale.measure == "rr":
+            raise ModelError(
+                "A separate baseline model is not available under the log link, where it could pass a risk of 1."
+            )
+        start = observations.start[self.arms, None]
+        arms = Studies(
+            likelihood=observations.likelihood,
+            data=observations.data[self.arms, None],
+            start=start,
+            offset=0 * ones[:, 0],
+            columns=np.zeros((len(ones), 1), np.intp),
+            x=ones,
+            z=ones,
+            b=ones[:, :, :0],
+            baseline_priors=(),
+            tau_shares=ones[:, 0],
+            predictors=np.full((len(ones), 1), -1),
+        )
+        centre = float(start.mean()) if self.design.network.likelihood == "normal" else 0.0
+        problem = Problem(
+            (arms,), (Coefficients(1, Normal(centre, 10 * unit).density),), (HalfNormal(2.5 * unit).density,)
+        )
+        values = sample(problem, request, lambda values: values)[0].values
+        return values[:, :, 0], values[:, :, 1]

@@ -1,0 +1,53 @@
+"""Compare models fitted to the same data."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from polyarm.errors import ModelError
+from polyarm.results.fit import Fit
+
+_HIGH_PARETO_K = 0.7
+
+
+def _same_data(one: Fit, other: Fit) -> bool:
+    first, second = one.design.network, other.design.network
+    labels = {name: getattr(first, name) for name in ("treatments", "treatment", "reference", "better", "classes")}
+    ignored = {name: getattr(first, name) for name in ("covariates", "options", "measure", "likelihood")}
+    transformed = first.likelihood == "normal" and one.design.scale.measure != other.design.scale.measure
+    return first == replace(second, **labels, **ignored) and not transformed
+
+
+def compare(*fits: Fit | Mapping[str, Fit], **named: Fit) -> pd.DataFrame:
+    """DIC and PSIS-LOO of each fit, best DIC first. Give the fits in order, by keyword, or as one dictionary.
+
+    `elpd_difference` is from the highest `elpd_loo`, with its standard error over the points. `high_pareto_k` counts
+    the points at which LOO is unreliable. A DIC difference under about 5 is no reason to prefer a model.
+    """
+    labelled: dict[str, Fit] = {}
+    for position, item in enumerate(fits, 1):
+        labelled |= {f"fit {position}": item} if isinstance(item, Fit) else item
+    labelled |= named
+    if len(labelled) < 2:
+        raise ModelError("compare needs at least two fits.")
+    (first_name, first), *others = labelled.items()
+    for name, other in others:
+        if not _same_data(first, other):
+            raise ModelError(
+                f"{name} and {first_name} were not fitted to the same numbers in the same order (a zero correction or "
+                "another continuous measure changes them), so their fit cannot be compared."
+            )
+    pointwise = np.array([fit.deviance.loo["elpd"] for fit in labelled.values()])
+    gaps = pointwise - pointwise[pointwise.sum(axis=1).argmax()]
+    table = pd.DataFrame([{"model": name, **fit.dic()} for name, fit in labelled.items()])
+    table = table.assign(
+        dic_difference=table["dic"] - table["dic"].min(),
+        elpd_loo=pointwise.sum(axis=1),
+        p_loo=[fit.deviance.loo["p_loo"].sum() for fit in labelled.values()],
+        elpd_difference=gaps.sum(axis=1),
+        elpd_difference_se=gaps.std(axis=1) * np.sqrt(gaps.shape[1]),
+        high_pareto_k=[int((~(fit.deviance.loo["pareto_k"] <= _HIGH_PARETO_K)).sum()) for fit in labelled.values()],
+    )
+    return table.sort_values("dic", ignore_index=True)

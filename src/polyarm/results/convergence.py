@@ -1,0 +1,33 @@
+"""The `sampling` findings: whether the draws can be trusted."""
+
+from polyarm.engine.converging import RHAT_LIMIT, Run
+from polyarm.findings import Finding, Severity, counted
+
+_UNRELIABLE_ESS = 400  # below this, R-hat and the Monte Carlo errors are themselves unreliable
+_UNRELIABLE_RHAT = 1.05
+_BIASING_DIVERGENCES = 0.005  # from about 1% of draws, divergences came with a biased tau in testing
+
+
+def sampling_findings(run: Run, wanted_ess: int, *, unbounded: bool) -> list[Finding]:
+    """A serious one makes the command line exit with status 3."""
+    found, total = [], run.chains * run.draws
+    if run.ess < wanted_ess or run.rhat > RHAT_LIMIT:
+        unreliable = run.ess < min(_UNRELIABLE_ESS, wanted_ess) or run.rhat > _UNRELIABLE_RHAT
+        verdict = "Do not use these results" if unreliable else "Tail probabilities and interval bounds are rough"
+        message = (
+            f"After {run.chains} × {run.draws:,} draws the smallest effective sample size is {run.ess:,.0f} (target "
+            f"{wanted_ess:,}) and the largest R-hat {run.rhat:.3f} (limit {RHAT_LIMIT}). {verdict}. Ask for more "
+            "--draws, or use narrower priors."
+        )
+        found.append(Finding("sampling", "serious" if unreliable else "caution", (), message))
+    if run.divergences:
+        share = run.divergences / total
+        severity: Severity = "note" if unbounded else "serious" if share > _BIASING_DIVERGENCES else "caution"
+        meaning = {
+            "note": "That is usual beside an effect that the data do not bound, where the prior's plateau meets a cliff.",
+            "caution": "So few are unlikely to move the estimates.",
+            "serious": "Part of the posterior was missed, which can bias tau and the intervals. Use narrower priors.",
+        }[severity]
+        message = f"{counted(run.divergences, 'draw')} of {total:,} ({share:.2%}) diverged at target acceptance {run.target_accept:g}."
+        found.append(Finding("sampling", severity, (), f"{message} {meaning}"))
+    return found

@@ -1,0 +1,78 @@
+"""The model that was fitted, in sentences."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from polyarm.findings import counted, listed
+from polyarm.model.components import is_additive
+from polyarm.model.regression import describe_values
+
+if TYPE_CHECKING:
+    from polyarm.results.fit import Fit
+
+_LIKELIHOODS = {"poisson": "Poisson", "multinomial": "multinomial (softmax)", "ordered": "ordered multinomial"}
+_HETEROGENEITY = {
+    "shared": "random effects with one between-study SD, tau",
+    "lkj": "random effects with a tau for each active treatment and LKJ correlations",
+    "by_class": "random effects with a tau for each class of comparison",
+}
+
+
+def describe_data(fit: "Fit") -> str:
+    network = fit.network
+    sizes = [counted(len(network.studies), "study", "studies"), counted(len(network.treatments), "treatment")]
+    sizes += [counted(round(network.n.sum()), "patient")] if np.isfinite(network.n).all() else []
+    better = f"; {network.better} is better" if network.better else ""
+    return f"{listed(sizes)}. The reference is {network.reference}{better}."
+
+
+def describe_columns(fit: "Fit") -> str:
+    read = (role if role == header else f"{role} from '{header}'" for role, header in fit.network.columns.items())
+    return f"Columns read: {', '.join(read)}."
+
+
+def describe_model(fit: "Fit") -> str:
+    network, model, scale = fit.network, fit.model, fit.design.scale
+    likelihoods = []
+    if not network.is_contrast.all():
+        estimated = " with an estimated SD" if fit.design.observations.width > 1 and not network.categories else ""
+        likelihoods.append(
+            f"{_LIKELIHOODS.get(network.likelihood, network.likelihood)} likelihood{estimated}, {scale.link} link"
+        )
+    if network.is_contrast.any():
+        likelihoods.append("normal likelihood for contrasts")
+    parts = [*likelihoods, "common effects" if model.effects == "common" else _HETEROGENEITY[model.heterogeneity]]
+    if fit.design.problem.student_df:
+        parts[-1] += f" (the scale of a Student t on {model.student_df:g} degrees of freedom)"
+    if model.class_effects:
+        parts.append(f"{model.class_effects} effects within each class")
+    if not fit.is_consistent:
+        parts.append("unrelated mean effects")
+    elif is_additive(network, model):
+        parts.append("additive components")
+    if model.split:
+        parts.append(f"{model.split[0]} against {model.split[1]} split, so that its effect here is the indirect one")
+    if regression := fit.design.regression:
+        how = "by class" if model.interactions == "class" else model.interactions
+        parts.append(
+            f"regression on {listed(regression.columns)} with slopes {how}, centred at {describe_values(regression.centre)}"
+        )
+    if model.zero_correction:
+        parts.append(f"zero correction {model.zero_correction:g}")
+    sentence = "; ".join(parts)
+    return f"{sentence[0].upper()}{sentence[1:]}."
+
+
+def describe_at(fit: "Fit") -> str:
+    """Where a regression's results hold; nothing without one."""
+    regression = fit.design.regression
+    return f" At {describe_values(regression.settle(dict(fit.model.at)))}." if regression else ""
+
+
+def describe_run(fit: "Fit") -> str:
+    run = fit.run
+    return (
+        f"{counted(run.chains, 'chain')} of {run.draws:,} draws after {run.warm_up} of warm-up, seed {fit.sampling.seed}. "
+        f"Largest R-hat {run.rhat:.3f}, smallest effective sample size {run.ess:,.0f}, {counted(run.divergences, 'divergence')}."
+    )

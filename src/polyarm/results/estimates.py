@@ -1,0 +1,235 @@
+"""Tables of estimates. Each row has its summaries, its Monte Carlo diagnostics and its contraction."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polyarm.arrays import Floats, Ints
+from polyarm.engine.diagnostics import Summary, mcse, summarise
+from polyarm.engine.simulation import draw_prior
+from polyarm.errors import ModelError
+from polyarm.model.design import Design
+from polyarm.model.priors import Prior
+from polyarm.results.posterior import Posterior
+from polyarm.results.support import Support, rows_bounded
+
+_PRIOR_DRAWS, _PRIOR_NUMBERS = 10_000, 2_000_000
+_NUMBERS_AT_ONCE = 5_000_000
+
+
+def summary_table(labels: Mapping[str, Sequence[Any]], summary: Summary, prior_sd: Any, **more: Any) -> pd.DataFrame:
+    """Contraction is 1 - posterior SD / prior SD, and missing where the prior SD is infinite or zero."""
+    known = np.where(np.isfinite(prior_sd) & (prior_sd > 0), prior_sd, np.nan)
+    named = {name: pd.Series(list(values), dtype=object) for name, values in labels.items()}
+    return pd.DataFrame({**named, **summary._asdict(), "contraction": 1 - summary.sd / np.ravel(known), **more})
+
+
+def _prior_of(design: Design, name: str, index: int = 0) -> Prior:
+    return [use.prior for use in design.priors if use.name == name][index]
+
+
+def _sd_priors(design: Design) -> list[Prior]:
+    """Of the SDs that coefficients' priors sample: those of classes, then those of slopes."""
+    classes = [_prior_of(design, "class_sd") for name in design.terms.sds if name.startswith("class_sd")]
+    return classes + [use.prior for use in design.priors if use.name == "interaction_sd"]
+
+
+def _mean_square(prior: Prior) -> float:
+    mean, sd = prior.moments
+    return mean**2 + sd**2 if math.isfinite(sd) else math.inf
+
+
+def prior_sds(design: Design, rows: Floats) -> Floats:
+    """(row, effect width): of combinations of the terms."""
+    variances, sds = [], _sd_priors(design)
+    by_density = {use.prior.density: use.prior for use in design.priors if use.name in ("effects", "coefficients")}
+    for group in design.terms.groups:
+        if group.sampled_sd is not None:
+            variance = _mean_square(sds[group.sampled_sd])
+        else:  # a density that no prior matches is the normal of a level
+            variance = (by_density[group.prior].moments[1] if group.prior in by_density else group.prior.scale) ** 2
+        variances += [variance] * group.count
+    with np.errstate(invalid="ignore"):
+        total = np.where(rows != 0, rows**2 * np.array(variances), 0.0).sum(axis=-1)
+    return np.repeat(np.sqrt(total)[:, None], design.effect_width, axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    posterior: Posterior
+
+    @property
+    def design(self) -> Design:
+        return self.posterior.design
+
+    @cached_property
+    def support(self) -> Support:
+        return Support.of(self.design, self.posterior.model)
+
+    @cached_property
+    def prior(self) -> Posterior:
+        """Independent draws from the prior, through which every derived quantity has a prior too."""
+        posterior = self.posterior
+        count = min(_PRIOR_DRAWS, max(_PRIOR_NUMBERS // posterior.values.shape[2], 500))
+        values = draw_prior(self.design.problem, np.random.default_rng([posterior.seed, 1003]), count)
+        return Posterior(self.design, posterior.model, values[None], posterior.seed)
+
+    def _pairs(self, first: Ints, second: Ints, outcomes: Sequence[str | None]) -> dict[str, list[Any]]:
+        names = self.design.network.treatments
+        rows = list(product(zip(first, second, strict=True), outcomes))
+        return {
+            "treatment": [names[pair[0]] for pair, _ in rows],
+            "versus": [names[pair[1]] for pair, _ in rows],
+            "outcome": [outcome for _, outcome in rows],
+        }
+
+    def _same_cluster(self, first: Ints, second: Ints, outcomes: Sequence[str | None]) -> Any:
+        return np.repeat(self.support.cluster[first] == self.support.cluster[second], len(outcomes))
+
+    def _effect_prior_sds(self, first: Ints, second: Ints) -> Floats:
+        levels = self.design.levels(dict(self.posterior.model.at))
+        exact = prior_sds(self.design, levels[first] - levels[second])
+        if self.design.effect_width == 1 or not np.isfinite(exact).any():
+            return exact
+        with np.errstate(invalid="ignore"):
+            scores = self.prior.scores[0]
+        return np.where(np.isfinite(exact), (scores[:, first] - scores[:, second]).std(axis=0), np.inf)
+
+    def effects(self, first: Ints, second: Ints) -> pd.DataFrame:
+        """Each of `first` minus its partner in `second`."""
+        scores, outcomes = self.posterior.scores, self.posterior.effect_outcomes
+        stretches = np.array_split(np.arange(len(first)), 1 + len(first) * scores[:, :, 0].size // _NUMBERS_AT_ONCE)
+        summaries = [summarise(scores[:, :, first[some]] - scores[:, :, second[some]]) for some in stretches]
+        prior_sd = np.vstack([self._effect_prior_sds(first[some], second[some]) for some in stretches])
+        bounded = self._same_cluster(first, second, outcomes)
+        return summary_table(
+            self._pairs(first, second, outcomes), Summary(*np.hstack(summaries)), prior_sd, bounded=bounded
+        )
+
+    def combinations(self, labels: Mapping[str, Sequence[Any]], rows: Floats) -> pd.DataFrame:
+        """Of the terms. For multinomial data each has a row for every `category`, as log odds against the first."""
+        design, width = self.design, self.design.effect_width
+        rows = rows.reshape(-1, len(design.terms.names))
+        labels = {name: [value for value in values for _ in range(width)] for name, values in labels.items()}
+        if design.network.likelihood == "multinomial":
+            labels["category"] = list(design.network.categories[1:]) * len(rows)
+        bounded = np.repeat(rows_bounded(design, rows), width)
+        return summary_table(labels, summarise(self.posterior.combine(rows)), prior_sds(design, rows), bounded=bounded)
+
+    def cutpoints(self) -> pd.DataFrame:
+        design, count = self.design, self.design.gap_count
+        rows = np.hstack([np.zeros((count, len(design.terms.names))), np.tri(count).T])
+        prior_sd = (
+            _prior_of(design, "cutpoints").moments[1] * np.sqrt(np.arange(count, 0, -1)) if count else np.zeros(0)
+        )
+        labels = {"outcome": self.posterior.rate_outcomes[:count]}
+        bounded = design.recession.bounds(rows) if count else np.zeros(0, bool)
+        return summary_table(labels, summarise(self.posterior.cutpoints[:, :, :-1]), prior_sd, bounded=bounded)
+
+    def spreads(self) -> pd.DataFrame:
+        design, (names, draws) = self.design, self.posterior.spreads()
+        taus, eta = len(design.problem.taus), design.problem.lkj
+        prior_sd = [_prior_of(design, "tau").moments[1] for _ in range(taus)]
+        prior_sd += [(2 * eta + taus - 1) ** -0.5] * (taus * (taus - 1) // 2) if eta else []
+        prior_sd += [prior.moments[1] for prior in _sd_priors(design)]
+        return summary_table({"parameter": names}, summarise(draws), np.array(prior_sd))
+
+    def residual_sds(self) -> pd.DataFrame:
+        network = self.design.network
+        studies = np.flatnonzero(~network.is_contrast[network.first_arm])
+        draws = np.exp(self.posterior.predictors[:, :, network.first_arm[studies], 1])
+        prior_sd = np.full(len(studies), _prior_of(self.design, "residual_sd").moments[1])
+        return summary_table({"study": [network.studies[s] for s in studies]}, summarise(draws), prior_sd)
+
+    def predictions(self, first: Ints, second: Ints) -> pd.DataFrame:
+        design, outcomes = self.design, self.posterior.effect_outcomes
+        if not design.problem.taus:
+            raise ModelError("Under common effects a new study has the same effect; prediction needs --effects random.")
+        known = (design.heterogeneity.tau_of_pair[first, second] >= 0) | (design.problem.lkj is not None)
+        first, second = first[known], second[known]
+        draws = np.empty((*self.posterior.values.shape[:2], len(first), len(outcomes)))
+        for k, pair in enumerate(zip(first.tolist(), second.tolist(), strict=True)):
+            draws[:, :, k] = self.posterior.new_study(*pair)
+        df, reference = design.problem.student_df, design.network.reference_index
+        spread = _mean_square(_prior_of(design, "tau")) * (1 if not df else df / (df - 2) if df > 2 else math.inf)
+        taus = 1 + ((first != reference) & (second != reference) & (design.problem.lkj is not None))
+        prior_sd = np.sqrt(self._effect_prior_sds(first, second) ** 2 + spread * taus[:, None])
+        more = {
+            "p_above_zero": (draws > 0).mean(axis=(0, 1)).ravel(),
+            "bounded": self._same_cluster(first, second, outcomes),
+        }
+        return summary_table(self._pairs(first, second, outcomes), summarise(draws), prior_sd, **more)
+
+    def exceedance(self, first: Ints, second: Ints, threshold: float) -> pd.DataFrame:
+        scores, outcomes = self.posterior.scores, self.posterior.effect_outcomes
+        above = scores[:, :, first] - scores[:, :, second] > threshold
+        numbers = {"threshold": threshold, "probability": above.mean(axis=(0, 1)).ravel(), "mcse": mcse(above).ravel()}
+        bounded = self._same_cluster(first, second, outcomes)
+        return pd.DataFrame({**self._pairs(first, second, outcomes), **numbers, "bounded": bounded})
+
+    def _prior_rates(self) -> Floats:
+        """A separate baseline model has no part in the prior, so there the contraction is left out."""
+        if self.posterior.model.absolute_from.startswith("random"):
+            return np.full((1, *self.posterior.rates.shape[2:]), np.nan)
+        with np.errstate(all="ignore"):
+            return np.asarray(self.prior.rates[0])
+
+    def rates(self) -> pd.DataFrame:
+        rates, population, outcomes = self.posterior.rates, self.posterior.population, self.posterior.rate_outcomes
+        assert population is not None
+        everyone = np.arange(rates.shape[2])
+        baseline = np.full_like(everyone, population.treatment)
+        labels = {
+            name: values for name, values in self._pairs(everyone, baseline, outcomes).items() if name != "versus"
+        }
+        bounded = self._same_cluster(everyone, baseline, outcomes)
+        return summary_table(labels, summarise(rates), self._prior_rates().std(axis=0), bounded=bounded)
+
+    def rate_contrasts(self, first: Ints, second: Ints) -> pd.DataFrame:
+        rates, prior, outcomes = self.posterior.rates, self._prior_rates(), self.posterior.rate_outcomes
+        labels, bounded = self._pairs(first, second, outcomes), self._same_cluster(first, second, outcomes)
+
+        def table(measure: str, compare: Any) -> pd.DataFrame:
+            with np.errstate(all="ignore"):
+                summary = summarise(compare(rates[:, :, first], rates[:, :, second]))
+                prior_sd = compare(prior[:, first], prior[:, second]).std(axis=0)
+            return summary_table({**labels, "measure": [measure] * len(bounded)}, summary, prior_sd, bounded=bounded)
+
+        tables = [table("difference", np.subtract)]
+        if self.design.scale.link != "identity":
+            tables.append(table("ratio", np.divide))
+        if self.design.scale.measure not in ("md", "smd", "rom", "irr"):  # the inverse has quantiles, but no mean
+            inverse = 1 / tables[0][["upper", "median", "lower"]].set_axis(["lower", "median", "upper"], axis=1)
+            tables.append(pd.concat([tables[0][[*labels, "bounded"]].assign(measure="nnt"), inverse], axis=1))
+        return pd.concat(tables, ignore_index=True)
+
+    def study_effects(self) -> pd.DataFrame:
+        design, network = self.design, self.design.network
+        later = np.setdiff1d(np.arange(len(network.study)), network.first_arm)
+        base = network.first_arm[network.study[later]]
+        flip = network.treatment[later] == network.reference_index
+        later, base = np.where(flip, base, later), np.where(flip, later, base)
+        outcomes = self.posterior.effect_outcomes
+
+        def summary(some: Ints) -> Summary:
+            first, second = (self.posterior.arm_scores(arms[some]) for arms in (later, base))
+            return summarise(first - second)
+
+        stretches = np.array_split(
+            np.arange(len(later)), 1 + len(later) * self.posterior.values[:, :, 0].size // _NUMBERS_AT_ONCE
+        )
+        labels = {"study": [network.studies[s] for s in network.study[later] for _ in outcomes]}
+        first, second = network.treatment[later], network.treatment[base]
+        table = summary_table(
+            {**labels, **self._pairs(first, second, outcomes)},
+            Summary(*np.hstack(list(map(summary, stretches)))),
+            np.nan,
+        )
+        bounded = np.repeat(rows_bounded(design, design.terms.arms[later] - design.terms.arms[base]), len(outcomes))
+        return table.drop(columns="contraction").assign(bounded=bounded)

@@ -1,0 +1,216 @@
+"""`Fit`: a network, a model and posterior draws, with every table that follows from them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polyarm.arrays import Floats, Ints
+from polyarm.data.network import Network
+from polyarm.display import Printable, Section
+from polyarm.engine.converging import Run
+from polyarm.errors import ModelError
+from polyarm.findings import Finding, listed, most_serious_first
+from polyarm.model.design import Design
+from polyarm.model.options import REPORTING_OPTIONS, Model, Sampling
+from polyarm.model.terms import find_treatment
+from polyarm.results import pairwise, ranking
+from polyarm.results.concerns import concerns
+from polyarm.results.convergence import sampling_findings
+from polyarm.results.deviance import ModelFit
+from polyarm.results.estimates import Estimates
+from polyarm.results.posterior import Posterior
+from polyarm.results.support import leaves_unbounded
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Printable):
+    """The result of `polyarm.fit`.
+
+    Effects are on the link scale, `treatment` minus `versus`; `lower` and `upper` bound the central 95%. Where the
+    column `bounded` is false the data do not limit that quantity, and its figures are the prior's.
+    """
+
+    network: Network
+    model: Model
+    sampling: Sampling
+    design: Design
+    values: Floats  # (chain, draw, value), as the engine gives them; `posterior` names them
+    run: Run
+
+    def __post_init__(self) -> None:
+        self.values.flags.writeable = False
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        """The draws of every quantity, as arrays."""
+        return Posterior(self.design, self.model, self.values, self.sampling.seed)
+
+    @cached_property
+    def estimates(self) -> Estimates:
+        return Estimates(self.posterior)
+
+    @cached_property
+    def deviance(self) -> ModelFit:
+        return ModelFit(self.posterior)
+
+    @cached_property
+    def findings(self) -> tuple[Finding, ...]:
+        """What reading, sampling and the model itself gave cause to say, most serious first. `audit` finds more."""
+        sampling = sampling_findings(self.run, self.sampling.ess, unbounded=leaves_unbounded(self.design, self.model))
+        return most_serious_first([*sampling, *concerns(self.network, self.estimates), *self.network.notes])
+
+    @property
+    def reliable(self) -> bool:
+        """False if sampling could not be made reliable, in which case no estimate should be used."""
+        return not any(item.check == "sampling" and item.severity == "serious" for item in self.findings)
+
+    @property
+    def is_consistent(self) -> bool:
+        """False under unrelated mean effects, which give no ranks, rates or league table."""
+        return not self.design.terms.comparisons
+
+    @property
+    def unbounded(self) -> tuple[str, ...]:
+        """The treatments whose effects the data do not bound."""
+        bounded = self.estimates.support.bounded
+        return tuple(name for name, known in zip(self.network.treatments, bounded, strict=True) if not known)
+
+    def reported(self, **options: Any) -> "Fit":
+        """The same draws, reported at other covariate values (`at`) or another baseline (`absolute_...`, `follow_up`)."""
+        if unknown := sorted(set(options) - REPORTING_OPTIONS):
+            raise ModelError(
+                f"{listed(unknown)} cannot change without a refit; {listed(sorted(REPORTING_OPTIONS))} can."
+            )
+        if options.keys() & {"absolute_from", "absolute_studies", "absolute_baseline", "absolute_rate"}:
+            options = {"absolute_studies": (), "absolute_baseline": None, "absolute_rate": (), **options}
+        return replace(self, model=replace(self.model, **options)) if options else self
+
+    def _indices(self, names: Sequence[str]) -> Ints:
+        return np.array([find_treatment(self.network, name) for name in names], np.intp)
+
+    def _against(self, versus: str | None) -> tuple[Ints, Ints]:
+        index = find_treatment(self.network, versus or self.network.reference)
+        others = np.delete(np.arange(len(self.network.treatments)), index)
+        return others, np.full_like(others, index)
+
+    def relative_effects(
+        self, versus: str | None = None, *, at: Mapping[str, float | str] | None = None
+    ) -> pd.DataFrame:
+        """Each treatment against the reference, or `versus`. For multinomial data, on each cumulative outcome."""
+        if not self.is_consistent and versus is None:
+            pairs = self.design.terms.comparisons
+            labels = {"treatment": [pair[0] for pair in pairs], "versus": [pair[1] for pair in pairs]}
+            return self.estimates.combinations(
+                {**labels, "outcome": [None] * len(pairs)}, np.array(list(pairs.values()))
+            )
+        return (self.reported(at=at) if at else self).estimates.effects(*self._against(versus))
+
+    def contrast(self, treatment: str, versus: str) -> pd.DataFrame:
+        """The first minus the second."""
+        return self.estimates.effects(self._indices([treatment]), self._indices([versus]))
+
+    def contrasts(self) -> pd.DataFrame:
+        """Every pair once, the later treatment of the network minus the earlier."""
+        earlier, later = np.triu_indices(len(self.network.treatments), 1)
+        return self.estimates.effects(later, earlier)
+
+    def league(self, outcome: str | None = None) -> pd.DataFrame:
+        """Text for people: the row against the column, as a median and 95% interval; ratios where the measure is one."""
+        return pairwise.league(self.estimates, outcome)
+
+    def probability_above(
+        self, threshold: float, treatment: str | None = None, versus: str | None = None
+    ) -> pd.DataFrame:
+        """That `treatment` (default: each) minus `versus` (the reference) exceeds `threshold`, on the link scale."""
+        first, second = self._against(versus)
+        if treatment is not None:
+            first, second = self._indices([treatment]), second[:1]
+        return self.estimates.exceedance(first, second, threshold)
+
+    def predictions(self, versus: str | None = None) -> pd.DataFrame:
+        """The true effect in a new study, under random effects."""
+        return self.estimates.predictions(*self._against(versus))
+
+    def category_effects(self) -> pd.DataFrame:
+        """The multinomial parameters: effects on the log odds of each category against the first."""
+        first, second = self._against(None)
+        levels, names = self.design.levels(dict(self.model.at)), self.network.treatments
+        labels = {"treatment": [names[t] for t in first], "versus": [names[t] for t in second]}
+        return self.estimates.combinations(labels, levels[first] - levels[second])
+
+    def heterogeneity(self) -> pd.DataFrame:
+        """Each tau, each LKJ correlation, and the SDs of classes and slopes. Empty if the model has none."""
+        return self.estimates.spreads()
+
+    def coefficients(self) -> pd.DataFrame:
+        """Regression slopes, component effects, and class effects against the reference's class."""
+        reported = self.design.terms.reported
+        return self.estimates.combinations({"parameter": list(reported)}, np.array(list(reported.values())))
+
+    def cutpoints(self) -> pd.DataFrame:
+        """For ordered data: P(outcome) = F(predictor - cut-point), with the loosest outcome's cut-point at zero."""
+        return self.estimates.cutpoints()
+
+    def residual_sds(self) -> pd.DataFrame:
+        """For continuous patient rows: the SD of patients in each study."""
+        return self.estimates.residual_sds()
+
+    def node_split(self) -> pd.DataFrame:
+        """For a model with `split`: the direct and indirect effects, their difference, and its two-sided tail p."""
+        return pairwise.node_split(self.estimates)
+
+    def study_effects(self) -> pd.DataFrame:
+        """Each study's own effects as the model sees them: under random effects, shrunken towards the mean."""
+        return self.estimates.study_effects()
+
+    def i_squared(self) -> pd.DataFrame:
+        """For a pairwise analysis: the share of a typical study's variance that is between studies."""
+        return pairwise.i_squared(self.estimates)
+
+    def ranks(self, among: Sequence[str] | None = None, *, bounded: bool = False) -> pd.DataFrame:
+        """P(best), SUCRA and rank probabilities: of all treatments, of those named, or of those that the data bound."""
+        chosen = np.arange(len(self.network.treatments)) if among is None else np.unique(self._indices(among))
+        return ranking.rank_table(self.estimates, chosen[self.estimates.support.bounded[chosen]] if bounded else chosen)
+
+    def absolute(self, **baseline: Any) -> pd.DataFrame:
+        """Each treatment's risk, rate or mean. The options are those of `reported`."""
+        return self.reported(**baseline).estimates.rates()
+
+    def absolute_effects(self, versus: str | None = None, **baseline: Any) -> pd.DataFrame:
+        """The difference and ratio of absolute rates, and the number needed to treat for one more event.
+
+        Where the difference may have either sign, the last interval runs outwards from its ends, through infinity.
+        """
+        return self.reported(**baseline).estimates.rate_contrasts(*self._against(versus))
+
+    def priors(self) -> pd.DataFrame:
+        """Each prior, the quantity that it sits on, and whether it is the default."""
+        rows = [(use.name, str(use.prior), use.sits_on, use.default) for use in self.design.priors]
+        return pd.DataFrame(rows, columns=["name", "prior", "sits_on", "default"])
+
+    def residual_deviance(self) -> pd.DataFrame:
+        """For each arm, or each study of contrasts, with its leverage."""
+        return self.deviance.points.copy()
+
+    def dic(self) -> dict[str, float]:
+        """The total `residual_deviance`, to be set beside `data_points`; `pd`; and their sum, `dic`."""
+        return self.deviance.totals()
+
+    def loo(self) -> pd.DataFrame:
+        """PSIS-LOO for each point. Where `pareto_k` passes 0.7, as it often does under random effects, `elpd` is rough."""
+        return self.deviance.loo.copy()
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `polyarm fit --json` prints."""
+        from polyarm.results.summary import as_dict
+
+        return as_dict(self)
+
+    def sections(self) -> list[Section]:
+        from polyarm.results.summary import sections
+
+        return sections(self, self.findings)

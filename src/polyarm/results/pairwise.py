@@ -1,0 +1,92 @@
+"""Results about particular pairs of treatments: the league table, a split comparison, and I-squared."""
+
+from typing import cast
+
+import numpy as np
+import pandas as pd
+
+from polyarm.arrays import Floats
+from polyarm.data.crude import crude_estimates
+from polyarm.display import interval
+from polyarm.engine.diagnostics import mcse, summarise
+from polyarm.errors import ModelError
+from polyarm.findings import listed
+from polyarm.results.estimates import Estimates, summary_table
+
+UNBOUNDED = "not bounded"
+
+
+def pair_quantiles(estimates: Estimates, outcome: int) -> Floats:
+    """(3, treatment, versus): the median, lower and upper bound of every contrast."""
+    scores = estimates.posterior.scores[:, :, :, outcome]
+    draws = np.ascontiguousarray(scores.reshape(-1, scores.shape[2]).T)
+    place = np.array([0.5, 0.025, 0.975]) * (draws.shape[1] - 1)
+    below, quantiles = place.astype(int), np.zeros((3, len(draws), len(draws)))
+    for row in range(1, len(draws)):
+        ordered = np.sort(draws[row] - draws[:row], axis=1)
+        quantiles[:, row, :row] = (ordered[:, below] + (place - below) * (ordered[:, below + 1] - ordered[:, below])).T
+    return quantiles - quantiles[[0, 2, 1]].swapaxes(1, 2)
+
+
+def league(estimates: Estimates, outcome: str | None) -> pd.DataFrame:
+    """With several outcomes and none named, their tables are stacked."""
+    outcomes, design = estimates.posterior.effect_outcomes, estimates.design
+    if outcome is None and len(outcomes) > 1:
+        return pd.concat({name: league(estimates, name) for name in outcomes}, names=["outcome"])
+    if outcome is not None and outcome not in outcomes:
+        known = listed([name for name in outcomes if name]) or "one outcome, which has no name"
+        raise ModelError(f"There is no outcome {outcome!r}. The effects are for {known}.")
+    quantiles = pair_quantiles(estimates, outcomes.index(outcome) if outcome else 0).transpose(1, 2, 0).tolist()
+    cluster, ratio = estimates.support.cluster.tolist(), design.scale.is_ratio
+    cells = [
+        [
+            "" if i == j else interval(*cell, ratio=ratio) if cluster[i] == cluster[j] else UNBOUNDED
+            for j, cell in enumerate(row)
+        ]
+        for i, row in enumerate(quantiles)
+    ]
+    index = pd.Index(design.network.treatments, name=f"{design.scale.label} of row against column")
+    return pd.DataFrame(cells, index, list(design.network.treatments))
+
+
+def node_split(estimates: Estimates) -> pd.DataFrame:
+    design, model = estimates.design, estimates.posterior.model
+    if not model.split:
+        raise ModelError("This model splits no comparison. Fit one with split=(treatment, versus).")
+    first, second = (design.levels(dict(model.at))[design.network.treatments.index(name)] for name in model.split)
+    difference = design.terms.reported["difference"]
+    rows = np.array([first - second + difference, first - second, difference])
+    labels = {
+        "treatment": [model.split[0]] * 3,
+        "versus": [model.split[1]] * 3,
+        "part": ["direct", "indirect", "difference"],
+    }
+    above = estimates.posterior.combine(difference[None])[:, :, 0] > 0
+    share = above.mean(axis=(0, 1))
+    return estimates.combinations(labels, rows).assign(
+        p_value=np.tile(2 * np.minimum(share, 1 - share), 3), p_mcse=np.tile(2 * mcse(above), 3)
+    )
+
+
+def has_i_squared(estimates: Estimates) -> bool:
+    network, problem = estimates.design.network, estimates.design.problem
+    two = len(network.treatments) == 2 and len(network.studies) > 1 and not network.categories
+    return two and len(problem.taus) == 1 and not problem.student_df
+
+
+def i_squared(estimates: Estimates) -> pd.DataFrame:
+    """tau^2 / (tau^2 + s^2), with Higgins and Thompson's typical variance s^2 from the crude estimates."""
+    if not has_i_squared(estimates):
+        raise ModelError(
+            "I-squared is for two treatments and one outcome in several studies, under normal random effects."
+        )
+    design = estimates.design
+    crude = crude_estimates(design.network, design.scale.crude(design.network), correction=0.5)
+    weights = cast(Floats, crude.groupby("study")["se"].mean().to_numpy() ** -2)
+    typical = (len(weights) - 1) * weights.sum() / (weights.sum() ** 2 - (weights**2).sum())
+
+    def share(taus: Floats) -> Floats:
+        return np.asarray(taus**2 / (taus**2 + typical))
+
+    prior_sd = share(estimates.prior.taus).std(axis=(0, 1))
+    return summary_table({"parameter": ["i_squared"]}, summarise(share(estimates.posterior.taus)), prior_sd)

@@ -1,0 +1,177 @@
+"""Draws of every quantity that a model defines. All arrays begin (chain, draw)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from polyarm.arrays import Floats, Ints
+from polyarm.data.crude import outcome_names
+from polyarm.engine.links import LINKS, softmax
+from polyarm.engine.simulation import correlation_factor
+from polyarm.errors import ModelError
+from polyarm.model.design import Design
+from polyarm.model.options import Model
+from polyarm.model.regression import BASELINE_RISK
+from polyarm.model.studies import category_mixing
+from polyarm.results.baseline import Population
+
+
+def cumulative_logits(logits: Floats) -> Floats:
+    """The log odds of each cumulative outcome, from those of each later category against the first."""
+    logs = softmax(logits)
+    better = np.logaddexp.accumulate(logs[..., :-1], axis=-1)
+    return np.asarray(better - np.logaddexp.accumulate(logs[..., :0:-1], axis=-1)[..., ::-1])
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """`values` are the engine's draws. `model` says at which covariate values and baseline to report them."""
+
+    design: Design
+    model: Model
+    values: Floats
+    seed: int
+
+    @property
+    def coefficients(self) -> Floats:
+        return self.values[:, :, : self.design.problem.coefficient_count]
+
+    @property
+    def hyperparameters(self) -> Floats:
+        problem = self.design.problem
+        return self.values[:, :, problem.coefficient_count : problem.coefficient_count + len(problem.hyperpriors)]
+
+    @property
+    def taus(self) -> Floats:
+        return self.hyperparameters[:, :, : len(self.design.problem.taus)]
+
+    @property
+    def predictors(self) -> Floats:
+        """(..., arm, predictor), as the likelihood takes them. For a contrast they are differences from its first arm."""
+        flat = self.values[:, :, self.values.shape[2] - self.design.problem.predictor_count :]
+        return flat.reshape(*flat.shape[:2], len(self.design.network.study), -1)
+
+    @property
+    def cutpoints(self) -> Floats:
+        """(..., outcome), the last being zero. A single zero unless the data are ordered."""
+        gaps = self.coefficients[:, :, self.design.problem.coefficient_count - self.design.gap_count :]
+        return np.cumsum(np.dstack([np.zeros((*gaps.shape[:2], 1)), gaps[:, :, ::-1]]), axis=2)[:, :, ::-1]
+
+    def arm_predictors(self, arms: Ints) -> Floats:
+        """(..., arm, effect width): each arm's linear predictor; for ordered data, that of the loosest cut-off."""
+        design, chosen = self.design, self.predictors[:, :, arms]
+        if design.observations.cut is None:
+            return chosen[..., : design.effect_width]
+        loosest = np.where(design.network.is_contrast[arms], -1, design.observations.cut[arms, -1])
+        return chosen[..., -1:] + self.cutpoints[:, :, loosest, None]
+
+    def arm_scores(self, arms: Ints) -> Floats:
+        """(..., arm, effect outcome). Within a study, one arm's score minus another's is that study's own effect."""
+        predictors = self.arm_predictors(arms)
+        return cumulative_logits(predictors) if self.design.network.likelihood == "multinomial" else predictors
+
+    def combine(self, rows: Floats) -> Floats:
+        """(..., row, effect width): combinations of the design's terms, given as (row, term)."""
+        lifted = self.design.lift(rows)
+        used = lifted.any(axis=(0, 1))  # the others may be NaN, in draws from a flat prior
+        flat = self.coefficients[:, :, used] @ lifted.reshape(-1, len(used))[:, used].T
+        return np.asarray(flat.reshape(*self.values.shape[:2], *lifted.shape[:2]))
+
+    @cached_property
+    def levels(self) -> Floats:
+        """(..., treatment, effect width), against the reference."""
+        rows = self.design.levels(dict(self.model.at))
+        return self.combine(rows - rows[self.design.network.reference_index])
+
+    @cached_property
+    def population(self) -> Population | None:
+        return Population.of(self.design, self.model)
+
+    @cached_property
+    def absolute_predictors(self) -> Floats:
+        """(..., treatment, predictor): each treatment in the baseline population, on the link scale."""
+        population, design, at = self.population, self.design, dict(self.model.at)
+        if population is None:
+            raise ModelError(
+                "These data hold no baseline for absolute rates. Give one with --absolute-rate or --absolute-baseline."
+            )
+        baseline = population.draws(self.arm_predictors(population.arms), self.cutpoints, self.seed)[:, :, None, :]
+        levels = self.levels
+        if design.regression and design.regression.on_baseline_risk:  # the effects are those at this very baseline
+            if population.treatment != design.network.reference_index:
+                raise ModelError("Under a regression on baseline risk, the baseline must be that of the reference.")
+            distance = baseline - float(design.regression.settle(at)[BASELINE_RISK])
+            levels = levels + distance * self.combine(design.terms.slopes[-1])
+        return np.asarray(baseline + levels - levels[:, :, [population.treatment]])
+
+    @property
+    def effect_outcomes(self) -> tuple[str | None, ...]:
+        network = self.design.network
+        return outcome_names(network) if network.likelihood == "multinomial" else (None,)
+
+    @property
+    def rate_outcomes(self) -> tuple[str | None, ...]:
+        return tuple(name or None for name in outcome_names(self.design.network))
+
+    @cached_property
+    def scores(self) -> Floats:
+        """(..., treatment, effect outcome). One treatment's score minus another's is their relative effect."""
+        if self.design.network.likelihood == "multinomial":
+            return cumulative_logits(self.absolute_predictors)
+        return self.levels
+
+    @cached_property
+    def rates(self) -> Floats:
+        """(..., treatment, rate outcome): risks, rates or means. Under the log link a risk can pass 1."""
+        predictors = self.scores if self.design.network.likelihood == "multinomial" else self.absolute_predictors
+        assert self.population is not None
+        return LINKS[self.design.scale.link].inverse(predictors + np.log(self.population.follow_up or 1.0))
+
+    @property
+    def correlations(self) -> Floats:
+        """(..., tau, tau), under LKJ."""
+        size, partials = self.taus.shape[2], len(self.design.problem.partial_correlations)
+        factor = correlation_factor(self.hyperparameters[:, :, size : size + partials], size)
+        return factor @ factor.swapaxes(2, 3)
+
+    def spreads(self) -> tuple[list[str], Floats]:
+        """The names and draws of the taus, the LKJ correlations, and the SDs of classes and slopes."""
+        design, problem = self.design, self.design.problem
+        names = [*design.heterogeneity.names, *design.heterogeneity.correlation_names(design.network.treatments)]
+        upper = [self.correlations[(..., *np.triu_indices(len(problem.taus), 1))]] if problem.lkj else []
+        sds = self.hyperparameters[:, :, len(problem.hyperpriors) - len(problem.coefficient_sds) :]
+        return [*names, *design.terms.sds], np.dstack([self.taus, *upper, sds])
+
+    def pair_tau(self, treatment: int, versus: int) -> Floats:
+        """The between-study SD (the scale, if Student t) of one comparison; NaN if the model has none for it."""
+        heterogeneity = self.design.heterogeneity
+        if heterogeneity.lkj is None:
+            index = heterogeneity.tau_of_pair[treatment, versus]
+            return self.taus[:, :, index] if index >= 0 else np.full(self.values.shape[:2], np.nan)
+        signs = np.array([(t == treatment) - (t == versus) for t in heterogeneity.active])
+        weights = self.taus * signs
+        return np.sqrt(np.einsum("cdi,cdij,cdj->cd", weights, self.correlations, weights))
+
+    def new_study(self, treatment: int, versus: int) -> Floats:
+        """(..., effect outcome): the true effect in a new study."""
+        width, df = self.design.effect_width, self.design.problem.student_df
+        random = np.random.default_rng([self.seed, 1002, *sorted((treatment, versus))])
+        unit = random.standard_normal((*self.values.shape[:2], width)) @ category_mixing(width, True).T
+        if df:
+            unit /= np.sqrt(random.chisquare(df, (*unit.shape[:2], 1)) / df)
+        deviation = self.pair_tau(treatment, versus)[:, :, None] * unit * (1 if treatment > versus else -1)
+        if self.design.network.likelihood == "multinomial":
+            return cumulative_logits(self.absolute_predictors[:, :, treatment] + deviation) - self.scores[:, :, versus]
+        return self.levels[:, :, treatment] - self.levels[:, :, versus] + deviation
+
+    def watched(self) -> Floats:
+        """What must converge: the effects, the other reported coefficients, and the spreads."""
+        terms, parts = self.design.terms, [self.spreads()[1], self.cutpoints[:, :, :-1]]
+        rows = [*terms.comparisons.values(), *terms.reported.values()]
+        if rows:
+            parts.append(self.combine(np.array(rows)))
+        if not terms.comparisons:
+            effects = self.scores - self.scores[:, :, [self.design.network.reference_index]]
+            parts.append(np.delete(effects, self.design.network.reference_index, axis=2))
+        return np.dstack([part.reshape(*part.shape[:2], -1) for part in parts])

@@ -1,0 +1,62 @@
+"""Rank probabilities, P(best) and SUCRA. Rank 1 is the best."""
+
+import numpy as np
+import pandas as pd
+
+from polyarm.arrays import Floats, Ints
+from polyarm.engine.diagnostics import mcse, summarise
+from polyarm.errors import ModelError
+from polyarm.results.estimates import Estimates
+from polyarm.results.posterior import Posterior
+
+HOW_TO_RANK = "No ranks: say which outcome is better with --better higher or --better lower."
+COLUMNS = ("treatment", "outcome", "p_best", "sucra", "mean_rank", "probabilities")
+
+
+def rank_draws(posterior: Posterior, among: Ints) -> Ints:
+    """(chain, draw, treatment of `among`, effect outcome). Treatments that share one effect are in no useful order."""
+    better = posterior.design.network.better
+    if better is None:
+        raise ModelError(HOW_TO_RANK)
+    scores = posterior.scores[:, :, among] * (-1 if better == "higher" else 1)
+    ranks = np.empty(scores.shape, np.intp)
+    np.put_along_axis(ranks, np.argsort(scores, axis=2), np.arange(1, len(among) + 1)[:, None], axis=2)
+    return ranks
+
+
+def _tie_sharing(posterior: Posterior, among: Ints) -> Floats:
+    """Averages over treatments that the model gives one effect, as in a class, so that they share their ranks."""
+    rows = posterior.design.levels(dict(posterior.model.at))[among] + 0.0
+    keys = np.array([hash(row.tobytes()) for row in rows])
+    tied = keys[:, None] == keys
+    return np.asarray(tied / tied.sum(axis=1, keepdims=True))
+
+
+def rank_table(estimates: Estimates, among: Ints) -> pd.DataFrame:
+    """For each outcome: bounded treatments first, then by SUCRA. `mcse` and the other diagnostics are the mean rank's."""
+    posterior, count, tables = estimates.posterior, len(among), []
+    ranks = rank_draws(posterior, among)
+    if count < 2:
+        return pd.DataFrame(columns=[*COLUMNS, "bounded"])
+    sharing = _tie_sharing(posterior, among)
+    for k, outcome in enumerate(posterior.effect_outcomes):
+        own = ranks[:, :, :, k]
+        cells = np.bincount((own - 1 + count * np.arange(count)).ravel(), minlength=count**2)
+        probabilities = sharing @ cells.reshape(count, count) / own[:, :, 0].size
+        mean_rank, summary = probabilities @ np.arange(1, count + 1), summarise(own @ sharing)
+        table = pd.DataFrame(
+            {
+                "treatment": pd.Series([posterior.design.network.treatments[t] for t in among], dtype=object),
+                "outcome": pd.Series([outcome] * count, dtype=object),
+                "p_best": probabilities[:, 0],
+                "sucra": (count - mean_rank) / (count - 1),
+                "mean_rank": mean_rank,
+                "probabilities": probabilities.tolist(),
+                "p_best_mcse": mcse((own == 1) @ sharing),
+                "sucra_mcse": summary.mcse / (count - 1),
+                **{name: getattr(summary, name) for name in ("mcse", "ess_bulk", "ess_tail", "rhat")},
+                "bounded": estimates.support.bounded[among],
+            }
+        )
+        tables.append(table.sort_values(["bounded", "sucra"], ascending=False, kind="stable"))
+    return pd.concat(tables, ignore_index=True)
