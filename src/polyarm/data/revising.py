@@ -62,9 +62,12 @@ def revise(
 def default_reference(network: Network) -> str:
     """A treatment named like placebo or, failing that, like a control; else the one in most studies."""
     order = treatment_order(network)
-    plain = {name: re.sub("[_-]", " ", name.casefold()).split("/")[0].strip() for name in order}
-    controls = (name for like in _CONTROLS for name in order if like.fullmatch(plain[name]))
-    return next(controls, order[0])
+    return named_like_control(order) or order[0]
+
+
+def named_like_control(names: Sequence[str]) -> str | None:
+    plain = {name: re.sub("[_-]", " ", name.casefold()).split("/")[0].strip() for name in names}
+    return next((name for like in _CONTROLS for name in names if like.fullmatch(plain[name])), None)
 
 
 def exclusion_note(studies: Sequence[str], known: Sequence[str]) -> Finding:
