@@ -16,6 +16,8 @@ from polyarm.data.repeats import (
     check_repeated_arms,
     check_spellings,
     count_shared_arms_once,
+    note_shared_arms,
+    note_shared_names,
     note_twin_studies,
 )
 from polyarm.data.rows import Rows
@@ -37,8 +39,7 @@ class Arms:
 def to_checked_arms(rows: Rows, layout: str, likelihood: Likelihood | None, options: ReadOptions, log: Log) -> Arms:
     check_spellings(rows, options.merge, log)
     if layout == "long" and are_patients(rows, options):
-        vague = "y" in rows.values and not options.likelihood
-        rows, likelihood = to_arms(rows, None if vague else likelihood, log)
+        rows, likelihood = to_arms(rows, likelihood, log)
         return Arms(_completed(_comparative(rows, log)), likelihood, options.measure, likelihood == "normal")
     rows, likelihood = _with_y_read(rows), likelihood or "normal"
     _check_columns(rows, likelihood)
@@ -56,13 +57,16 @@ def to_checked_arms(rows: Rows, layout: str, likelihood: Likelihood | None, opti
     if layout == "wide":
         check_one_row_a_study(rows, log)
     elif not (in_pairs and contrast.all()):
-        check_repeated_arms(rows.take(~contrast) if in_pairs else rows, options.repeated_arms, log)
+        check_repeated_arms(rows.take(~contrast) if in_pairs else rows, in_pairs, options.repeated_arms, log)
     log.stop_on_faults()
+    _check_time(rows, options)
+    note_shared_names(rows, log)
     measure = measure_of(rows, options) if contrast.any() else options.measure
     if contrast.any():
         rows = _with_contrast_arms(rows, contrast, in_pairs, measure, options, log)
     rows = _comparative(_reported(rows, likelihood, log), log)
     note_twin_studies(rows, log)
+    note_shared_arms(rows, log)
     return Arms(_completed(rows), likelihood if np.isnan(rows["diff"]).any() else "normal", measure)
 
 
@@ -90,17 +94,27 @@ def _check_columns(rows: Rows, likelihood: Likelihood) -> None:
         need = "Counts need their person-time (--exposure COLUMN)."
     elif "mean" in has and "se" not in has and not has >= {"sd", "n"}:
         need = "Means need standard errors (--se COLUMN), or standard deviations and sizes (--sd COLUMN --n COLUMN)."
-    elif "diff" in has and not (has & {"se", "diff_se", "variance"} or has >= {"lower", "upper"}):
+    elif "diff" in has and not (rows.headers.keys() & {"se", "diff_se", "variance"} or has >= {"lower", "upper"}):
         need = "Contrasts need a column named with --se or --variance, or two with --lower and --upper."
     else:
         return
     raise DataError(f"A column is missing. {need}{unused}")
 
 
+def _check_time(rows: Rows, options: ReadOptions) -> None:
+    """netmeta and meta call person-time `time`. Follow-up is usually the same for all arms of a study."""
+    differs = np.abs(rows["time"] - rows["time"][first_rows(rows.study)][rows.study]) > 0
+    if differs.any() and not options.time:
+        raise DataError(
+            f"Time differs between the arms of {listed(rows.study_names(differs))}. Give --time time if it is each "
+            "patient's follow-up, --exposure time if it is the arm's person-time, or --ignore time."
+        )
+
+
 def _gives_contrasts(rows: Rows, layout: str, likelihood: Likelihood, options: ReadOptions, log: Log) -> Bools:
     """The rows of studies that enter as contrasts. Complete arm data are preferred, as their likelihood is exact."""
     present = has_outcome(rows, likelihood)
-    contrast: Bools = rows.in_study(~np.isnan(rows["diff"])) > 0
+    contrast = rows.in_study(~np.isnan(rows["diff"])) > 0
     both = contrast & (rows.in_study(~present) == 0)
     if options.diff or not both.any():
         return contrast
@@ -113,7 +127,7 @@ def _gives_contrasts(rows: Rows, layout: str, likelihood: Likelihood, options: R
     log.note(
         f"Arm data are used for {listed(studies)}, not '{rows.headers['diff']}'. To use that, name it with --diff."
     )
-    return contrast & ~both
+    return np.asarray(contrast & ~both)
 
 
 def _without_unused(rows: Rows, contrast: Bools) -> Rows:

@@ -20,7 +20,7 @@ NOT_REPORTED = frozenset(
 )
 DASHES = frozenset(("-", "--", "–", "—", "−"))
 _UNPRINTABLE = re.compile(
-    "[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]"
+    "\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]"
 )
 
 
@@ -99,12 +99,19 @@ class Column:
         """Blank, a dash, or marked as not reported."""
         return self.marks(is_missing)
 
+    @property
+    def is_empty(self) -> bool:
+        return is_missing(self.at(0)) and is_missing(self.at(int(self.blank.argmin()))) and bool(self.missing.all())
+
     def marks(self, test: Callable[[str], object]) -> Bools:
         """The rows whose text passes `test`."""
         return np.array([bool(test(text)) for text in self._cleaned], dtype=bool)[self.codes]
 
     def at(self, row: int) -> str:
         return clean(self.cells[self.codes[row]])
+
+    def rewritten(self, change: Callable[[Any], Any]) -> Self:
+        return replace(self, cells=np.array([change(cell) for cell in self.cells.tolist()], dtype=object))
 
     def take(self, rows: Ints | Bools) -> Self:
         return replace(self, codes=self.codes[rows])

@@ -8,6 +8,7 @@ import numpy as np
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.data.cells import first_rows, group
 from polyarm.data.estimates import on_link_scale, standard_errors
+from polyarm.data.limits import check_limit
 from polyarm.data.options import Measure, ReadOptions
 from polyarm.data.problems import Log
 from polyarm.data.rows import Rows
@@ -57,14 +58,9 @@ def to_contrast_arms(rows: Rows, in_pairs: bool, measure: Measure | None, option
     """Rows of contrast studies, as one row an arm with `diff` and `variance`. Each study's baseline comes first."""
     given, rows = rows, on_link_scale(rows, measure, options, log)
     stated = ~np.isnan(given["diff"])
-    rows.refuse(
-        stated & np.isnan(rows["se"]) & ~(given["lower"] <= 0),
-        log,
-        lambda _: "a contrast needs its se or its interval.",
-    )
+    unknown = np.isnan(rows["se"]) & ~(given["lower"] <= given["upper"])
+    rows.refuse(stated & unknown, log, lambda _: "a contrast needs its se, or both confidence limits.")
     versus = _partners(rows, stated, log) if in_pairs else _baselines(rows, stated, log)
-    log.stop_on_faults()
-    rows.refuse(stated & np.isnan(rows["se"]), log, lambda _: "a contrast needs its se or both confidence limits.")
     log.stop_on_faults()
     arm = group(rows.study, rows.treatment) if in_pairs else np.arange(len(rows))
     first = first_rows(arm)
@@ -136,6 +132,7 @@ def _baselines(rows: Rows, stated: Bools, log: Log) -> Ints:
 def _study(rows: Rows, treated: Ints, versus: Ints, arm: Ints, first: Ints) -> tuple[Ints, _Study]:
     """A study's arms, led by the one in most contrasts, and its contrasts among them."""
     ends = np.r_[arm[versus], arm[treated]].tolist()
+    check_limit("arms in one study", len(set(ends)))
     arms = sorted(dict.fromkeys(ends), key=lambda end: -ends.count(end))
     place = np.array([arms.index(end) for end in ends])
     own_se = rows["se"][versus[0]] if (place[: len(versus)] == 0).all() else np.nan

@@ -5,14 +5,19 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
+from polyarm.arrays import Ints
+from polyarm.data.cells import Texts
 from polyarm.data.limits import check_limit
 from polyarm.data.options import ReadOptions
+from polyarm.data.problems import note
 from polyarm.data.table import TOP, Table, find_header, from_grid
 from polyarm.errors import DataError
+from polyarm.findings import listed
 
 
 def _records(text: str, delimiter: str, *, strict: bool = False) -> Iterator[list[str]]:
@@ -38,27 +43,48 @@ def read_delimited(text: str, options: ReadOptions) -> Table:
     declared = re.match(r'"?sep=([^\r\n"])"?(?=[\r\n])', text)
     text = text[declared.end() :] if declared else text
     delimiter = declared[1] if declared else _delimiter(text, options)
-    check_limit("rows", text.count("\n") // 2, spare=TOP)
+    check_limit("rows", text.count("\n") - text.count("\n\n") - text.count("\n\r\n") - 1, spare=50_000)
+    grid, length = _grid(text, delimiter)
+    header, _ = find_header(grid[:TOP].tolist(), options)
+    table = from_grid(grid, options, point_usual=delimiter != ";")
+    rows, width = table.line - 1, int(length[header])
+    _refuse_long_rows(grid, length, rows, width, delimiter)
+    short = rows[(length[rows] < min(width, length[rows].max())) & (length[rows] > 2)]
+    if not len(short):
+        return table
+    message = f"Too few cells in row {listed([str(row + 1) for row in short])}. The last columns are taken as blank."
+    return replace(table, notes=(note(message, severity="caution"),))
+
+
+def _grid(text: str, delimiter: str) -> tuple[Texts, Ints]:
+    """The cells, padded to a rectangle, and the length of each row."""
+    if '" ' in text and delimiter != " ":  # spaces after a closing quotation mark
+        text = re.sub(rf'(?<=") ++(?=[{re.escape(delimiter)}\r\n]|$)', "", text)
     cells: list[str] = []
     lengths: list[int] = []
     try:
-        for record in _records(
-            re.sub(r'(?<=") +(?=[,;\t\r\n])', "", text) if '" ' in text else text, delimiter, strict=True
-        ):
+        for record in _records(text, delimiter, strict=True):
             cells += record
             lengths.append(len(record))
     except csv.Error as error:
         raise DataError(f"Row {len(lengths) + 1} cannot be read ({error}). Is a quotation mark unpaired?") from None
     length = np.array(lengths)
+    check_limit("columns", int(length.max()), spare=20_000)
     check_limit("cells", len(length) * int(length.max()))
     grid = np.full((len(length), length.max()), "", dtype=object)
     grid[np.arange(grid.shape[1]) < length[:, None]] = np.array(cells, dtype=object)
-    place, _ = find_header(grid[:TOP].tolist(), options)
-    overflow = grid[place + 1 :, length[place] :]
-    if spilt := (np.flatnonzero((overflow != "").any(axis=1)) + place + 1).tolist():
-        rows = "".join(f"\n  Row {row + 1}: {delimiter.join(grid[row, : length[row]])!r}" for row in spilt[:20])
+    return grid, length
+
+
+def _refuse_long_rows(grid: Texts, length: Ints, rows: Ints, width: int, delimiter: str) -> None:
+    """An unquoted delimiter moves the later cells along. A blank in the last column would hide that."""
+    spilt = (grid[rows, width:] != "").any(axis=1)
+    longer = length[rows] > max(width, np.median(length[rows]))
+    if longer.any() and (grid[rows[~longer], width - 1] == "").any():
+        spilt |= longer & (grid[rows, width - 1] != "")
+    if spilt.any():
+        listing = (f"\n  Row {row + 1}: {delimiter.join(grid[row, : length[row]])[:200]!r}" for row in rows[spilt][:50])
         raise DataError(
-            f"Some rows have more cells than the header's {length[place]}. "
-            f"Put quotation marks around a name or number that holds {delimiter!r}, or name every column.{rows}"
+            f"Some rows have more cells than the header's {width}. Put quotation marks around a name or number that "
+            f"holds {delimiter!r}, or name every column.{''.join(listing)}"
         )
-    return from_grid(grid, options, point_usual=delimiter != ";")

@@ -1,5 +1,6 @@
 """Published estimates, with a standard error, a variance or an interval, as differences on the link scale."""
 
+import re
 from statistics import NormalDist
 
 import numpy as np
@@ -46,7 +47,7 @@ def _lopsided(rows: Rows, logged: bool) -> Bools:
         return np.asarray(np.abs(diff - (lower + upper) / 2) > allowed)
 
 
-def _are_ratios(rows: Rows, measure: Measure | None, options: ReadOptions) -> bool:
+def _are_ratios(rows: Rows, measure: Measure | None, options: ReadOptions, log: Log) -> bool:
     if options.diff_scale:
         return options.diff_scale == "ratio"
     header, interval = rows.headers["diff"], ~np.isnan(rows["lower"] + rows["upper"] + rows["diff"])
@@ -58,21 +59,28 @@ def _are_ratios(rows: Rows, measure: Measure | None, options: ReadOptions) -> bo
                 "--diff-scale ratio; otherwise give the confidence interval, in columns `lower` and `upper`."
             )
         return True
-    if (
-        _stem(header) in DIFFERENCES
-        or measure in ("md", "smd")
-        or (rows["diff"] <= 0).any()
-        or (rows["lower"] < 0).any()
-    ):
+    if _stem(header) in DIFFERENCES or measure in ("md", "smd"):
         return False
-    if not interval.any():
-        if measure and _stem(header) not in LINK_SCALE:
+    if interval.any():
+        return _intervals_are_of_ratios(rows, interval, measure)
+    if measure and not (rows["diff"] <= 0).any():
+        if _stem(header) not in LINK_SCALE:
             raise DataError(f"'{header}' may hold ratios or their logarithms. Say which with --diff-scale ratio|link.")
-        return False
-    if _lopsided(rows, True).sum() > _lopsided(rows, False).sum():
+        message = (
+            f"'{header}' is read as log ratios, though all are above 0. If they are ratios, give --diff-scale ratio."
+        )
+        log.note(message, severity="caution")
+    return False
+
+
+def _intervals_are_of_ratios(rows: Rows, interval: Bools, measure: Measure | None) -> bool:
+    """A ratio and its limits are positive, and it is in the middle of them on the log scale."""
+    header, negative = rows.headers["diff"], (rows["diff"] <= 0) | (rows["lower"] < 0)
+    votes = np.where(negative, -1, _lopsided(rows, False).astype(int) - _lopsided(rows, True)).sum()
+    if votes < 0 or (votes == 0 and (negative.any() or (_stem(header) in LINK_SCALE and _stem(header) != "diff"))):
         return False
     if measure is None:
-        row = int(np.flatnonzero(interval)[0])
+        row = int(interval.argmax())
         example = f"{shown(rows['diff'][row])} ({shown(rows['lower'][row])} to {shown(rows['upper'][row])})"
         raise DataError(
             f"'{header}' looks like a ratio, as in {example} of row {rows.line[row]}, but nothing says so. Give "
@@ -82,9 +90,22 @@ def _are_ratios(rows: Rows, measure: Measure | None, options: ReadOptions) -> bo
     return True
 
 
+def _needed_intervals(rows: Rows, options: ReadOptions) -> Rows:
+    """Beside a log ratio and its se, other tools print the interval of the ratio, which is then of no use."""
+    headers = " ".join(rows.headers.get(role, "") for role in ("diff", "lower", "upper"))
+    level = re.search(r"(?<![\d.])(80|90|97\.5|99) ?(%|ci|$| )", headers.casefold())
+    if level and "lower" in rows.values and float(level[1]) != round(100 * options.confidence, 6):
+        raise DataError(f"The intervals seem to be {level[1]}% ones. Give --confidence {float(level[1]) / 100:g}.")
+    if _stem(rows.headers["diff"]) not in (*DIFFERENCES, "givmean"):
+        return rows
+    needed = np.isnan(standard_errors(rows))
+    return rows.with_values(**{limit: np.where(needed, rows[limit], np.nan) for limit in ("lower", "upper")})
+
+
 def on_link_scale(rows: Rows, measure: Measure | None, options: ReadOptions, log: Log) -> Rows:
     """Set `diff` and `se`, and `slack` and `se_slack`: how far rounding can have moved them."""
-    ratios = _are_ratios(rows, measure, options)
+    rows = _needed_intervals(rows, options)
+    ratios = _are_ratios(rows, measure, options, log)
     if ratios and measure not in RATIO_MEASURES:
         raise DataError("Say which ratio the contrasts are, with --measure hr|or|rr|irr|rom.")
     given, se = np.array([rows["lower"], rows["diff"], rows["upper"]]), standard_errors(rows)

@@ -1,12 +1,13 @@
 """Bring every layout to one arm (or one patient) a row, with a column for each role that the analysis uses."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
 
 from polyarm.arrays import Bools, Ints
-from polyarm.data.cells import Column
+from polyarm.data.cells import Column, clean
 from polyarm.data.options import Likelihood
 from polyarm.data.problems import Log, quoted
 from polyarm.data.roles import Candidates, category_role
@@ -54,7 +55,7 @@ def choose_likelihood(found: Candidates, log: Log) -> Likelihood | None:
         raise DataError(f"--likelihood {options.likelihood} needs --categories. {found.table.listing()}")
     if options.likelihood or options.outcome:
         return options.likelihood
-    counts, means = found.has("events"), found.has("mean") or found.has("y")
+    counts, means = found.has("events"), found.has("mean") or (found.has("y") and any(map(found.has, ("sd", "se"))))
     if counts and means:
         counts = bool(options.events) or options.measure in ("or", "rr", "hr", "irr") or not found.has("mean")
         means = bool(options.mean) or options.measure in ("md", "smd", "rom")
@@ -68,23 +69,11 @@ def choose_likelihood(found: Candidates, log: Log) -> Likelihood | None:
 
 
 def to_long(found: Candidates, likelihood: Likelihood | None, log: Log) -> Long:
-    options = found.options
-    wanted = [*(_NEEDS[likelihood] if likelihood else ("n",)), *map(category_role, options.categories)]
-    has_arm_data = options.categories or any(found.has(role) for role in wanted if role in ("events", "mean", "y"))
-    if found.has("diff") and not (has_arm_data and _only_a_fallback(found)):
-        wanted += CONTRAST
-    elif "y" in wanted and found.has("y"):
-        wanted += CONTRAST[1:]
-    elif not has_arm_data:
-        wanted += ["outcome", "exposure"]
-    if options.diff and not (options.events or options.mean or options.likelihood) and found.arms:
-        wanted = [*CONTRAST, "n"]
-    if found.has("mean") and "y" in wanted:
-        wanted.remove("y")
-    estimate = any(role in found.row and role in wanted for role in ("diff", "y"))
-    named = "treatment" in found.row or "arm" in found.row
-    if found.arms or (estimate and ("versus" in found.row or not named) and _is_comparison(found, wanted)):
-        return _stacked(found, list(dict.fromkeys(wanted)), log)
+    wanted = _wanted(found, likelihood, log)
+    used = {role for role in wanted if role in found.row}
+    named = "versus" not in found.row and ("treatment" in found.row or "arm" in found.row)
+    if found.arms or (used & {"diff", "y"} and not used & {"events", "mean"} and not named):
+        return _stacked(found, wanted, log)
     roles = _picked(found, ["study", "treatment", "arm", "treatment_class", *wanted])
     if "treatment" not in roles and "arm" in roles:
         roles["treatment"] = roles.pop("arm")
@@ -95,15 +84,34 @@ def to_long(found: Candidates, likelihood: Likelihood | None, log: Log) -> Long:
     return Long("long", roles, _others(found, list(roles.values())), found.table.line)
 
 
-def _only_a_fallback(found: Candidates) -> bool:
-    """Whether the would-be contrasts have no measure of precision, or a name as vague as `effect`."""
-    vague = {"estimate", "effect", "effectsize", "es", "difference"}
-    precise = any(found.has(role) for role in CONTRAST[1:])
-    return not found.options.diff and (not precise or all(key(c.header) in vague for c in found.row.get("diff", [])))
-
-
-def _is_comparison(found: Candidates, wanted: list[str]) -> bool:
-    return not any(role in found.row and role in wanted for role in ("events", "mean"))
+def _wanted(found: Candidates, likelihood: Likelihood | None, log: Log) -> list[str]:
+    """The roles that the analysis uses. A column with any other stays a covariate, and is never checked."""
+    options = found.options
+    wanted = [*(_NEEDS[likelihood] if likelihood else ("n",)), *map(category_role, options.categories)]
+    if found.has("mean") and "y" in wanted:
+        wanted.remove("y")
+    if options.categories:
+        return wanted
+    if options.outcome:
+        return ["outcome", "exposure"]
+    outcomes = [column for role in ("events", "mean", "y") if role in wanted for column in found.columns(role)]
+    precise = any(map(found.has, CONTRAST[1:])) or any(
+        "(" in column.at(-1) + column.at(0) for column in found.columns("diff")
+    )
+    if not outcomes and found.has("diff") and (precise or options.diff or not found.has("outcome")):
+        return ["n", *CONTRAST]
+    if not outcomes:
+        return (
+            ["n", "outcome", "exposure", "y", "variance"] if not found.has("outcome") else ["n", "outcome", "exposure"]
+        )
+    if not options.diff and not any(column.missing.any() for column in outcomes if found.has("diff")):
+        # With means in the long layout, `se` may belong to the differences; that is settled study by study.
+        shares_se = found.has("diff") and "se" in wanted and "se" in found.row and not found.arms
+        if found.has("diff") and precise and not shares_se:
+            header = found.columns("diff")[0].header
+            log.note(f"The arms' own data are used, not '{header}'. To use that instead, name it with --diff.")
+        return list(dict.fromkeys([*wanted, *(CONTRAST if shares_se else ("variance",) if "y" in wanted else ())]))
+    return list(dict.fromkeys([*wanted, *(CONTRAST if precise else ())]))
 
 
 def _picked(found: Candidates, roles: list[str], arm: int | None = None) -> dict[str, Column]:
@@ -118,24 +126,30 @@ def _stacked(found: Candidates, wanted: list[str], log: Log) -> Long:
     """Several arms a row, as one arm a row."""
     rows = len(found.table.line)
     arms = {arm: _picked(found, ["treatment", *wanted], arm) for arm in found.arms} or {CONTROL: {}, TREATED: {}}
-    if "time" not in wanted and "exposure" in wanted:  # netmeta's name for person-time
-        for arm in found.arms:
-            if "exposure" not in arms[arm] and (time := found.pick("time", arm)):
-                arms[arm]["exposure"] = time
+    first, *later = arms.values()
+    against_first = any("diff" in roles or ("y" in roles and "y" not in first) for roles in later)
     shared = _picked(found, ["study", "arm_count", *(["time"] if "time" in wanted else [])])
     used = [*shared.values(), *_name_arms(found, arms, log), *_place_contrast(found, arms, wanted, log)]
     used += [column for roles in arms.values() for column in roles.values()]
     blank = Column.constant("", rows)
     roles = {
         role: Column.interleaved([roles.get(role, blank) for roles in arms.values()])
-        for role in dict.fromkeys(role for roles in arms.values() for role in roles)
+        for role in dict.fromkeys(["treatment", *wanted, "diff", "diff_se"])
+        if any(role in roles for roles in arms.values())
     }
+    # A padded column of codes is saved as 3.0 beside another's 3.
+    roles["treatment"] = roles["treatment"].rewritten(lambda cell: re.sub(r"^(\d+)\.0$", r"\1", clean(cell)))
+    in_pairs = "diff_se" in roles or (len(arms) == 2 and "arm_count" not in shared and not against_first)
+    if "study" not in shared:
+        shared["study"] = Column.of("", np.arange(1.0, rows + 1))
+        message = (
+            "There is no study column, so each row is a study. If rows share a trial, name the column with --study."
+        )
+        log.note(message, severity="caution" if in_pairs and len(roles["treatment"].labels[1]) > 2 else "note")
     repeat = np.repeat(np.arange(rows), len(arms))
-    shared.setdefault("study", Column.of("", np.arange(1.0, rows + 1)))
     roles = {role: column.take(repeat) for role, column in shared.items()} | roles
     others = tuple(column.take(repeat) for column in _others(found, used))
-    in_pairs = len(arms) == 2 and "arm_count" not in roles
-    return Long("pairs" if in_pairs or "diff_se" in roles else "wide", roles, others, found.table.line[repeat])
+    return Long("pairs" if in_pairs else "wide", roles, others, found.table.line[repeat])
 
 
 def _name_arms(found: Candidates, arms: dict[int, dict[str, Column]], log: Log) -> list[Column]:
@@ -169,8 +183,6 @@ def _place_contrast(found: Candidates, arms: dict[int, dict[str, Column]], wante
     treated, control = (arms[TREATED], arms[CONTROL]) if TREATED in arms else arms.values()
     first, second = treated["treatment"].header, control["treatment"].header
     if TREATED not in arms and first and key(estimate.header) != "te" and key(first) != "treat1":
-        if any(role in treated for role in ("events", "mean")) and not found.options.diff:
-            return []
         raise DataError(
             f"Is '{estimate.header}' {first} against {second}, or the reverse? Tools differ. Give --treatment "
             f"{quoted(first)} --versus {quoted(second)} for the first, or swap them."
@@ -178,5 +190,6 @@ def _place_contrast(found: Candidates, arms: dict[int, dict[str, Column]], wante
     if first and second:
         log.note(f"'{estimate.header}' is read as '{first}' against '{second}'.")
     precision = _picked(found, list(CONTRAST[1:]))
-    treated |= {"diff": estimate} | {"diff_se" if role == "se" else role: column for role, column in precision.items()}
+    treated |= {"diff": estimate, "diff_se": Column.constant("", len(found.table.line))}
+    treated |= {"diff_se" if role == "se" else role: column for role, column in precision.items()}
     return [estimate, *precision.values()]

@@ -9,7 +9,7 @@ LIMITS = {
     "cells": 50_000_000,
     "studies": 5_000,
     "treatments": 500,
-    "arms in one study": 100,
+    "arms in one study": 50,
 }
 
 

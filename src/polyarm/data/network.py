@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from html import escape
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.data.options import Better, Likelihood, Measure, ReadOptions
+from polyarm.display import Printable, Section, findings_section
 from polyarm.findings import Finding, counted, listed, most_serious_first
 
 ARM_COLUMNS = ("events", "n", "exposure", "time", "mean", "sd", "se", "diff", "variance", "counts")
@@ -19,7 +19,7 @@ _PROVENANCE = ("columns", "notes", "options", "source")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Network:
+class Network(Printable):
     """Studies, treatments and one row for each arm.
 
     Every array has an entry for each arm, and NaN where a value does not apply. A study's arms are adjacent and in the
@@ -122,26 +122,22 @@ class Network:
     def __hash__(self) -> int:
         return hash((self.studies, self.treatments, self.likelihood, self.reference))
 
-    def __repr__(self) -> str:
+    def sections(self) -> list[Section]:
         sizes = [counted(len(self.studies), "study", "studies"), counted(len(self.treatments), "treatment")]
         sizes += [] if np.isnan(self.n).any() else [counted(int(self.n.sum()), "patient")]
         kinds = [] if self.is_contrast.all() else [f"{self.likelihood} arms"]
         kinds += [f"contrasts ({self.measure or 'link scale'})"] if self.is_contrast.any() else []
-        read_as = (role if role == header else f"{role} from '{header}'" for role, header in self.columns.items())
+        roles = ((role.removeprefix("category "), header) for role, header in self.columns.items())
+        read_as = [role if role == header else f"{role} from '{header}'" for role, header in roles]
         lines = [
-            f"Network of {listed(sizes)}: {listed(kinds)}",
-            f"Treatments: {listed(self.treatments, 20)}",
-            f"Reference: {self.reference}" + (f"; {self.better} is better" if self.better else ""),
-            *([f"Columns: {', '.join(read_as)}"] if self.columns else []),
-            *([f"Covariates: {listed(list(self.covariates))}"] if self.covariates else []),
-            *map(str, most_serious_first(self.notes)),
+            f"{listed(sizes)}: {listed(kinds)}.",
+            f"Treatments: {listed(self.treatments, 20)}.",
+            f"Reference: {self.reference}." + (f" {self.better.capitalize()} is better." if self.better else ""),
+            *([f"Columns: {', '.join(read_as)}."] if read_as else []),
+            *([f"Covariates: {listed(list(self.covariates))}."] if self.covariates else []),
         ]
-        return "\n".join(lines)
-
-    def _repr_html_(self) -> str:
-        title, *lines = map(escape, repr(self).split("\n"))
-        table = self.to_frame().to_html(max_rows=12, na_rep="", index=False, float_format="{:.6g}".format)
-        return f"<p><strong>{title}</strong><br>{'<br>'.join(lines)}</p>{table}"
+        notes = [findings_section(most_serious_first(self.notes))] if self.notes else []
+        return [Section(f"Network from {self.source}" if self.source else "Network", lines), *notes]
 
 
 def _equal(one: Any, other: Any) -> bool:

@@ -15,9 +15,12 @@ from polyarm.data.options import ReadOptions
 _SAMPLE = 5_000  # distinct cells of a column that are searched for its decimal mark
 _OTHER = {".": ",", ",": "."}
 _SIGNS = str.maketrans(
-    dict.fromkeys("−–\u2010\u2011\uff0d", "-") | dict.fromkeys("\xa0\u2009\u202f’", "'") | {"·": "."}
+    {chr(0xFEE0 + ord(narrow)): narrow for narrow in "0123456789.+-"}  # full-width forms
+    | dict.fromkeys("−–\u2010\u2011", "-")
+    | dict.fromkeys("\xa0\u2009\u202f’", "'")
+    | {"·": "."}
 )
-_NOT_PLAIN = re.compile(r"[^0-9.eE+\- ]")
+_PLAIN = re.compile(r"-?\d++(?:([.,])\d++)?(?:[eE][+-]?\d++)?", re.ASCII)
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _SPACED = re.compile(r"[+-]?[1-9]\d{0,2}( \d{3})+([.,]\d+)?")
 _WRITTEN_WITH = {
@@ -26,6 +29,7 @@ _WRITTEN_WITH = {
     )
     for mark, other in _OTHER.items()
 }
+_TEXT = re.compile(r"\s*(0\d+\s*$|[^\W\d])")
 _ANSWERS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 
@@ -93,18 +97,13 @@ def _parse(cell: Any, notation: Notation, grouped: bool) -> float | str:
     return "holds several values; give each its own cell" if re.search(r"\d[^\d.,]+\d", text) else "is not a number"
 
 
-def _plain(cells: NDArray[Any], notation: Notation) -> Floats | None:
-    """All cells at once, if they need no interpretation."""
+def _plain(cells: NDArray[Any], notation: Notation) -> Floats:
+    """The cells that need no interpretation, and NaN for the rest."""
     if cells.dtype != object:
         return cells.astype(float)
-    try:
-        joined = "".join(cells.tolist()).replace("NA", "")
-        point = notation.decimal == "." or (notation.decimal is None and notation.point_usual)
-        if _NOT_PLAIN.search(joined) or ("." in joined and not point):
-            return None
-        return np.where((cells == "") | (cells == "NA"), np.nan, cells).astype(float)
-    except (TypeError, ValueError):
-        return None
+    marks = (None, notation.decimal or ("." if notation.point_usual else None))
+    matches = (_PLAIN.fullmatch(cell) if type(cell) is str else None for cell in cells.tolist())
+    return np.array([float(m[0].replace(",", ".")) if m and m[1] in marks else np.nan for m in matches])
 
 
 def numbers(column: Column, notation: Notation, *, whole: bool = False) -> tuple[Floats, dict[int, str]]:
@@ -113,20 +112,19 @@ def numbers(column: Column, notation: Notation, *, whole: bool = False) -> tuple
     In a column of `whole` numbers 1,234 can only be thousands, unless every cell is written like 12,000.
     """
     values, faults = _plain(column.cells, notation), {}
-    if values is None:
-        cells = column.cells.tolist()
+    in_use = np.bincount(column.codes, minlength=len(values)) > 0
+    if rest := np.flatnonzero(np.isnan(values) & in_use).tolist():
         grouped = whole and not all(re.search(r"[.,]000$", column.at(row)) for row in range(len(column.codes)))
         # No second number starts with 0, so a cell such as "1 031" shows what the spaces are for.
         spaced = any(_SPACED.fullmatch(text) and re.search(r" 0\d\d", text) for text in _samples([column]))
         notation = replace(notation, spaced=notation.spaced or spaced)
-        parsed = [_parse(cell, notation, grouped) for cell in cells]
-        faults = {cell: fault for cell, fault in enumerate(parsed) if isinstance(fault, str)}
-        values = np.array([np.nan if isinstance(value, str) else value for value in parsed], dtype=float)
-    faults |= dict.fromkeys(np.flatnonzero(np.isinf(values)).tolist(), "is not a finite number")
-    if faults:
-        values[list(faults)] = np.nan
-        faults = {cell: faults[cell] for cell in np.unique(column.codes).tolist() if cell in faults}
-    return values[column.codes], faults
+        for cell in rest:
+            if isinstance(parsed := _parse(column.cells[cell], notation, grouped), str):
+                faults[cell] = parsed
+            else:
+                values[cell] = parsed
+    faults |= dict.fromkeys(np.flatnonzero(np.isinf(values) & in_use).tolist(), "is not a finite number")
+    return np.where(np.isinf(values), np.nan, values)[column.codes], faults
 
 
 def answers_as_numbers(column: Column) -> Column:
@@ -135,15 +133,13 @@ def answers_as_numbers(column: Column) -> Column:
         return column
     if not (column.marks(lambda text: text.casefold() in _ANSWERS) | column.missing).all():
         return column
-    cells = [_ANSWERS.get(clean(cell).casefold(), cell) for cell in column.cells]
-    return replace(column, cells=np.array(cells, dtype=object))
+    return column.rewritten(lambda cell: _ANSWERS.get(clean(cell).casefold(), cell))
 
 
 def numbers_or_text(column: Column, notation: Notation) -> NDArray[Any]:
     """Floats with NaN if every cell is a number or missing, else text with "" for missing. 01 is text."""
-    sample = column.take(np.arange(min(len(column.codes), 50)))
-    early = [sample.cells[code] for code in np.unique(sample.codes)]
-    if not any(isinstance(cell, str) and re.match(r"\s*(0\d+\s*$|[^\W\d]{8})", cell) for cell in early):
+    early = column.cells[column.codes[:50]].tolist()
+    if not any(isinstance(cell, str) and _TEXT.match(cell) and not is_missing(clean(cell)) for cell in early):
         values, faults = numbers(column, notation if notation.decimal else notation.shown_by([column]))
         if not faults:
             return values

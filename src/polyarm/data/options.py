@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from polyarm.options import Options, assignments, names, number, one_of, option, switch, text
+from polyarm.options import Options, assignments, declared_options, names, number, one_of, option, switch, text
 
 Likelihood: TypeAlias = Literal["binomial", "poisson", "normal", "multinomial", "ordered"]
 Measure: TypeAlias = Literal["or", "rr", "hr", "irr", "md", "smd", "rom"]
@@ -88,3 +88,6 @@ class ReadOptions(Options):
         "How far a multi-arm study's contrasts may disagree beyond rounding, in standard errors.",
         metavar="SES",
     )
+
+
+COLUMN_OPTIONS = tuple(field.name for field in declared_options(ReadOptions) if field.metadata["metavar"] == "COLUMN")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyarm.arrays import Bools, Floats, Ints
-from polyarm.data.cells import first_rows
+from polyarm.data.cells import first_rows, group
 from polyarm.data.options import Likelihood, ReadOptions
 from polyarm.data.problems import Log, shown
 from polyarm.data.rows import Rows, same_arm
@@ -64,7 +64,7 @@ def _with_outcome(rows: Rows, likelihood: Likelihood | None) -> tuple[Rows, Like
     values = rows[vague]
     distinct = np.unique(values[~np.isnan(values)])
     if likelihood is None:
-        if len(distinct) == 2 and distinct.tolist() != [0, 1]:
+        if len(distinct) == 2 and distinct.tolist() != [0, 1] and "exposure" not in rows.values:
             raise DataError(
                 f"'{rows.headers[vague]}' is always {shown(distinct[0])} or {shown(distinct[1])}. Code an event as 1 "
                 "and no event as 0, or give --likelihood normal."
@@ -81,6 +81,12 @@ def _with_outcome(rows: Rows, likelihood: Likelihood | None) -> tuple[Rows, Like
 def _check(rows: Rows, likelihood: Likelihood, log: Log) -> None:
     check_values(rows, log)
     events = rows["events"]
+    name = next((name for name in rows.covariates if key(name) in _IDENTIFIERS), None)
+    if name and likelihood != "poisson":  # counts over several periods add up
+        patient = group(same_arm(rows), labels := rows.covariates[name])
+        known = labels != "" if labels.dtype == object else ~np.isnan(labels)
+        advice = f"'{name}' repeats an earlier row's. Give one row a patient, or choose a visit with --where."
+        rows.refuse(known & (rows.line != rows.line[first_rows(patient)][patient]), log, lambda _: advice)
     if likelihood == "binomial":
         why = (
             "events for one patient. If rows are arms, name their sizes with --n; for counts give --likelihood poisson."

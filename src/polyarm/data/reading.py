@@ -61,7 +61,7 @@ def read_with(source: Any, options: ReadOptions) -> Network:
         treatment=treatment,
         likelihood=arms.likelihood,
         reference=treatments[0],
-        categories=options.categories,
+        categories=tuple(map(clean, options.categories)),
         measure=arms.measure,
         better=options.better or ("higher" if options.categories else None),
         from_patients=arms.from_patients,

@@ -8,10 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from polyarm.arrays import Bools, Ints
-from polyarm.data.cells import first_rows, group
+from polyarm.data.cells import clean, first_rows, group
 from polyarm.data.problems import Log, quoted
 from polyarm.data.rows import Rows, same_arm
+from polyarm.data.vocabulary import key
 from polyarm.findings import listed
+
+_SIGNIFICANT = re.compile(r"\d+(?:[.,]\d+)*|^-|-$|[^\s_.,'’`\u0300-\u036f-]")
 
 
 def _firsts(codes: Ints) -> Bools:
@@ -50,7 +53,7 @@ def check_one_row_a_study(rows: Rows, log: Log) -> None:
     _refuse_twice(rows, rows.line != rows.line[first_rows(rows.study)][rows.study], "Give each study one row.", log)
 
 
-def check_repeated_arms(rows: Rows, allowed: bool, log: Log) -> None:
+def check_repeated_arms(rows: Rows, in_pairs: bool, allowed: bool, log: Log) -> None:
     """Dose arms may share a treatment. Identical arms, or two of every treatment, are a study entered twice."""
     arm = same_arm(rows)
     repeated = np.bincount(arm)[arm] > 1
@@ -65,7 +68,33 @@ def check_repeated_arms(rows: Rows, allowed: bool, log: Log) -> None:
     )
     _refuse_twice(rows, twice, advice, log)
     studies = rows.study_names(repeated)
-    log.note(f"Several arms have the same treatment in {listed(studies)}. They are kept as separate arms.", studies)
+    message = f"Several arms have the same treatment in {listed(studies)}. They are kept as separate arms."
+    if in_pairs and not allowed:
+        message += " If one arm is meant, give it the same numbers in each comparison."
+    log.note(message, studies, "caution" if in_pairs and not allowed else "note")
+
+
+def note_shared_names(rows: Rows, log: Log) -> None:
+    """Two trials under one name would be analysed as one multi-arm trial."""
+    blocks = np.bincount(rows.study[np.diff(rows.study, prepend=-1) != 0])
+    apart = (blocks > 1)[rows.study] & ((blocks > 1).mean() <= 0.2)
+    for name, values in rows.covariates.items():
+        if key(name) == "year" and values.dtype != object:
+            apart |= np.abs(values - values[first_rows(rows.study)][rows.study]) > 0
+    if studies := rows.study_names(apart & (np.bincount(rows.study)[rows.study] > 3)):
+        message = f"Rows of {listed(studies)} lie apart in the file, or differ in year, and are read as one trial."
+        log.note(f"{message} If they are separate trials, give each its own name.", studies, "caution")
+
+
+def note_shared_arms(rows: Rows, log: Log) -> None:
+    """A multi-arm trial split into "Smith 2001a" and "Smith 2001b" counts its control arm twice."""
+    names = rows.labels["study"].labels[1]
+    stems = np.array([re.sub(r"(?<=(19|20)\d\d)\D.*", "", name) for name in names], dtype=object)
+    arm = group(stems[rows.study], rows.treatment, *rows.values.values())
+    shared = (np.bincount(arm, _firsts(group(arm, rows.study)))[arm] > 1) & np.isnan(rows["diff"])
+    if studies := rows.study_names(shared & (rows.in_study(~shared) > 0)):
+        message = f"{listed(studies)} have an identical arm. If they are one multi-arm trial, give them one name."
+        log.note(message, studies, "caution")
 
 
 def note_twin_studies(rows: Rows, log: Log) -> None:
@@ -86,19 +115,16 @@ def note_twin_studies(rows: Rows, log: Log) -> None:
 
 
 def spellings(names: Sequence[str]) -> list[list[str]]:
-    """Sets of names that differ only in case, accents, spaces, or punctuation that is not part of a number."""
+    """Sets of names that differ only in case, accents, spaces, punctuation, or the order of the parts of A + B."""
     alike = defaultdict(list)
     for name in names:
-        plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name.casefold()))
-        marked = re.sub(
-            r"(?<=\d)[\s_.,–-]+(?=\d)|\.(?=\d)(?<![^\W\d]\.)|-$|^-", lambda m: f"<{m[0].encode().hex()}>", plain
-        )
-        alike[re.sub(r"[\s_.,–-]", "", marked)].append(name)
+        plain = re.sub("[\u2010-\u2015−]", "-", unicodedata.normalize("NFKD", name.casefold()))
+        alike[tuple(sorted(" ".join(_SIGNIFICANT.findall(part)) for part in plain.split("+")))].append(name)
     return [found for found in alike.values() if len(found) > 1]
 
 
 def check_spellings(rows: Rows, merge: Sequence[tuple[str, str]], log: Log) -> None:
-    renamed = dict(merge)
+    renamed = {clean(old): clean(new) for old, new in merge}
     treatments = dict.fromkeys(renamed.get(name, name) for name in rows.labels["treatment"].labels[1])
     for first, *others in spellings(list(treatments)):
         option = quoted(",".join(f"{other}={first}" for other in others))

@@ -1,23 +1,22 @@
 """Decide what each column holds. Two candidates for one role are refused, never chosen between."""
 
-from collections import defaultdict
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
-from polyarm.data.cells import Column
-from polyarm.data.options import ReadOptions
+from polyarm.data.cells import Column, clean
+from polyarm.data.options import COLUMN_OPTIONS, ReadOptions
 from polyarm.data.table import Table
-from polyarm.data.vocabulary import CONTROL, FALLBACK_ROLES, PER_ARM, ROLES, TREATED, arm_role, key
+from polyarm.data.vocabulary import CONTROL, FALLBACK_ROLES, ROLES, TREATED, arm_role, key
 from polyarm.errors import DataError
 from polyarm.findings import listed
 
-COLUMN_OPTIONS = (
-    *("study", "treatment", "versus", "arm", "treatment_class", "outcome", "events", "n", "exposure", "time"),
-    *("mean", "sd", "se", "diff", "variance", "lower", "upper"),
-)
 LABELS = ("study", "treatment", "versus", "arm", "treatment_class")
-OUTCOMES = ("events", "mean", "diff", "y")
+OUTCOMES = ("events", "mean", "diff", "y", "category")
+
+_ByRole: TypeAlias = dict[str, list[Column]]
+_ByArm: TypeAlias = dict[int, _ByRole]
 
 
 @dataclass
@@ -26,13 +25,12 @@ class Candidates:
 
     table: Table
     options: ReadOptions
-    row: dict[str, list[Column]]
-    arms: dict[int, dict[str, list[Column]]]
+    row: _ByRole
+    arms: _ByArm
 
     def pick(self, role: str, arm: int | None = None) -> Column | None:
         """The one column for a role. Asked only of the roles in use, so that unused columns cannot clash."""
         found = (self.row if arm is None else self.arms[arm]).get(role, [])
-        found = [column for column in found if not column.blank.all()] or found[:1]
         if len(found) > 1 and not all(_says_the_same(role, found[0], other) for other in found[1:]):
             headers = [f"'{column.header}'" for column in found]
             way_out = f"Choose with {ReadOptions.flag(role)} COLUMN." if role in COLUMN_OPTIONS else ""
@@ -43,8 +41,13 @@ class Candidates:
             return max(found, key=lambda column: any(map(str.isalpha, column.at(0))))
         return found[0] if found else None
 
+    def columns(self, role: str) -> list[Column]:
+        """All candidates. Where a row holds several arms, a column of `events` or `mean` alone is none of theirs."""
+        own = [column for roles in self.arms.values() for column in roles.get(role, [])]
+        return own + ([] if self.arms and role in ("events", "mean", "n", "exposure") else self.row.get(role, []))
+
     def has(self, role: str) -> bool:
-        return role in self.row or any(role in roles for roles in self.arms.values())
+        return bool(self.columns(role))
 
 
 def _says_the_same(role: str, one: Column, other: Column) -> bool:
@@ -52,50 +55,59 @@ def _says_the_same(role: str, one: Column, other: Column) -> bool:
 
 
 def category_role(name: str) -> str:
-    return f"category {name}"
+    return f"category {clean(name)}"
+
+
+def is_count(role: str) -> bool:
+    return role in ("events", "non_events", "n") or role.startswith("category ")
+
+
+def _given(options: ReadOptions) -> dict[str, str]:
+    """The header that the user named for each role."""
+    given = {role: header for role in COLUMN_OPTIONS if (header := getattr(options, role))}
+    if options.categories and len(set(options.categories)) < max(2, len(options.categories)):
+        raise DataError("--categories: give at least two different columns, best response first.")
+    given |= {category_role(name): name for name in options.categories}
+    for role, header in given.items():
+        if is_count(role) and "percent" in key(header):
+            raise DataError(f"'{clean(header)}' holds percentages. Give the counts themselves.")
+    return given
 
 
 def find_candidates(table: Table, options: ReadOptions) -> Candidates:
-    given = {role: header for role in COLUMN_OPTIONS if (header := getattr(options, role))}
-    given |= {category_role(name): name for name in options.categories}
-    if len({key(header) for header in given.values()}) < len(given) and len(set(given.values())) < len(given):
-        raise DataError("One column is named for two purposes. Give each option its own column.")
-    if len(set(options.categories)) < max(2, len(options.categories)) and options.categories:
-        raise DataError("--categories: give at least two different columns, best response first.")
+    given = _given(options)
     row = {role: found for role, header in given.items() if (found := table.named(header))}
     taken = [column for found in row.values() for column in found]
+    if len(set(taken)) < len(taken):
+        raise DataError(f"One column is named for two purposes. Give each option its own. {table.listing()}")
     for header in options.ignore:
         if not table.named(header):
             raise table.no_column(header, "--ignore")
         taken += table.named(header)
-    free = [column for column in table.columns if column not in taken]
-    names = {name: role for name, role in ROLES.items() if role not in given}
-    stems = {key(header): role for role, header in given.items() if role not in row}
-    arms = _arm_candidates([column for column in free if key(column.header) not in ROLES], names | stems, options)
-    for role, header in given.items():
-        if role not in row and not any(role in roles for roles in arms.values()):
-            raise table.no_column(header, "--categories" if role.startswith("category ") else options.flag(role))
-    for vocabulary in (names, FALLBACK_ROLES):
+    free = [column for column in table.columns if column not in taken and not column.is_empty]
+    for vocabulary in (ROLES, FALLBACK_ROLES):
         filled = set(row) | set(given)
         for column in free:
             if (role := vocabulary.get(key(column.header), "")) and role not in filled:
                 row.setdefault(role, []).append(column)
-    if any(role in row for role in given if role in (*OUTCOMES, "outcome")) and not stems.keys() & names.keys():
-        arms = arms if "diff" in given or stems else {}
-    return Candidates(table, options, row, _in_use(arms, row))
+    stems = {key(header): role for role, header in given.items() if role not in row}
+    arms = _arm_candidates(free, {name: role for name, role in ROLES.items() if role not in given} | stems, options)
+    arms = {} if (row.keys() & given.keys() & {"events", "mean", "outcome"}) else _in_use(arms, row)
+    for role, header in given.items():
+        if role not in row and not any(role in roles for roles in arms.values()):
+            raise table.no_column(header, "--categories" if role.startswith("category ") else options.flag(role))
+    return Candidates(table, options, row, arms)
 
 
-def _arm_candidates(
-    columns: list[Column], names: dict[str, str], options: ReadOptions
-) -> dict[int, dict[str, list[Column]]]:
-    arms: dict[int, dict[str, list[Column]]] = defaultdict(lambda: defaultdict(list))
+def _arm_candidates(columns: list[Column], names: dict[str, str], options: ReadOptions) -> _ByArm:
+    arms: _ByArm = {}
     keys = {key(column.header) for column in columns}
     for column in columns:
         name = key(column.header)
-        found = _category_of_arm(column.header, options) or arm_role(name, names)
+        found = _category_of_arm(column.header, options) or (None if name in ROLES else arm_role(name, names))
         if found and (name != "ci" or "ai" in keys):
-            arms[found[1]][found[0]].append(column)
-    return {arm: dict(roles) for arm, roles in arms.items()}
+            arms.setdefault(found[1], {}).setdefault(found[0], []).append(column)
+    return arms
 
 
 def _category_of_arm(header: str, options: ReadOptions) -> tuple[str, int] | None:
@@ -109,31 +121,24 @@ def _category_of_arm(header: str, options: ReadOptions) -> tuple[str, int] | Non
     return category_role(options.categories[category - 1]), arm
 
 
-def _in_use(
-    arms: dict[int, dict[str, list[Column]]], row: dict[str, list[Column]]
-) -> dict[int, dict[str, list[Column]]]:
+def _having(arms: _ByArm, *wanted: str) -> _ByArm:
+    return {arm: roles for arm, roles in arms.items() if any(role.split()[0] in wanted for role in roles)}
+
+
+def _in_use(arms: _ByArm, row: _ByRole) -> _ByArm:
     """The arms that a row holds, in order; none if it is one arm, whose table merely has a column such as `t1`."""
     numbered = {arm: arms[arm] for arm in sorted(arms) if arm >= 0}
     sided = {arm: arms[arm] for arm in (CONTROL, TREATED) if arm in arms}
-
-    def with_role(found: dict[int, dict[str, list[Column]]], *wanted: str) -> int:
-        return sum(any(role.split()[0] in wanted for role in roles) for roles in found.values())
-
-    outcomes = (*OUTCOMES, "category")
-    if "treatment" in row and any(role.split()[0] in ("events", "category") for role in row) and "n" in row:
+    one_arm = "treatment" in row and bool(_having({0: row}, "events", "mean", "category"))
+    if one_arm and ("n" in row or not _having(arms, *OUTCOMES)):
         return {}
-    if with_role(sided, *outcomes) == 2:
-        if with_role(numbered, *outcomes) > 1:
+    if len(_having(sided, *OUTCOMES)) == 2:
+        if len(_having(numbered, *OUTCOMES)) > 1:
             raise DataError("There are outcome columns both by arm number and by treated and control. Use --ignore.")
-        for side, arm in ((TREATED, 1), (CONTROL, 2)):
-            sided[side] = numbered.get(arm, {}) | sided[side]
-        return sided
-    if with_role(numbered, "treatment") > 1 or (with_role(numbered, *outcomes) > 1 and "treatment" not in row):
-        return {
-            arm: roles
-            for arm, roles in numbered.items()
-            if roles.keys() & {"treatment", *OUTCOMES} or with_role({arm: roles}, "category")
-        }
-    if "diff" in row and len(sided) == 2 and with_role(sided, *PER_ARM) == 2:
-        return sided
-    return {}
+        return {side: numbered.get(arm, {}) | sided[side] for side, arm in ((CONTROL, 2), (TREATED, 1))}
+    named = [arm_role(key(row[role][0].header), ROLES) for role in ("versus", "treatment") if role in row]
+    if len(named) == 2 and named[0] and named[1]:  # --treatment t2 --versus t1
+        return {CONTROL: arms.get(named[0][1], {}), TREATED: arms.get(named[1][1], {})}
+    if len(_having(numbered, "treatment")) > 1 or (len(_having(numbered, *OUTCOMES)) > 1 and "treatment" not in row):
+        return _having(numbered, "treatment", *OUTCOMES)
+    return sided if "diff" in row and len(sided) == 2 else {}

@@ -13,7 +13,7 @@ from polyarm.data.layouts import Long
 from polyarm.data.numbers import answers_as_numbers, notation_of, numbers, numbers_or_text
 from polyarm.data.options import ReadOptions
 from polyarm.data.problems import MOST_LISTED, Log, shown
-from polyarm.data.roles import LABELS
+from polyarm.data.roles import LABELS, is_count
 
 
 @dataclass(frozen=True)
@@ -90,10 +90,6 @@ class Rows:
         log.unlisted += max(0, len(faulty) - MOST_LISTED)
         for row in faulty[:MOST_LISTED]:
             log.fault(int(self.line[row]), f"{self.where(row)}: {why(row)}")
-
-
-def is_count(role: str) -> bool:
-    return role in ("events", "non_events", "n") or role.startswith("category ")
 
 
 def parse(long: Long, point_usual: bool, options: ReadOptions, log: Log) -> Rows:

@@ -28,7 +28,7 @@ def _choose(names: Sequence[str], tops: Sequence[Sequence[Sequence[Any]]], kind:
                     return spelled.index(wanted)
         raise DataError(f"--sheet: there is no {kind} {options.sheet!r}. There are: {listing}.")
     filled = [place for place, top in enumerate(tops) if any(clean(cell) for row in top for cell in row)]
-    likely = [place for place in filled if find_header(tops[place], options)[1]] or filled
+    likely = [place for place in filled if find_header(tops[place], options)[1] > 2] or filled
     if not likely:
         raise DataError(f"The file has no {kind} with anything in it.")
     if len(likely) > 1:
@@ -48,7 +48,7 @@ def read_workbook(content: bytes, options: ReadOptions) -> Table:
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
     except CalamineError as error:
         raise DataError(f"The file cannot be opened as a workbook ({clean(error)}). Save it again as .xlsx.") from None
     names = [clean(sheet.name) for sheet in sheets]

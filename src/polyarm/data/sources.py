@@ -88,8 +88,12 @@ def _from_file(path: Path, options: ReadOptions) -> Table:
 def _decode(content: bytes) -> str:
     from charset_normalizer import from_bytes
 
-    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if match is None:
+    # Judging by how natural the text looks garbles UTF-8 tables of symbols and short names. With a sample of one
+    # character, the first of these encodings in which the whole file is valid wins.
+    match = from_bytes(
+        content, cp_isolation=["utf_8", "utf_16", "cp1252"], steps=1, chunk_size=1, preemptive_behaviour=False
+    ).best()
+    if match is None or "\0" in str(match):
         raise DataError("The file is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8, or as .xlsx.")
     return str(match)
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from polyarm.arrays import Bools, Ints
 from polyarm.data.cells import Column, clean
 from polyarm.data.limits import check_limit
-from polyarm.data.options import ReadOptions
+from polyarm.data.options import COLUMN_OPTIONS, ReadOptions
 from polyarm.data.vocabulary import is_recognised, key
 from polyarm.errors import DataError
 from polyarm.findings import Finding
@@ -44,28 +44,20 @@ class Table:
         return f"The columns are: {', '.join(headers[:40])}{', ...' if len(headers) > 40 else ''}."
 
 
-def _is_word(text: str) -> bool:
-    return any(character.isalpha() for character in text)
-
-
 def find_header(top: Sequence[Sequence[Any]], options: ReadOptions) -> tuple[int, int]:
     """The header's place among the first rows, and how many of its names are known.
 
-    The header is the first row with most known names. It lies above the first full row that holds a number.
+    It is the first row with most known names, if that is three or more; else the first about as full as the rest.
     """
-    given = {key(name) for name in (*options.changed().values(), *options.categories) if isinstance(name, str)}
+    given = {key(name) for name in (*(getattr(options, role) for role in COLUMN_OPTIONS), *options.categories) if name}
     rows = [[text for cell in row if (text := clean(cell))] for row in top]
-    widths = Counter(len(row) for row in rows if len(row) > 1)
-    width = widths.most_common(1)[0][0] if widths else 1
-    full = [place for place, row in enumerate(rows) if len(row) >= width]
-    end = next((place for place in full if place > full[0] and not all(map(_is_word, rows[place]))), len(rows))
-    known = [sum(is_recognised(text) or key(text) in given for text in row) for row in rows[: max(end, 12)]]
-    if max(known, default=0) >= 3 or max(known[:end], default=0) == 2:
-        best = known.index(max(known))
-        if all(map(_is_word, rows[best])) or known[best] >= 3:
-            return best, known[best]
-    worded = (place for place in full if 2 * sum(map(_is_word, rows[place])) > len(rows[place]))
-    return next(worded, full[0] if full else 0), 0
+    known = [sum(is_recognised(text) or key(text) in given for text in row) for row in rows]
+    if max(known, default=0) >= 3:
+        return known.index(max(known)), max(known)
+    widths = Counter(len(row) for row in rows if row)
+    width = max(widths, key=lambda width: (widths[width] * width, width), default=0)
+    place = next((place for place, row in enumerate(rows) if len(row) >= max(width - 1, min(width, 2))), 0)
+    return place, known[place] if rows else 0
 
 
 def _headers(grid: NDArray[Any], place: int) -> list[str]:

@@ -17,27 +17,31 @@ from polyarm.findings import listed
 
 _TOTAL = re.compile(r"((sub|grand ?)?totals?|sum|overall|all studies)( ?\(.*\))?:?", re.IGNORECASE)
 _NUMBER = r"\s*([-−–+]?\d+(?:[.,·]\d+)?)\s*"
-_SPLITS = (
-    ("events", ("events", "n"), re.compile(r"\s*(\d[\d,.]*)\s*/\s*(\d[\d,.]*)\s*(?:\([\d.,\s]+%?\))?\s*")),
-    ("diff", ("diff", "lower", "upper"), re.compile(rf"{_NUMBER}[(\[]{_NUMBER}(?:to|[;–—-]|,\s){_NUMBER}[)\]]\s*")),
-)
+_FRACTION = re.compile(r"\s*(\d[\d,.]*) */ *(\d[\d,.]*)\s*(?:\([\d., ]+%?\))?\s*")
+_INTERVAL = re.compile(rf"{_NUMBER}[(\[]{_NUMBER}(?:to|[;–—-]|,\s){_NUMBER}[)\]]\s*")
+_SPREAD = re.compile(rf"{_NUMBER}(?:\(|±|\+/-){_NUMBER}\)?\s*")
+_DITTOS = ('"', "''", "”", "〃", "ditto")
 
 
 def tidy(long: Long, options: ReadOptions, log: Log) -> Long:
     long = _with_year(_split_cells(long))
-    long = _fill_studies(_without_totals(long, log), log)
+    long = _without_comments(_fill_studies(_without_totals(long, log), log), log)
     long = _without_empty_rows(long, log)
     if not len(long.line):
+        log.stop_on_faults()
         raise DataError("No row has a treatment and an outcome.")
     _check_one_analysis(long, options, log)
     return long
 
 
 def _split_cells(long: Long) -> Long:
-    """Cells such as "12/100" and "0.80 (0.60 to 1.10)", where the later parts have no column of their own."""
+    """Cells such as 12/100, 0.8 (0.6 to 1.1) or, under "Mean (SD)", 5.1 (2.0), unless the parts have columns."""
     roles = dict(long.roles)
-    for role, parts, pattern in _SPLITS:
-        column = roles.get(role)
+    splits = [(("events", "n"), _FRACTION), (("diff", "lower", "upper"), _INTERVAL)]
+    headers = [key(header) for header in roles["mean"].header.split(", ")] if "mean" in roles else [""]
+    splits += [(("mean", spread), _SPREAD) for spread in ("sd", "se") if all(f"mean{spread}" in h for h in headers)]
+    for parts, pattern in splits:
+        column = roles.get(parts[0])
         if column is None or column.cells.dtype != object or parts[1] in roles:
             continue
         matches = [pattern.fullmatch(cell) if isinstance(cell, str) else None for cell in column.cells]
@@ -71,10 +75,20 @@ def _without_totals(long: Long, log: Log) -> Long:
     return long.take(~total)
 
 
+def _without_comments(long: Long, log: Log) -> Long:
+    """Studies may all be numbered #1, #2. Otherwise a row that starts with # was commented out."""
+    marked = long.roles["study"].marks(lambda text: text.startswith("#"))
+    if marked.all() or not marked.any():
+        return long
+    rows = listed([str(line) for line in np.unique(long.line[marked])])
+    log.note(f"Left out as comments: row {rows}.", severity="caution" if _has_values(long)[marked].any() else "note")
+    return long.take(~marked)
+
+
 def _fill_studies(long: Long, log: Log) -> Long:
     """Fill a study's name down, unless the file otherwise repeats it: then a blank may be another study's arm."""
     study = long.roles["study"]
-    blank = study.blank
+    blank = study.missing | study.marks(_DITTOS.__contains__)
     if not blank.any():
         return long
     codes = study.labels[0]
@@ -93,7 +107,7 @@ def _has_values(long: Long, *, sizes: bool = True) -> Bools:
     has = np.zeros(len(long.line), dtype=bool)
     for role, column in long.roles.items():
         if role not in (*LABELS, "arm_count", "time") and (sizes or role not in ("n", "exposure", "se", "sd")):
-            has |= ~(column.blank if long.layout == "long" and len(column.cells) > 1000 else column.missing)
+            has |= ~column.missing
     return has
 
 
@@ -104,9 +118,14 @@ def _without_empty_rows(long: Long, log: Log) -> Long:
     unnamed = treatment.missing if wide else treatment.blank
     if unnamed.any():
         has_values = _has_values(long, sizes=not wide)
-        for row in np.flatnonzero(treatment.blank & has_values).tolist():
+        padding = unnamed & ~has_values
+        # NA is a treatment's name only where it has data, and neither pads other rows nor stands among numbers.
+        if (padding & ~treatment.blank).any() or (treatment.marks(str.isdecimal) | unnamed).all():
+            empty = unnamed
+        else:
+            empty = padding | treatment.blank
+        for row in np.flatnonzero(empty & has_values).tolist():
             log.fault(int(long.line[row]), f"Row {long.line[row]} ({study.at(row)}) has an arm with no treatment.")
-        empty = unnamed & ~has_values | treatment.blank
         codes, names = study.labels
         if gone := [names[code] for code in np.setdiff1d(codes[empty], codes[~empty])]:
             log.note(f"Left out, having no arms: {listed([repr(name[:60]) for name in gone])}.")

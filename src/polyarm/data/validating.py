@@ -9,7 +9,8 @@ from polyarm.data.cells import first_rows, group
 from polyarm.data.numbers import rounding
 from polyarm.data.options import Likelihood
 from polyarm.data.problems import Log, shown
-from polyarm.data.rows import Rows, is_count
+from polyarm.data.roles import is_count
+from polyarm.data.rows import Rows
 from polyarm.findings import listed
 
 
@@ -27,7 +28,8 @@ def check_values(rows: Rows, log: Log) -> None:
             rows.refuse(values <= 0, log, partial(_value_is, rows, role, ", and must be above 0."))
         elif is_count(role):
             rows.refuse(values < 0, log, partial(_value_is, rows, role, ", and cannot be negative."))
-        rows.refuse(np.abs(values) > 1e15, log, partial(_value_is, rows, role, ", which is too large."))
+        extreme = (np.abs(values) > 1e50) | ((np.abs(values) < 1e-50) & (values != 0))
+        rows.refuse(extreme, log, partial(_value_is, rows, role, ", too extreme to compute with. Change the unit."))
 
 
 def has_outcome(rows: Rows, likelihood: Likelihood) -> Bools:
@@ -61,7 +63,11 @@ def check_arms(rows: Rows, likelihood: Likelihood, arms: Bools, log: Log) -> Non
             rows.refuse(checked & np.isnan(rows["time"]), log, lambda _: advice)
     elif likelihood == "normal":
         unknown = np.isnan(rows["se"]) & np.isnan(rows["sd"] * n)
-        rows.refuse(checked & unknown, log, lambda _: "a mean needs its se, or its sd and n.")
+        rows.refuse(
+            checked & unknown,
+            log,
+            lambda _: "a mean needs its se, or its sd and n. Fill them in, or --exclude the study.",
+        )
         _note_spreads(rows, checked, log)
     elif rows.categories:
         _check_categories(rows, likelihood, checked, log)
@@ -79,6 +85,9 @@ def _check_categories(rows: Rows, likelihood: Likelihood, checked: Bools, log: L
 
     rows.refuse(checked & ~np.isnan(n) & (total != n), log, wrong_sum)
     rows.refuse(checked & np.isnan(n) & (total == 0), log, lambda _: "every category is 0.")
+    if "n" not in rows.values and checked.any() and (np.abs(total[checked] - 100) <= 1).all():
+        message = "The categories of every arm sum to about 100. They must be counts of patients, not percentages."
+        log.note(message, severity="caution")
     if likelihood == "multinomial":
         advice = (
             "a category is blank. Write 0 for none; if studies report different cut-offs, give --likelihood ordered."

@@ -34,11 +34,11 @@ _NAMES = {
     "versus": "versus vs comparator",
     "arm": "arm armid armlabel",
     "treatment_class": "class trtclass treatmentclass",
-    "events": "events event r responders xi cases nevents numberofevents",
+    "events": "events event r responders xi cases nevents numberofevents nn rn eventsn eventstotal",
     "n": "n ni samplesize total patients participants npatients ntotal numberofpatients",
     "exposure": "exposure e ti persontime personyears patientyears pyears pyrs",
     "time": "time",
-    "mean": "mean mi",
+    "mean": "mean mi meansd meanse",
     "sd": "sd sdi stddev stdev standarddeviation",
     "se": "se sei sem sete sediff stderr stderror standarderror givse selog logse " + " ".join(_SE_OF),
     "variance": "vi variance varte",
@@ -92,9 +92,8 @@ def arm_role(name: str, roles: Mapping[str, str]) -> tuple[str, int] | None:
     """The role and the arm of a key such as `r2`, `arm2n`, `eventc` or `controlmean`."""
     if name in _SIDED:
         return _SIDED[name]
-    readings = []
-    if match := re.fullmatch(r"(.+?)(?:arm|group)?(\d{1,2})", name):
-        readings.append((match[1], int(match[2])))
+    numbered = (re.fullmatch(rf"(.+?)(?:arm|group)?([0-9]{{{digits}}})", name) for digits in (1, 2))
+    readings = [(match[1], int(match[2])) for match in numbered if match]
     if match := re.fullmatch(r"(?:arm|group)(\d{1,2})(.+)", name):
         readings.append((match[2], int(match[1])))
     for word, side in _SIDES.items():
