@@ -49,4 +49,4 @@ def fit(network: Network, model: Model | None = None, **sampling: Any) -> Fit:
         lambda values: Posterior(design, model, values, options.seed).watched(),
         unbounded=leaves_unbounded(design, model),
     )
-    return Fit(network, model, options, design, draws.values, run)
+    return Fit(network, model, options, design, draws.values, run, draws.diverged)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from polyarm.arrays import Floats, Ints
+from polyarm.arrays import Bools, Floats, Ints
 from polyarm.data.network import Network
 from polyarm.display import Printable, Section
 from polyarm.engine.converging import Run
@@ -40,6 +40,7 @@ class Fit(Printable):
     design: Design
     values: Floats  # (chain, draw, value), as the engine gives them; `posterior` names them
     run: Run
+    diverged: Bools  # (chain, draw)
 
     def __post_init__(self) -> None:
         self.values.flags.writeable = False
