@@ -210,3 +210,21 @@ def test_published_data(shared, name, likelihood, studies, treatments, arms, ref
     found = (network.likelihood, len(network.studies), len(network.treatments), len(network.study), network.reference)
     assert found == (likelihood, studies, treatments, arms, reference)
     assert read(network.to_frame(), repeated_arms=True).treatments == network.treatments
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("study,arm,r,n\nS,1,1,9\nS,2,2,9", "--treatment arm"),
+        ("study,group,regimen,r,n\nS,control,A,1,9\nS,active,B,2,9", "--treatment group"),
+        ("study,trt,versus,mean,se\nS,B,A,1,1\nT,B,A,2,1\nU,B,A,1,2\nU,C,A,2,2", "Most studies have a single arm"),
+    ],
+)
+def test_columns_that_only_look_like_arms(refusal, text, said):
+    assert said in refusal(text)
+
+
+def test_an_arms_own_covariate_is_not_filled_down(read_text):
+    network = read_text("study,trt,r,n,dose,age\nS,A,1,9,10,60\nS,B,2,9,,\nT,B,3,9,,50\nT,A,4,9,20,50")
+    np.testing.assert_array_equal(network.covariates["dose"], [10, np.nan, np.nan, 20])
+    assert network.covariates["age"].tolist() == [60, 60, 50, 50]

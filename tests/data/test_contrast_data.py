@@ -158,7 +158,12 @@ def test_faulty_long_contrasts(refusal, rows, said):
 
 
 def test_winbugs_contrasts_with_the_baseline_variance(read_text):
-    text = "t[,1] t[,2] t[,3] y[,2] y[,3] se[,2] se[,3] na[] V[]\n1 3 NA -0.31 NA 0.6 NA 2 NA\n1 2 4 -2.3 -0.9 0.7 0.6 3 0.25\nEND"
+    text = """
+        t[,1] t[,2] t[,3] y[,2] y[,3] se[,2] se[,3] na[] V[]
+        1     3     NA    -0.31 NA    0.6    NA     2    NA
+        1     2     4     -2.3  -0.9  0.7    0.6    3    0.25
+        END
+    """
     network = read_text(text, "data.txt")
     assert network.diff.tolist() == [0, -0.31, 0, -2.3, -0.9]
     assert network.variance == pytest.approx([0.18, 0.18, 0.25, 0.24, 0.11])

@@ -1,7 +1,9 @@
 """Every layout in every format gives the same network."""
 
 import random
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -10,8 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from renderings import FORMATS, LAYOUTS
 
+from polyarm.data.options import ReadOptions
 from polyarm.data.reading import read
 from polyarm.errors import DataError
+from polyarm.options import declared_options
 
 
 def studies_of(network):
@@ -194,7 +198,8 @@ def test_a_papers_table_with_spans_and_footnotes(read_text):
         <table><caption>Baseline</caption><tr><th>Age</th><th>Sex</th></tr><tr><td>61</td><td>F</td></tr></table>
         <table><tr><th rowspan=2>Study</th><th colspan=2>Treatment</th><th colspan=2>Control</th></tr>
         <tr><th>Events</th><th>Total</th><th>Events</th><th>Total</th></tr>
-        <tr><td>Ames <i>et al</i><sup>12</sup></td><td>5<sup>3</sup></td><td>1&thinsp;050</td><td>9</td><td>1,051</td></tr>
+        <tr><td>Ames <i>et al</i><sup>12</sup></td><td>5<sup>3</sup></td><td>1&thinsp;050</td>
+        <td>9</td><td>1,051</td></tr>
         <tr><td>Total</td><td>5</td><td>1050</td><td>9</td><td>1051</td></tr>
         <tr><td colspan=5>Values are numbers of patients.</td></tr></table>
         """,
@@ -241,3 +246,22 @@ def test_broken_files_are_data_errors(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(DataError):
         read(tmp_path / name)
+
+
+MANUAL = (Path(__file__).parents[2] / "docs" / "data.md").read_text(encoding="utf-8")
+
+
+def test_the_manuals_layouts_agree_and_its_other_examples_read(read_text):
+    layouts, rest = MANUAL.split("## Layouts")[1].split("\n## ", 1)
+    first, *others = (read_text(block) for block in re.findall(r"```text\n(.*?)```", layouts, re.DOTALL))
+    assert len(others) >= 4
+    assert all(
+        (other.events.tolist(), other.n.tolist()) == (first.events.tolist(), first.n.tolist()) for other in others
+    )
+    assert all(read_text(block).studies for block in re.findall(r"```text\n(.*?)```", rest, re.DOTALL))
+
+
+def test_the_manual_names_every_option():
+    assert [
+        option.name for option in declared_options(ReadOptions) if ReadOptions.flag(option.name) not in MANUAL
+    ] == []

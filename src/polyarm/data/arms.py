@@ -94,6 +94,7 @@ def _check_columns(rows: Rows, likelihood: Likelihood) -> None:
         need = "Counts need their person-time (--exposure COLUMN)."
     elif "mean" in has and "se" not in has and not has >= {"sd", "n"}:
         need = "Means need standard errors (--se COLUMN), or standard deviations and sizes (--sd COLUMN --n COLUMN)."
+        need += " If 'y' counts events, give --events y." if rows.headers["mean"] == "y" else ""
     elif "diff" in has and not (rows.headers.keys() & {"se", "diff_se", "variance"} or has >= {"lower", "upper"}):
         need = "Contrasts need a column named with --se or --variance, or two with --lower and --upper."
     else:
@@ -170,10 +171,10 @@ def _reported(rows: Rows, likelihood: Likelihood, log: Log) -> Rows:
 def _comparative(rows: Rows, log: Log) -> Rows:
     """The arms of the studies that have at least two, grouped by study."""
     alone = np.bincount(rows.study)[rows.study] == 1
-    if alone.all():
+    if 2 * alone.sum() > rows.study.max() + 1:
         raise DataError(
-            f"Every study has a single arm, as in {rows.where(0)}. Is '{rows.headers.get('study')}' the column of "
-            "studies (--study COLUMN)? Each arm needs its own row, or its own columns."
+            f"Most studies have a single arm, as in {rows.where(int(alone.argmax()))}. Is the column of studies the "
+            "right one (--study COLUMN)? Each arm needs its own row or columns; a contrast needs --diff and --versus."
         )
     if alone.any():
         arms = [f"{rows.name(row)} (row {rows.line[row]})" for row in np.flatnonzero(alone).tolist()]

@@ -81,7 +81,10 @@ class Column:
 
     @cached_property
     def _cleaned(self) -> Texts:
-        return np.array([clean(cell) for cell in self.cells.tolist()], dtype=object)
+        cells = self.cells.tolist()
+        if set(map(type, cells)) == {str} and re.fullmatch("[!-~]*+", "".join(cells)):  # a million patients' codes
+            return self.cells
+        return np.array([clean(cell) for cell in cells], dtype=object)
 
     @property
     def text(self) -> Texts:

@@ -75,13 +75,23 @@ def to_long(found: Candidates, likelihood: Likelihood | None, log: Log) -> Long:
     if found.arms or (used & {"diff", "y"} and not used & {"events", "mean"} and not named):
         return _stacked(found, wanted, log)
     roles = _picked(found, ["study", "treatment", "arm", "treatment_class", *wanted])
-    if "treatment" not in roles and "arm" in roles:
-        roles["treatment"] = roles.pop("arm")
+    if "treatment" not in roles and (column := roles.pop("arm", None) or found.pick("group")):
+        _check_names_treatments(column, _others(found, [column, *roles.values()]), "study" in roles)
+        roles["treatment"] = column
     alone = len(roles) == len(found.table.columns) and "treatment" in roles
     if "study" not in roles and alone and len(roles["treatment"].labels[1]) == len(found.table.line):
         log.note("There is no study column, so the rows are the arms of one trial.")
         roles["study"] = Column.constant("Trial", len(found.table.line))
     return Long("long", roles, _others(found, list(roles.values())), found.table.line)
+
+
+def _check_names_treatments(column: Column, others: tuple[Column, ...], in_studies: bool) -> None:
+    """`arm` or `group` stands for the treatment, unless it merely numbers arms or another column could name them."""
+    if (in_studies and column.at(0).isdecimal()) or any(re.search(r"[^\W\d]", other.at(0)) for other in others):
+        raise DataError(
+            f"No column is recognised as the treatment. Give --treatment {quoted(column.header)} if that names the "
+            "same treatment in every study, or else the column that does."
+        )
 
 
 def _wanted(found: Candidates, likelihood: Likelihood | None, log: Log) -> list[str]:

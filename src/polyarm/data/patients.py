@@ -43,6 +43,8 @@ def to_arms(rows: Rows, likelihood: Likelihood | None, log: Log) -> tuple[Rows, 
     arm = same_arm(rows)
     arms = rows.take(first_rows(arm))
     n = np.bincount(arm).astype(float)
+    if n.max() == 1:
+        raise DataError("Read as patient rows, every arm has one patient. Are the rows arms, with --mean or --events?")
     values = {role: np.bincount(arm, values).astype(float) for role, values in rows.values.items()} | {"n": n}
     if likelihood == "normal":
         mean = values["mean"] / n

@@ -15,6 +15,11 @@ from polyarm.data.options import ReadOptions
 from polyarm.data.problems import MOST_LISTED, Log, shown
 from polyarm.data.roles import LABELS, is_count
 
+_HINTS = {
+    "time": " If this is not follow-up time for a cloglog link, give --ignore time.",
+    "exposure": " If this is not person-time, give --likelihood binomial.",
+}
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -131,18 +136,20 @@ def _report_cells(rows: Rows, role: str, column: Column, faults: dict[int, str],
     if role in ("diff", "lower", "upper"):
         faulty &= ~column.marks(lambda text: text.casefold().rstrip(".") in ("ref", "reference", "baseline"))
     rows.unreadable[faulty] = True
-    hint = " If this is not follow-up time for a cloglog link, give --ignore time." if role == "time" else ""
+    hint = _HINTS.get(role, "")
     header = column.header if ", " not in column.header else role.removeprefix("category ")
     rows.refuse(faulty, log, lambda row: f"{header} '{column.at(row)[:60]}' {faults[column.codes[row]]}.{hint}")
 
 
 def _filled_down(values: NDArray[Any], blank: Bools, study: Ints) -> NDArray[Any]:
-    """Where only the first row of a study is filled in, its value is the study's."""
+    """Where only a study's first row is filled in, its value is the study's, unless elsewhere arms have their own."""
     if not blank.any():
         return values
     first = first_rows(study)
-    once = (np.bincount(study, ~blank) == 1) & ~blank[first]
-    return np.where(once[study], values[first][study], values)
+    stated = values != "" if values.dtype == object else ~np.isnan(values)
+    if (stated & (values != values[first][study])).any():
+        return values
+    return np.where((np.bincount(study, ~blank) == 1)[study], values[first][study], values)
 
 
 def same_arm(rows: Rows) -> Ints:

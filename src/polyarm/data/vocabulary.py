@@ -51,7 +51,8 @@ _NAMES = {
 # Used only where no column has one of the names above.
 _FALLBACKS = {
     "study": "author authors firstauthor authoryear id s",
-    "treatment": "drug therapy group",
+    "treatment": "drug therapy",
+    "group": "group",
     "versus": "control",
     "events": "deaths successes",
     "diff": "estimate effect effectsize es difference",
