@@ -13,6 +13,7 @@ from polyarm.data.network import Network
 from polyarm.display import Printable, Section
 from polyarm.engine.converging import Run
 from polyarm.errors import ModelError
+from polyarm.files import PathLike
 from polyarm.findings import Finding, listed, most_serious_first
 from polyarm.model.design import Design
 from polyarm.model.options import REPORTING_OPTIONS, Model, Sampling
@@ -204,6 +205,12 @@ class Fit(Printable):
     def loo(self) -> pd.DataFrame:
         """PSIS-LOO for each point. Where `pareto_k` passes 0.7, as it often does under random effects, `elpd` is rough."""
         return self.deviance.loo.copy()
+
+    def save(self, path: PathLike) -> None:
+        """Write the data, model and draws as one NetCDF file, which `polyarm.load` and ArviZ open."""
+        from polyarm.results.saving import save
+
+        save(self, path)
 
     def to_dict(self) -> dict[str, Any]:
         """What `polyarm fit --json` prints."""

@@ -1,0 +1,99 @@
+"""A fit's joint draws under the names that its tables use, for saved files and exports."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from polyarm.arrays import Bools, Floats
+from polyarm.results.support import rows_bounded
+
+if TYPE_CHECKING:
+    from polyarm.results.fit import Fit
+
+Axes: TypeAlias = dict[str, tuple[str, ...]]
+
+
+@dataclass(frozen=True, eq=False)
+class Quantity:
+    """`draws` is (chain, draw, *axes). `bounded` has an entry for each label of the first axis."""
+
+    draws: Floats
+    axes: Axes
+    meaning: str
+    bounded: Bools
+
+    def columns(self) -> Iterator[tuple[tuple[str, ...], Floats, bool]]:
+        """Each single number: its labels, its draws, and whether the data bound it."""
+        for place, labels in zip(np.ndindex(self.draws.shape[2:]), product(*self.axes.values()), strict=True):
+            yield labels, self.draws[(..., *place)], bool(self.bounded[place[:1]])
+
+
+def _quantity(draws: Floats, axes: Axes, meaning: str, bounded: Bools | None = None) -> Quantity:
+    """An axis without labels has one entry, and is dropped."""
+    axes = {name: labels for name, labels in axes.items() if labels}
+    draws = draws.reshape(*draws.shape[:2], *map(len, axes.values()))
+    return Quantity(draws, axes, meaning, np.ones(draws.shape[2:3], bool) if bounded is None else bounded)
+
+
+def _combinations(fit: "Fit", axis: str, rows: dict[str, Floats], meaning: str) -> Quantity:
+    matrix = np.array(list(rows.values()))
+    categories = fit.network.categories[1:] if fit.network.likelihood == "multinomial" else ()
+    meaning += f", of each category against {fit.network.categories[0]}" if categories else ""
+    axes = {axis: tuple(rows), "against_first": categories}
+    return _quantity(fit.posterior.combine(matrix), axes, meaning, rows_bounded(fit.design, matrix))
+
+
+def effect_draws(fit: "Fit") -> Quantity:
+    """Each treatment against the reference; under unrelated effects, each comparison that a study made."""
+    network, measure = fit.network, fit.design.scale.link_label
+    if not fit.is_consistent:
+        rows = {f"{treatment} vs {versus}": row for (treatment, versus), row in fit.design.terms.comparisons.items()}
+        return _combinations(fit, "comparison", rows, measure)
+    scores, cluster, home = fit.posterior.scores, fit.estimates.support.cluster, network.reference_index
+    others = np.delete(np.arange(len(network.treatments)), home)
+    axes = {
+        "comparison": tuple(f"{network.treatments[t]} vs {network.reference}" for t in others),
+        "outcome": tuple(filter(None, fit.posterior.effect_outcomes)),
+    }
+    return _quantity(scores[:, :, others] - scores[:, :, [home]], axes, measure, cluster[others] == cluster[home])
+
+
+def absolute_name(fit: "Fit") -> str:
+    """What a treatment's absolute figure is."""
+    scale = fit.design.scale
+    if scale.measure in ("md", "smd", "rom"):
+        return "mean"
+    return "rate" if scale.link == "log" and scale.measure != "rr" else "risk"
+
+
+def parameter_draws(fit: "Fit") -> dict[str, Quantity]:
+    """Those that the model has of `effect`, `tau`, `spread`, `coefficient` and `cutpoint`."""
+    design, posterior, measure = fit.design, fit.posterior, fit.design.scale.link_label
+    found, (names, spreads) = {"effect": effect_draws(fit)}, posterior.spreads()
+    if names[:1] == ["tau"]:
+        found["tau"] = _quantity(spreads[:, :, 0], {}, f"between-study SD or scale of the {measure}")
+        names, spreads = names[1:], spreads[:, :, 1:]
+    if names:
+        found["spread"] = _quantity(spreads, {"parameter": tuple(names)}, f"SD or correlation of the {measure}")
+    if design.terms.reported:
+        found["coefficient"] = _combinations(fit, "term", design.terms.reported, measure)
+    if design.gap_count:
+        axes = {"cut_off": tuple(filter(None, posterior.rate_outcomes[:-1]))}
+        bounded = fit.cutpoints()["bounded"].to_numpy()
+        found["cutpoint"] = _quantity(posterior.cutpoints[:, :, :-1], axes, "above the loosest outcome's", bounded)
+    return found
+
+
+def named_draws(fit: "Fit") -> dict[str, Quantity]:
+    """`parameter_draws`, and `absolute` where there is a baseline."""
+    found = parameter_draws(fit)
+    if not fit.is_consistent or not (population := fit.posterior.population):
+        return found
+    cluster = fit.estimates.support.cluster
+    axes = {"treatment": fit.network.treatments, "outcome": tuple(filter(None, fit.posterior.rate_outcomes))}
+    meaning = f"{absolute_name(fit)}, with the baseline from {population}"
+    absolute = _quantity(fit.posterior.rates, axes, meaning, cluster == cluster[population.treatment])
+    return {"effect": found["effect"], "absolute": absolute} | found
