@@ -24,7 +24,7 @@ def rank_draws(posterior: Posterior, among: Ints) -> Ints:
     return ranks
 
 
-def _tie_sharing(posterior: Posterior, among: Ints) -> Floats:
+def tie_sharing(posterior: Posterior, among: Ints) -> Floats:
     """Averages over treatments that the model gives one effect, as in a class, so that they share their ranks."""
     rows = posterior.design.levels(dict(posterior.model.at))[among] + 0.0
     keys = np.array([hash(row.tobytes()) for row in rows])
@@ -38,7 +38,7 @@ def rank_table(estimates: Estimates, among: Ints) -> pd.DataFrame:
     ranks = rank_draws(posterior, among)
     if count < 2:
         return pd.DataFrame(columns=[*COLUMNS, "bounded"])
-    sharing = _tie_sharing(posterior, among)
+    sharing = tie_sharing(posterior, among)
     for k, outcome in enumerate(posterior.effect_outcomes):
         own = ranks[:, :, :, k]
         cells = np.bincount((own - 1 + count * np.arange(count)).ravel(), minlength=count**2)
