@@ -1,0 +1,1 @@
+"""The audit, a file for each check; sweeps; and batches of fits."""

@@ -1,0 +1,97 @@
+"""Refits as jobs that pickle, carry their seed and use one thread, so that no result depends on where they run."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+from polyarm.analysis import Analysis
+from polyarm.checks import thresholds
+from polyarm.checks.answers import Answer, answer
+from polyarm.data.network import Network
+from polyarm.findings import Finding, counted, listed
+from polyarm.fitting import fit as fit_network
+from polyarm.model.options import Model, Sampling
+from polyarm.parallel import Failure, run_jobs
+from polyarm.results.convergence import sampling_findings
+from polyarm.results.fit import Fit
+from polyarm.results.support import leaves_unbounded
+
+Value = TypeVar("Value")
+
+
+class UnreliableError(RuntimeError):
+    """A refit's draws cannot be trusted."""
+
+
+def _is_reliable(fit: Fit) -> bool:
+    found = sampling_findings(fit.run, thresholds.REFIT_ESS, unbounded=leaves_unbounded(fit.design, fit.model))
+    return all(item.severity != "serious" for item in found)
+
+
+def refit(network: Network, model: Model, sampling: Sampling) -> Fit:
+    """A short run, and a full one if that falls short."""
+    for draws in (sampling.draws, None):
+        fit = fit_network(network, model, **{**sampling.changed(), "draws": draws, "threads": 1})
+        if _is_reliable(fit):
+            return fit
+    run = fit.run
+    raise UnreliableError(f"R-hat {run.rhat:.2f}, ESS {run.ess:.0f}, {counted(run.divergences, 'divergence')}")
+
+
+def _answer(network: Network, model: Model, sampling: Sampling, **wanted: bool) -> Answer:
+    return answer(refit(network, model, sampling), **wanted)
+
+
+@dataclass(frozen=True, eq=False)
+class Auditee:
+    """A fit under audit, and the means to refit it."""
+
+    fit: Fit
+    executor: Executor | None = None
+    with_rates: bool = False
+    lost: list[Finding] = field(default_factory=list)  # a finding for each set of refits that failed
+
+    @cached_property
+    def answer(self) -> Answer:
+        return answer(self.fit, rates=self.with_rates)
+
+    def sampling(self, draws: int = thresholds.REFIT_DRAWS) -> Sampling:
+        own = self.fit.sampling
+        return Sampling(draws=draws, seed=own.seed, target_accept=own.target_accept, ess=2 * thresholds.REFIT_ESS)
+
+    def model(self, **options: Any) -> Model:
+        """The fit's model with options changed, named as in a sweep. Covariates keep their centre."""
+        fit, regression = self.fit, self.fit.design.regression
+        model = replace(fit.model, centre=tuple(regression.centre.items())) if regression else fit.model
+        return Analysis(model=model).with_options(options).model
+
+    def run(self, check: str, jobs: Mapping[str, Callable[[], Value]]) -> dict[str, Value | Failure]:
+        """Each job's result by its label. Failures are recorded; a refusal, of a variant that cannot exist, is not."""
+        done = run_jobs(list(jobs.values()), self.executor, f"Audit: {check}", self.fit.sampling.threads)
+        results = dict(zip(jobs, done, strict=True))
+        failed = {label: item for label, item in results.items() if isinstance(item, Failure) and not item.refused}
+        if failed:
+            message = (
+                f"{len(failed)} of {counted(len(jobs), 'refit')} for the {check} check failed, so it is incomplete: "
+                f"{listed([f'{label} ({item.message})' for label, item in failed.items()], 3)}. The others stand. "
+                "Run the audit again, or fit these alone to see why."
+            )
+            self.lost.append(Finding("sampling", "caution", (), message))
+        return results
+
+    def answers(
+        self, check: str, models: Mapping[str, Model], draws: int = thresholds.REFIT_DRAWS, *, dic: bool = False
+    ) -> dict[str, Answer | Failure]:
+        job = partial(_answer, self.fit.network, sampling=self.sampling(draws), rates=self.with_rates, dic=dic)
+        return self.run(check, {label: partial(job, model) for label, model in models.items()})
+
+
+def succeeded(results: Mapping[str, Value | Failure]) -> dict[str, Value]:
+    return {label: item for label, item in results.items() if not isinstance(item, Failure)}
+
+
+def refusals(results: Mapping[str, Any]) -> Sequence[str]:
+    """A sentence for each variant that gave no result."""
+    return [f"Not fitted, {label}: {item.message}" for label, item in results.items() if isinstance(item, Failure)]
