@@ -33,7 +33,7 @@ def _shown(row: Row, ratio: bool = False) -> str:
     return interval(row.median, row.lower, row.upper, ratio=ratio)
 
 
-def _shown_risk(row: Row) -> str:
+def shown_risk(row: Row) -> str:
     decimals = 1 if abs(row.median) >= 0.01 else 3
     return f"{percent(row.median, decimals)} ({percent(row.lower, decimals)} to {percent(row.upper, decimals)})"
 
@@ -87,21 +87,21 @@ def _rank_sections(fit: "Fit") -> list[Section]:
     ]
 
 
-def _shows_risks(fit: "Fit") -> bool:
+def shows_risks(fit: "Fit") -> bool:
     return fit.design.scale.measure in ("or", "rr", "probit") or fit.design.scale.link == "cloglog"
 
 
 def absolute_section(fit: "Fit") -> Section:
-    title = "risks" if _shows_risks(fit) else "means" if fit.design.scale.measure in ("md", "smd", "rom") else "rates"
+    title = "risks" if shows_risks(fit) else "means" if fit.design.scale.measure in ("md", "smd", "rom") else "rates"
     above = [f"Baseline: {fit.posterior.population}.{description.describe_at(fit)}"]
-    show = _shown_risk if _shows_risks(fit) else _shown
+    show = shown_risk if shows_risks(fit) else _shown
     return estimate_section(f"Absolute {title}", above, _by_outcome(fit.absolute()), ["outcome", "treatment"], show)
 
 
 def absolute_effects_section(fit: "Fit") -> Section:
     def show(row: Row) -> str:
         if row.measure != "nnt":
-            return _shown_risk(row) if row.measure == "difference" and _shows_risks(fit) else _shown(row)
+            return shown_risk(row) if row.measure == "difference" and shows_risks(fit) else _shown(row)
         through = " to ∞ to " if row.lower * row.upper < 0 else " to "
         return f"{figure(row.median)} ({figure(row.lower)}{through}{figure(row.upper)})"
 
