@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from polyarm import plots as plots
     from polyarm.checks.auditing import Audit as Audit
     from polyarm.checks.auditing import audit as audit
     from polyarm.checks.sweeping import sweep as sweep
@@ -69,10 +70,12 @@ _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.s
 def __getattr__(name: str) -> Any:
     if name == "__all__":
         return list(_HOMES)
+    if name == "plots":
+        return import_module("polyarm.plots")
     if name not in _HOMES:
         raise AttributeError(f"module 'polyarm' has no attribute {name!r}")
     return getattr(import_module(f"polyarm.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*_HOMES, "__version__"]
+    return [*_HOMES, "plots", "__version__"]

@@ -1,0 +1,197 @@
+"""The figure that every plot draws on.
+
+Everything is placed in points from the top left corner, from measured text. That keeps type the same size in every
+figure, and costs a fraction of matplotlib's layout engines, which draw a figure twice.
+"""
+
+import io
+import math
+import unicodedata
+from collections.abc import Callable, Sequence
+from functools import cache, wraps
+from typing import Any, ParamSpec, TypeAlias, TypeVar
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, get_font
+from matplotlib.lines import Line2D
+from matplotlib.text import Text
+
+from polyarm.display import harmless
+
+# Blue, vermilion, green and orange are Okabe and Ito's, which stay apart under every common colour blindness.
+BLUE, RED, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
+INK, GREY, LIGHT, PALE = "#1A1A1A", "#666666", "#BBBBBB", "#F2F4F6"
+WIDTH, MARGIN = 480.0, 6.0  # 169 mm: the full width of a journal's page
+SIZE, SMALL, LINE = 8.0, 7.0, 10.0
+
+_FONT = "DejaVu Sans"  # comes with matplotlib, and is wider than the fonts that stand in for it in an SVG
+_STYLE: dict[Any, Any] = {
+    "font.family": "sans-serif",
+    "font.sans-serif": [_FONT, "Helvetica", "Arial"],
+    "font.size": SIZE,
+    "text.color": INK,
+    "text.hinting": "no_hinting",  # so that text is as wide in a PNG as it was measured
+    "text.parse_math": False,
+    "text.usetex": False,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
+    "figure.facecolor": "white",
+    "axes.facecolor": "none",
+    "axes.edgecolor": GREY,
+    "axes.grid": False,
+    "axes.labelcolor": INK,
+    "axes.labelsize": SIZE,
+    "axes.linewidth": 0.6,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "lines.linewidth": 1.2,
+    "lines.solid_capstyle": "butt",
+    **{
+        f"{axis}tick.{name}": value
+        for axis in "xy"
+        for name, value in {"color": GREY, "labelcolor": INK, "labelsize": SMALL, "major.size": 2.5}.items()
+    },
+    "savefig.dpi": 300,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "polyarm",
+    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+}
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Style: TypeAlias = dict[str, Any]  # keywords of a matplotlib artist
+
+
+def styled(draw: Callable[P, R]) -> Callable[P, R]:
+    """Runs `draw` under polyarm's style, in which `$` is a character like any other."""
+
+    @wraps(draw)
+    def in_style(*arguments: P.args, **keywords: P.kwargs) -> R:
+        with mpl.rc_context(_STYLE):
+            return draw(*arguments, **keywords)
+
+    return in_style
+
+
+@cache
+def _advance(character: str, bold: bool) -> float:
+    """In ems."""
+    font = get_font(findfont(FontProperties(family=[_FONT], weight="bold" if bold else "normal")))
+    if unicodedata.east_asian_width(character) in "WF" or not font.get_char_index(ord(character)):
+        return 1.0
+    font.set_size(100, 72)
+    return float(font.load_char(ord(character)).linearHoriAdvance / 65536 / 100)
+
+
+def text_width(text: str, size: float = SIZE, *, bold: bool = False) -> float:
+    return size * sum(_advance(character, bold) for character in text)
+
+
+def widest(texts: Sequence[str], size: float = SIZE, *, bold: bool = False) -> float:
+    return max((text_width(text, size, bold=bold) for text in texts), default=0.0)
+
+
+def shortened(text: str, width: float = 260, size: float = SIZE, *, bold: bool = False) -> str:
+    """One line that fits. The middle goes, as names tend to differ at their ends."""
+    text = shown = " ".join(harmless(text).split())
+    keep = min(len(text), int(width)) // 2
+    while keep and text_width(shown, size, bold=bold) > width:
+        shown, keep = f"{text[:keep]}…{text[-keep:]}", keep - 1
+    return shown
+
+
+def wrapped(text: str, width: float, size: float = SIZE) -> list[str]:
+    lines: list[str] = []
+    for word in harmless(text).split():
+        if lines and text_width(f"{lines[-1]} {word}", size) <= width:
+            lines[-1] += f" {word}"
+        else:
+            lines.append(shortened(word, width, size))
+    return lines
+
+
+def backing(colour: str = "white") -> Style:
+    """For text that may lie over lines."""
+    return {"facecolor": colour, "alpha": 0.85, "linewidth": 0, "pad": 0.8}
+
+
+def sentence(text: str) -> str:
+    """With a capital, and the rest left as it is."""
+    return text[:1].upper() + text[1:]
+
+
+class Chart(Figure):
+    """A matplotlib figure that saves in polyarm's style, and shows itself in a notebook without pyplot."""
+
+    @classmethod
+    def sized(cls, width: float, height: float, notes: Sequence[str] = ()) -> "Chart":
+        """The `notes` go underneath, and add to the height."""
+        lines = wrapped(" ".join(notes), width - 2 * MARGIN, SMALL)
+        chart = cls(figsize=(width / 72, (height + (SMALL + 2) * len(lines) + MARGIN) / 72))
+        for k, line in enumerate(lines):
+            chart.write(MARGIN, height + (SMALL + 2) * (k + 0.6), line, size=SMALL, color=GREY)
+        return chart
+
+    @property
+    def points(self) -> tuple[float, float]:
+        width, height = self.get_size_inches() * 72
+        return float(width), float(height)
+
+    def _fraction(self, x: float, y: float) -> tuple[float, float]:
+        width, height = self.points
+        return x / width, 1 - y / height
+
+    def panel(self, left: float, top: float, width: float, height: float) -> Axes:
+        whole = self.points
+        return self.add_axes((*self._fraction(left, top + height), width / whole[0], height / whole[1]))
+
+    def write(self, x: float, y: float, text: str, *, size: float = SIZE, bold: bool = False, **how: Any) -> Text:
+        """One line, whose middle is at `y`."""
+        drop = 0.0 if "rotation" in how else 0.35 * size
+        how = {"va": "center" if "rotation" in how else "baseline", "rotation_mode": "anchor", **how}
+        return self.text(*self._fraction(x, y + drop), harmless(text), size=size, weight=700 if bold else 400, **how)
+
+    def stroke(self, xs: Sequence[float], ys: Sequence[float], **how: Any) -> None:
+        points = [self._fraction(x, y) for x, y in zip(xs, ys, strict=True)]
+        self.add_artist(Line2D([x for x, _ in points], [y for _, y in points], **how))
+
+    def key(self, x: float, y: float, entries: Sequence[tuple[str, Style]]) -> None:
+        """A legend from `x` to the right margin, on `key_height` of lines: each text after a sample of its style."""
+        for (text, how), (left, line) in zip(entries, _key_places(entries, self.points[0] - x), strict=True):
+            start, middle = x + left, y + line * (LINE + 1)
+            self.stroke([start, start + 8, start + 16], [middle] * 3, markevery=[1], **how)
+            self.write(start + 20, middle, shortened(text, 200, SMALL), size=SMALL)
+
+    @styled
+    def savefig(self, *arguments: Any, **keywords: Any) -> None:
+        super().savefig(*arguments, **keywords)
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(picture := io.BytesIO(), format="png", dpi=120)
+        return picture.getvalue()
+
+
+def _key_places(entries: Sequence[tuple[str, Any]], room: float) -> list[tuple[float, int]]:
+    places, left, line = [], 0.0, 0
+    for text, _ in entries:
+        width = 20 + text_width(shortened(text, 200, SMALL), SMALL)
+        if left and left + width > room - MARGIN:
+            left, line = 0.0, line + 1
+        places.append((left, line))
+        left += width + 12
+    return places
+
+
+def key_height(entries: Sequence[tuple[str, Any]], room: float = WIDTH - MARGIN) -> float:
+    return (_key_places(entries, room)[-1][1] + 1) * (LINE + 1) + 4 if entries else 0.0
+
+
+def grid(
+    count: int, columns: int, height: float, *, top: float = 0.0, foot: float = 0.0, notes: Sequence[str] = ()
+) -> tuple[Chart, list[tuple[float, float, float]]]:
+    """A chart of equal cells, and the left, top and width of each."""
+    width = (WIDTH - 2 * MARGIN) / columns
+    chart = Chart.sized(WIDTH, top + math.ceil(count / columns) * height + foot, notes)
+    return chart, [(MARGIN + k % columns * width, top + k // columns * height, width) for k in range(count)]

@@ -1,0 +1,275 @@
+"""Figures of distributions: each prior, prior against posterior, and the chains' traces."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from polyarm.arrays import Floats
+from polyarm.engine.families import Density, Family
+from polyarm.engine.links import LINKS
+from polyarm.engine.simulation import quantile
+from polyarm.model.choices import PriorUse
+from polyarm.model.priors import LKJ
+from polyarm.plots.canvas import (
+    BLUE,
+    GREEN,
+    GREY,
+    MARGIN,
+    ORANGE,
+    RED,
+    SMALL,
+    WIDTH,
+    Chart,
+    Style,
+    grid,
+    key_height,
+    sentence,
+    shortened,
+    styled,
+    wrapped,
+)
+from polyarm.plots.rulers import Ruler, padded, without_ticks
+from polyarm.plots.selecting import chosen_outcomes, of_outcome
+from polyarm.results.fit import Fit
+from polyarm.results.posterior import Posterior
+
+_MOST_PANELS, _MOST_TRACES, _MOST_PRIORS, _TRACE_POINTS = 16, 6, 10, 250
+_LEVELS = (np.arange(20_000) + 0.5) / 20_000
+_PRIOR: Style = {"color": RED, "linestyle": "--", "linewidth": 1.0}
+
+
+@dataclass(frozen=True)
+class _Quantity:
+    name: str
+    ruler: Ruler
+    row: pd.Series  # its line in a table of estimates
+    draws: Callable[[Posterior], Floats]
+    support: tuple[float, float] = (-np.inf, np.inf)
+
+
+def _effects(fit: Fit, outcome: str | None) -> list[_Quantity]:
+    table, scale, names = fit.relative_effects(), fit.design.scale, fit.network.treatments
+    ruler, outcomes = Ruler("", "ratio" if scale.is_ratio else "linear", 0.0), fit.posterior.effect_outcomes
+
+    def effect(row: pd.Series, k: int) -> Callable[[Posterior], Floats]:
+        if not fit.is_consistent:
+            terms = fit.design.terms.comparisons[row["treatment"], row["versus"]]
+            return lambda posterior: posterior.combine(terms[None])[:, :, 0, k % fit.design.effect_width]
+        first, second, own = names.index(row["treatment"]), fit.network.reference_index, outcomes.index(outcome)
+        return lambda posterior: posterior.scores[:, :, first, own] - posterior.scores[:, :, second, own]
+
+    def name(row: pd.Series) -> str:
+        category = f": {row['category']}" if "category" in row else ""
+        return str(row["treatment"]) if fit.is_consistent else f"{row['treatment']} vs {row['versus']}{category}"
+
+    rows = (of_outcome(table, outcome) if fit.is_consistent else table).iterrows()
+    return [_Quantity(name(row), ruler, row, effect(row, k)) for k, (_, row) in enumerate(rows)]
+
+
+def _others(fit: Fit) -> list[_Quantity]:
+    """The spreads, and then the slopes and other coefficients."""
+    width, reported = fit.design.effect_width, fit.design.terms.reported
+
+    def spread(k: int, row: pd.Series) -> _Quantity:
+        support = (-1.0, 1.0) if row["parameter"].startswith("correlation") else (0.0, np.inf)
+        return _Quantity(row["parameter"], Ruler(""), row, lambda posterior: posterior.spreads()[1][:, :, k], support)
+
+    def coefficient(k: int, row: pd.Series) -> _Quantity:
+        terms, name = reported[row["parameter"]][None], row["parameter"] + f": {row.get('category')}" * (width > 1)
+        return _Quantity(name, Ruler("", null=0.0), row, lambda posterior: posterior.combine(terms)[:, :, 0, k % width])
+
+    tables = ((spread, fit.heterogeneity()), (coefficient, fit.coefficients()))
+    return [make(k, row) for make, table in tables for k, (_, row) in enumerate(table.iterrows())]
+
+
+def _chosen(
+    fit: Fit, outcome: str | None, most: int, worst: Callable[[pd.Series], float]
+) -> tuple[list[_Quantity], int]:
+    """The first tau or slope, then the `worst` of the rest; and how many there were."""
+    effects, others = _effects(fit, outcome), _others(fit)
+    rest = sorted([*effects, *others[1:]], key=lambda quantity: worst(quantity.row))
+    return [*others[:1], *rest][:most], len(effects) + len(others)
+
+
+def _density(draws: Floats, at: Floats, support: tuple[float, float]) -> Floats:
+    """A normal kernel over binned draws, reflected at the ends of the support."""
+    draws = draws.ravel()
+    lower, middle, upper = np.quantile(draws, [0.25, 0.5, 0.75])
+    spread = min(upper - lower, 1.34 * draws.std()) or 1e-9
+    bandwidth = 1.1 * spread * len(draws) ** -0.2
+    low, high = max(at[0] - 4 * bandwidth, middle - 40 * spread), min(at[-1] + 4 * bandwidth, middle + 40 * spread)
+    counts, edges = np.histogram(draws, 400, (low, max(high, low + bandwidth)))
+    centres = (edges[1:] + edges[:-1]) / 2
+    images = [centres, *(2 * end - centres for end in support if np.isfinite(end))]
+    kernels = sum(np.exp(-(((at[:, None] - image) / bandwidth) ** 2) / 2) for image in images)
+    return np.asarray(kernels @ counts / (len(draws) * bandwidth * np.sqrt(2 * np.pi)))
+
+
+def _fill(axes: Axes, xs: Floats, heights: Floats) -> None:
+    axes.fill([xs[0], *xs, xs[-1]], [0, *heights, 0], color=BLUE, alpha=0.25, linewidth=0)
+    axes.plot(xs, heights, color=BLUE, linewidth=1.0, gid="density")
+
+
+def _overlay(axes: Axes, fit: Fit, quantity: _Quantity, ticks: int) -> None:
+    draws, ruler, support = quantity.draws(fit.posterior), quantity.ruler, quantity.support
+    low, high = np.clip(padded(np.quantile(draws, 0.002), np.quantile(draws, 0.998), 0.25), *support)
+    at = np.linspace(0.0 if support[0] == 0 else low, high, 80)
+    heights = _density(draws, at, support)
+    _fill(axes, ruler.shown(at), heights)
+    with np.errstate(all="ignore"):
+        prior = quantity.draws(fit.estimates.prior)
+    if np.isfinite(prior).all():
+        before = _density(prior, at, support)
+        heights = np.maximum(heights, np.minimum(before, 2 * heights.max()))
+        axes.plot(ruler.shown(at), before, gid="prior", **_PRIOR)
+    ruler.apply(axes, at[0], at[-1], ticks=ticks)
+    axes.set_ylim(-0.02 * heights.max(), 1.05 * heights.max())
+    without_ticks(axes, "y")
+
+
+@styled
+def prior_posterior(fit: Fit, *, outcome: str | None = None) -> Figure:
+    """Each posterior density over its prior, those that the data moved least coming first."""
+    outcome = chosen_outcomes(fit.posterior.effect_outcomes, outcome)[0]
+    chosen, total = _chosen(
+        fit, outcome, _MOST_PANELS, lambda row: np.nan_to_num(row["contraction"], nan=1) * row.get("bounded", 1)
+    )
+    against = f" against {fit.network.reference}{f', on {outcome}' if outcome else ''}" if fit.is_consistent else ""
+    notes = [
+        f"Effects are {fit.design.scale.label}s{against}{' (log scale)' * fit.design.scale.is_ratio}.",
+        "Contraction is 1 − posterior SD / prior SD. A flat prior has no curve.",
+        *[f"Of {total} quantities, those with the least contraction are shown."] * (total > len(chosen)),
+    ]
+    key = [("Posterior", {"color": BLUE}), ("Prior", _PRIOR)]
+    columns, height = (4, 76.0) if len(chosen) > 4 else (max(len(chosen), 2), 110.0)
+    chart, cells = grid(len(chosen), columns, height, top=key_height(key) + 2, notes=notes)
+    chart.key(MARGIN, 8, key)
+    for quantity, (left, top, width) in zip(chosen, cells, strict=True):
+        bounded, contraction = quantity.row.get("bounded", True), quantity.row["contraction"]
+        chart.write(left + 6, top + 6, shortened(quantity.name, width - 8, SMALL, bold=True), size=SMALL, bold=True)
+        remark = (
+            "not bounded by the data"
+            if not bounded
+            else ""
+            if np.isnan(contraction)
+            else f"contraction {contraction:z.2f}"
+        )
+        chart.write(left + 6, top + 15, remark, size=SMALL, color=GREY if bounded else RED)
+        _overlay(chart.panel(left + 6, top + 21, width - 18, height - 40), fit, quantity, 3 if columns == 4 else 5)
+    return chart
+
+
+@styled
+def traces(fit: Fit, *, outcome: str | None = None) -> Figure:
+    """The chains of the quantities that mixed worst, thinned for drawing, with any divergences marked."""
+    outcome = chosen_outcomes(fit.posterior.effect_outcomes, outcome)[0]
+    chosen, total = _chosen(fit, outcome, _MOST_TRACES, lambda row: min(row["ess_bulk"], row["ess_tail"]))
+    chains, length = fit.values.shape[:2]
+    stride, diverged = -(-length // _TRACE_POINTS), np.flatnonzero(fit.diverged.any(axis=0))
+    notes = [
+        f"Value against draw, for {min(chains, 4)} of {chains} chains{f' and one draw in {stride}' * (stride > 1)}.",
+        f"Effects are {fit.design.scale.link_label}s{f', on {outcome}' if outcome and fit.is_consistent else ''}.",
+        *[f"Of {total} quantities, those with the smallest effective sample size (ESS) are shown."]
+        * (total > len(chosen)),
+        *["Black ticks mark divergences."] * bool(len(diverged)),
+    ]
+    chart, cells = grid(len(chosen), 2, 86, notes=notes)
+    for quantity, (left, top, width) in zip(chosen, cells, strict=True):
+        row, draws = quantity.row, quantity.draws(fit.posterior)[:4, ::stride]
+        chart.write(left + 32, top + 9, shortened(quantity.name, width - 140, SMALL, bold=True), size=SMALL, bold=True)
+        diagnostics = f"R-hat {row['rhat']:.3f}, ESS {min(row['ess_bulk'], row['ess_tail']):,.0f}"
+        chart.write(left + width - 8, top + 9, diagnostics, size=SMALL, ha="right", color=GREY)
+        axes = chart.panel(left + 32, top + 16, width - 40, 52)
+        for chain, colour in zip(draws, (BLUE, ORANGE, GREEN, RED), strict=False):
+            axes.plot(np.arange(0, length, stride), chain, color=colour, linewidth=0.4, alpha=0.8)
+        marks = np.unique(diverged // stride) * stride
+        axes.plot(marks, np.zeros(len(marks)), "|", color="black", transform=axes.get_xaxis_transform(), gid="diverged")
+        Ruler("").apply(axes, 0, length, ticks=4)
+        Ruler("").apply(axes, *padded(draws.min(), draws.max()), along="y", ticks=4)
+    return chart
+
+
+@dataclass(frozen=True)
+class PriorView:
+    """A prior, and what turns its quantiles into probabilities, where the outcome has such a scale."""
+
+    use: PriorUse
+    density: Density
+    probabilities: Callable[[Floats], Floats] | None = None
+    meaning: str = ""
+
+
+def _view(fit: Fit, use: PriorUse) -> PriorView:
+    if isinstance(use.prior, LKJ):
+        return PriorView(
+            use, Density(Family.SYMMETRIC_BETA, shape=use.prior.eta - 1 + len(fit.design.problem.taus) / 2)
+        )
+    density = fit.design.baselines.priors[0] if use.name == "baseline" else use.prior.density
+    if fit.design.scale.measure not in ("or", "rr", "probit") and fit.design.scale.link != "cloglog":
+        return PriorView(use, density)
+    link = LINKS[fit.design.scale.link]
+    start = link.of(np.array(0.2))
+    normal = LINKS["probit"].of(np.arange(1, len(_LEVELS) + 1) * (np.sqrt(5) - 1) / 2 % 1)  # evenly mixed, not random
+    between = " (of two categories)" * (fit.network.likelihood == "multinomial")
+    views: dict[str, tuple[Callable[[Floats], Floats], str]] = {
+        "baseline": (link.inverse, f"Baseline risk{between}"),
+        "effects": (lambda effect: link.inverse(start + effect), "Risk, if the comparator's is 20%"),
+        "tau": (lambda tau: link.inverse(start + tau * normal), "Risk in one study, if typically 20%"),
+    }
+    return PriorView(use, density, *views.get(use.name, (None, "")))
+
+
+def _prior_curve(axes: Axes, density: Density) -> None:
+    """From the spacing of the quantiles, so that the curve is of the very prior that the sampler was given."""
+    levels = np.linspace(0.0005, 0.9995, 2000)
+    values = quantile(density, levels)
+    lower, upper = values[500], values[1500]
+    seen = np.abs(values - values[1000]) < 4 * (upper - lower)
+    at = np.linspace(values[seen][0], values[seen][-1], 120)
+    heights = np.interp(at, values, np.gradient(levels) / np.maximum(np.gradient(values), 1e-300))
+    _fill(axes, at, heights)
+    Ruler("").apply(axes, *padded(at[0], at[-1], 0.03))
+    axes.set_ylim(0, 1.08 * heights.max())
+    without_ticks(axes, "y")
+
+
+def _prior_bands(axes: Axes, risks: Floats) -> None:
+    counts, edges = np.histogram(risks, 20, (0, 1))
+    shares = counts / max(counts.sum(), 1)
+    axes.stairs(shares, edges, fill=True, color=BLUE, alpha=0.6, gid="bands")
+    Ruler("", "percent").apply(axes, 0, 1, ticks=5)
+    Ruler("", "percent").apply(axes, 0, 1.08 * shares.max() or 1.0, along="y", ticks=4)
+
+
+def prior_panels(views: Sequence[PriorView]) -> Chart:
+    shown, both = views[:_MOST_PRIORS], any(view.probabilities for view in views)
+    notes = [
+        "Left: the density on the scale that the prior sits on. Right: its share in each 5-point band of risk."
+    ] * both
+    notes += [f"Only the first {len(shown)} of {len(views)} priors are shown."] * (len(shown) < len(views))
+    chart, cells = grid(len(shown), 1 if both else 2, 112, notes=notes)
+    half = WIDTH / 2 - MARGIN
+    for view, (left, top, _) in zip(shown, cells, strict=True):
+        title = f"{sentence(view.use.name.replace('_', ' '))}: {view.use.prior.text()}{' (default)' * view.use.default}"
+        chart.write(left, top + 8, shortened(title, WIDTH - 20 if both else half - 8, bold=True), bold=True)
+        for k, line in enumerate(wrapped(sentence(view.use.sits_on), half - 16, SMALL)[:2]):
+            chart.write(left + half / 2, top + 92 + 9 * k, line, size=SMALL, ha="center")
+        values = quantile(view.density, _LEVELS)
+        if np.isnan(values).any():
+            chart.write(left + half / 2, top + 50, "Flat, with no density to draw", ha="center", color=GREY)
+            continue
+        _prior_curve(chart.panel(left + 10, top + 18, half - 24, 54), view.density)
+        if view.probabilities:
+            _prior_bands(chart.panel(left + half + 32, top + 18, half - 44, 54), view.probabilities(values))
+            chart.write(left + 1.5 * half + 10, top + 92, view.meaning, size=SMALL, ha="center")
+    return chart
+
+
+@styled
+def priors(fit: Fit) -> Figure:
+    """Each prior on the scale that it sits on and, for risks, on the probability scale."""
+    return prior_panels([_view(fit, use) for use in fit.design.priors])

@@ -1,0 +1,159 @@
+"""Forest plots of a fit: relative effects, absolute rates, and the studies of one comparison."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from polyarm.data.crude import crude_estimates, outcome_events, outcome_names
+from polyarm.errors import ModelError
+from polyarm.model.terms import find_treatment
+from polyarm.plots.canvas import sentence, shortened, styled
+from polyarm.plots.rows import ESTIMATE, MARKS, MOST_ROWS, OUTER, Row, figures, forest
+from polyarm.plots.rulers import Ruler
+from polyarm.plots.selecting import best_first, chosen_outcomes, chosen_treatments, of_outcome, records
+from polyarm.results import summary
+from polyarm.results.description import describe_at
+from polyarm.results.fit import Fit
+
+_PREDICTION = ("95% prediction interval for a new study", OUTER)
+_Z = 1.959964
+
+
+def _in_order(fit: Fit, table: pd.DataFrame, names: Sequence[str]) -> list[Any]:
+    place = {fit.network.treatments[t]: k for k, t in enumerate(best_first(fit))}
+    return sorted(records(table[table["treatment"].isin(names)]), key=lambda record: place[record.treatment])
+
+
+def _new_study(fit: Fit, versus: str) -> dict[tuple[str, str | None], tuple[float, float]]:
+    if not (fit.design.problem.taus and fit.is_consistent):
+        return {}
+    return {(row.treatment, row.outcome): (row.lower, row.upper) for row in records(fit.predictions(versus))}
+
+
+def _unrelated_effects(fit: Fit) -> Figure:
+    """Multinomial effects are on each category against the first, so no side of them favours a treatment."""
+    table, better = fit.relative_effects(), None if fit.design.effect_width > 1 else fit.network.better
+    ruler = Ruler.of_effects(fit.design.scale, better, "the first", "the second")
+    rows = [
+        Row.of(f"{row.treatment} vs {row.versus}" + (f": {row.category}" if "category" in table else ""), row, ruler)
+        for row in records(table.head(MOST_ROWS))
+    ]
+    notes = [f"Only the first {MOST_ROWS} of {len(table)} effects are shown."] * (len(table) > MOST_ROWS)
+    return forest(rows, ruler, ["Comparison", ESTIMATE], notes=["Unrelated mean effects.", *notes])
+
+
+@styled
+def relative_effects(
+    fit: Fit, versus: str | None = None, *, outcome: str | None = None, among: Sequence[str] | None = None
+) -> Figure:
+    """Each treatment against the reference, or `versus`, with prediction intervals under random effects."""
+    if not fit.is_consistent and versus is None:
+        return _unrelated_effects(fit)
+    versus = versus or fit.network.reference
+    table, outer = fit.relative_effects(versus), _new_study(fit, versus)
+    names, notes = chosen_treatments(fit, among, MOST_ROWS)
+    first = table["treatment"].iloc[0] if len(fit.network.treatments) == 2 else "treatment"
+    ruler, rows = Ruler.of_effects(fit.design.scale, fit.network.better, first, versus), []
+    for name in chosen_outcomes(fit.posterior.effect_outcomes, outcome):
+        rows += [Row(f"Outcome: {name}")] if name else []
+        own = _in_order(fit, of_outcome(table, name), names)
+        rows += [Row.of(row.treatment, row, ruler, outer=outer.get((row.treatment, name))) for row in own]
+    key = [("Median and 95% credible interval", MARKS["estimate"]), _PREDICTION] if outer else []
+    notes = [f"Each treatment against {versus}.{describe_at(fit)}", *notes]
+    return forest(rows, ruler, ["Treatment", ESTIMATE], key=key, notes=notes)
+
+
+@styled
+def absolute(fit: Fit, *, outcome: str | None = None, among: Sequence[str] | None = None) -> Figure:
+    """Each treatment's risk, rate or mean at the fit's baseline; `fit.reported(...)` gives another."""
+    table, risks, rows = fit.absolute(), summary.shows_risks(fit), []
+    names, notes = chosen_treatments(fit, among, MOST_ROWS)
+    label = "risk" if risks else "mean" if fit.design.scale.measure in ("md", "smd", "rom") else "rate"
+    label = "probability" if risks and fit.network.better != "lower" else label
+    better = f" ({fit.network.better} is better)" if fit.network.better else ""
+    ruler = Ruler(sentence(label) + better, "percent" if risks else "linear")
+    for name in chosen_outcomes(fit.posterior.rate_outcomes, outcome):
+        rows += [Row(f"Outcome: {name}")] if name else []
+        own = _in_order(fit, of_outcome(table, name), names)
+        rows += [Row.of(row.treatment, row, ruler, text=summary.shown_risk(row) if risks else "") for row in own]
+    notes = [f"Baseline: {fit.posterior.population}.{describe_at(fit)}", *notes]
+    return forest(rows, ruler, ["Treatment", ESTIMATE], notes=notes)
+
+
+def crude_against(fit: Fit, outcome: str | None, versus: str) -> pd.DataFrame:
+    """Each study's own estimates against one treatment, with 0.5 added in a study that has a zero cell.
+
+    `informative` is false where both arms have no events, or nothing but events.
+    """
+    network = fit.network
+    scale, name = fit.design.scale.crude(network), outcome or outcome_names(network)[-1]
+    table = crude_estimates(network, scale, correction=0.5)
+    table = table.assign(informative=crude_estimates(network, scale)["estimate"].notna())
+    table = table[(table["outcome"] == name) & ((table["versus"] == versus) | (table["treatment"] == versus))]
+    flip = (table["treatment"] == versus).to_numpy()
+    swaps = {"treatment": "versus", "versus": "treatment", "arm": "versus_arm", "versus_arm": "arm"}
+    turned = {one: np.where(flip, table[other], table[one]) for one, other in swaps.items()}
+    return table.assign(estimate=np.where(flip, -1, 1) * table["estimate"], **turned)
+
+
+def _counts(fit: Fit, outcome: str | None) -> list[str]:
+    """Events and patients for each arm; nothing for other data."""
+    network = fit.network
+    if network.likelihood in ("normal", "poisson") or network.is_contrast.all():
+        return []
+    events = outcome_events(network)[:, outcome_names(network).index(outcome) if outcome else -1]
+    return ["" if np.isnan(count) else f"{count:g}/{n:g}" for count, n in zip(events, network.n, strict=True)]
+
+
+def _study_rows(fit: Fit, crude: pd.DataFrame, outcome: str | None, ruler: Ruler) -> list[Row]:
+    counts, rows, best = _counts(fit, outcome), [], crude["se"].min()
+    for study in records(crude):
+        cells = (counts[study.arm], counts[study.versus_arm]) if counts else ()
+        if not study.informative:
+            rows.append(Row(study.study, None, (*cells, "not estimable"), instead="no information"))
+            continue
+        estimate = (study.estimate, study.estimate - _Z * study.se, study.estimate + _Z * study.se)
+        label, size = study.study + " *" * study.zero_cell, 0.25 + 2.75 * (best / study.se) ** 2
+        rows.append(Row(label, estimate, (*cells, figures(estimate, ruler)), "crude", size=size))
+    return rows
+
+
+@styled
+def studies(fit: Fit, treatment: str | None = None, versus: str | None = None, *, outcome: str | None = None) -> Figure:
+    """Each study's own estimate of one comparison, above the model's. A pairwise analysis needs no names."""
+    network = fit.network
+    versus = network.treatments[find_treatment(network, versus or network.reference)]
+    others = [name for name in network.treatments if name != versus]
+    if treatment is None and len(others) > 1:
+        raise ModelError(f"Name the treatment to set against {versus}, as this network has more than two.")
+    treatment = network.treatments[find_treatment(network, treatment or others[0])]
+    outcome = chosen_outcomes(fit.posterior.rate_outcomes, outcome)[0]
+    crude = crude_against(fit, outcome, versus)
+    crude = crude[crude["treatment"] == treatment]
+    if crude.empty:
+        raise ModelError(f"No study compares {treatment} with {versus} directly.")
+    shown = crude.nsmallest(MOST_ROWS, "se").sort_index()
+    ruler = Ruler.of_effects(fit.design.scale, network.better, treatment, versus)
+    rows, effect = _study_rows(fit, shown, outcome, ruler), outcome if fit.design.effect_width > 1 else None
+    arms = [shortened(name, 70, bold=True) for name in (treatment, versus)] if _counts(fit, outcome) else []
+    pooled = records(of_outcome(fit.contrast(treatment, versus), effect))[0]
+    label = "Network estimate" if len(others) > 1 else f"{fit.model.effects.capitalize()} effects"
+    last = Row.of(label, pooled, ruler, mark="pooled", outer=_new_study(fit, versus).get((treatment, effect)))
+    rows.append(replace(last, cells=("",) * len(arms) + last.cells))
+    key = [
+        ("Study, with 95% confidence interval", MARKS["crude"]),
+        ("Median and 95% credible interval", MARKS["pooled"]),
+    ]
+    notes = [f"{treatment} against {versus}{f', on {outcome}' if outcome else ''}.{describe_at(fit)}"]
+    notes += ["Larger squares are more precise studies."]
+    notes += ["* 0.5 is added to a study with a zero cell for its row here only."] * any(
+        "*" in r.label[-1:] for r in rows
+    )
+    notes += [f"Only the {len(shown)} most precise of {len(crude):,} studies are shown."] * (len(shown) < len(crude))
+    guide = pooled.median if pooled.bounded else np.nan
+    key += [_PREDICTION] * bool(last.outer)
+    return forest(rows, ruler, ["Study", *arms, "Estimate (95% interval)"], key=key, notes=notes, guide=guide)

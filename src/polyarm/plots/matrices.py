@@ -1,0 +1,220 @@
+"""Figures of every treatment at once: the league heat map, the rank matrix and cumulative ranks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from polyarm.arrays import Floats
+from polyarm.display import interval, percent
+from polyarm.errors import ModelError
+from polyarm.findings import listed
+from polyarm.plots.canvas import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    LIGHT,
+    MARGIN,
+    ORANGE,
+    RED,
+    SMALL,
+    WIDTH,
+    Chart,
+    grid,
+    key_height,
+    sentence,
+    shortened,
+    styled,
+    widest,
+)
+from polyarm.plots.selecting import best_first, chosen_outcomes, chosen_treatments, of_outcome, records
+from polyarm.results.description import describe_at
+from polyarm.results.fit import Fit
+from polyarm.results.pairwise import pair_quantiles
+
+LEAGUE_COLOURS = LinearSegmentedColormap.from_list("league", ["#F0A860", "#FFFFFF", "#6FB1DC"]).with_extremes(
+    bad="#E4E4E4"
+)
+_RANK_COLOURS = LinearSegmentedColormap.from_list("ranks", ["#FFFFFF", "#7DB8DD", BLUE, "#003A5C"])
+_MOST_LEAGUE, _MOST_NUMBERED, _MOST_RANKED, _MOST_CURVES = 60, 20, 50, 48
+_OUTCOME_STYLES = [(BLUE, "-"), (RED, "--"), (GREEN, "-."), (ORANGE, ":"), (INK, "-")]
+
+
+def _cells(chart: Chart, left: float, top: float, cell: tuple[float, float], values: Floats, **how: Any) -> Axes:
+    rows, columns = values.shape
+    axes = chart.panel(left, top, cell[0] * columns, cell[1] * rows)
+    axes.pcolormesh(values, edgecolors="white", linewidth=0.5, **how)
+    axes.set(xlim=(0, columns), ylim=(rows, 0))
+    axes.set_axis_off()
+    return axes
+
+
+def league_shades(fit: Fit, quantiles: Floats) -> Floats:
+    """From -1 to 1 by the median, with 1 where the row is better (or higher). NaN where the data give no bound."""
+    cluster = fit.estimates.support.cluster
+    medians = np.where(cluster[:, None] == cluster, quantiles[0], np.nan)
+    sizes = np.abs(medians[np.abs(medians) > 0])
+    full = np.quantile(sizes, 0.95) if len(sizes) else 1.0
+    return np.asarray(np.clip(medians / full, -1, 1) * (-1 if fit.network.better == "lower" else 1))
+
+
+def league_key(fit: Fit) -> tuple[str, str]:
+    """What blue means, and orange."""
+    return ("favours the row", "favours the column") if fit.network.better else ("row higher", "row lower")
+
+
+@styled
+def league(fit: Fit, outcome: str | None = None, *, among: Sequence[str] | None = None) -> Figure:
+    """Every row against every column, on one outcome (default: the first). Past 20 treatments, colours only."""
+    outcomes, ratio = fit.posterior.effect_outcomes, fit.design.scale.is_ratio
+    outcome = chosen_outcomes(outcomes, outcome)[0]
+    names, notes = chosen_treatments(fit, among, _MOST_LEAGUE)
+    order = [t for t in best_first(fit) if fit.network.treatments[t] in names]
+    quantiles = pair_quantiles(fit.estimates, outcomes.index(outcome))
+    shades, quantiles = league_shades(fit, quantiles)[np.ix_(order, order)], quantiles[:, order][:, :, order]
+    known, numbered = np.isfinite(shades) & ~np.eye(len(order), dtype=bool), len(order) <= _MOST_NUMBERED
+    clear = known & (quantiles[1] * quantiles[2] > 0)
+    texts = {
+        (i, j): interval(*quantiles[:, i, j], ratio=ratio).replace("-", "−").replace(" to ", ", ").split(" ", 1)
+        for i, j in np.argwhere(known & numbered).tolist()
+    }
+    labels = [shortened(fit.network.treatments[t], 200) for t in order]
+    left, top = MARGIN + widest(labels) + 5, MARGIN + 0.71 * widest(labels) + 10
+    small = SMALL if len(order) <= 8 else 6.0
+    cell = (max(widest([text[1] for text in texts.values()], small) + 6, 48), 22.0) if numbered else (10.5, 10.5)
+    overhang = max(0.71 * widest([text]) - cell[0] * (len(order) - k - 0.5) for k, text in enumerate(labels))
+    width, bottom = max(left + cell[0] * len(order) + max(overhang, 0) + 2 * MARGIN, 320), top + cell[1] * len(order)
+
+    swatch = {"linestyle": "", "marker": "s", "markersize": 8}
+    key = [
+        (sentence(text), swatch | {"color": LEAGUE_COLOURS(end)})
+        for text, end in zip(league_key(fit), (1.0, 0.0), strict=True)
+    ]
+    key += [("Not bounded by the data", swatch | {"color": LEAGUE_COLOURS(np.nan)})] * bool(np.isnan(shades).any())
+    about = f"{sentence(fit.design.scale.label)} of row against column{f', on {outcome}' if outcome else ''}"
+    about += ": median (95% credible interval). Bold" if numbered else ". A dot"
+    notes = [f"{about}: the interval excludes no effect. Deeper colours are larger effects.{describe_at(fit)}", *notes]
+    chart = Chart.sized(width, bottom + 6 + key_height(key, width - MARGIN), notes)
+    chart.key(MARGIN, bottom + 12, key)
+    axes = _cells(chart, left, top, cell, shades, cmap=LEAGUE_COLOURS, vmin=-1, vmax=1)
+    axes.plot([0, len(order)], [0, len(order)], color=LIGHT, linewidth=0.5)
+    for k, label in enumerate(labels):
+        chart.write(left - 4, top + cell[1] * (k + 0.5), label, ha="right")
+        chart.write(left + cell[0] * (k + 0.5), top - 5, label, rotation=45)
+    for (i, j), (median, bounds) in texts.items():
+        x, y = left + cell[0] * (j + 0.5), top + cell[1] * i
+        chart.write(x, y + 7, median, ha="center", size=small + 1, bold=bool(clear[i, j]))
+        chart.write(x, y + 16, bounds, ha="center", size=small)
+    if not numbered:
+        axes.plot(*(np.argwhere(clear)[:, ::-1].T + 0.5), ".", color=INK, markersize=2.5)
+    return chart
+
+
+def _ranking(
+    fit: Fit, among: Sequence[str] | None, bounded: bool, most: int
+) -> tuple[pd.DataFrame, list[str], list[str]]:
+    """The table, the treatments to show in the first outcome's order, and notes."""
+    table = fit.ranks(among, bounded=bounded)
+    if table.empty:
+        raise ModelError("There is nothing to rank: that needs two treatments whose contrast the data bound.")
+    names, notes = list(dict.fromkeys(table["treatment"])), [describe_at(fit)]
+    if left_out := [name for name in fit.unbounded if name not in names and (among is None or name in among)]:
+        notes.append(f"Ranked without {listed(left_out)}, which the data do not bound.")
+    if not table["bounded"].all():
+        notes.append("† Not bounded by the data: these ranks are the prior's, and displace all the others.")
+    if len(names) > most:
+        notes.append(f"Only the {most} with the highest SUCRA of {len(names)} treatments are shown.")
+    return table, names[:most], notes
+
+
+def _marked(record: Any) -> str:
+    return shortened(record.treatment, 200) + " †" * (not record.bounded)
+
+
+def _rank_panel(chart: Chart, rows: Sequence[Any], left: float, top: float, cell: tuple[float, float]) -> None:
+    shares = np.array([row.probabilities[: len(rows)] for row in rows])
+    axes = _cells(chart, left, top, cell, np.sqrt(shares), cmap=_RANK_COLOURS, vmin=0, vmax=1)
+    axes.add_patch(Rectangle((0, 0), 1, len(rows), fill=False, edgecolor=INK, linewidth=1, clip_on=False, gid="best"))
+    right, numbered = left + cell[0] * len(rows), cell[0] >= 14
+    for rank in range(1, len(rows) + 1):
+        if numbered or rank == 1 or rank % 5 == 0:
+            chart.write(left + cell[0] * (rank - 0.5), top - 6, str(rank), size=SMALL, ha="center", bold=rank == 1)
+    for x, name in ((right + 40, "P(best)"), (right + 80, "SUCRA")):
+        chart.write(x, top - 6, name, ha="right", bold=True)
+    for k, row in enumerate(rows):
+        y = top + cell[1] * (k + 0.5)
+        chart.write(left - 4, y, _marked(row), ha="right")
+        chart.write(right + 40, y, percent(row.p_best), ha="right")
+        chart.write(right + 80, y, percent(row.sucra, 0), ha="right")
+        for rank in np.flatnonzero(shares[k] >= 0.005).tolist() if numbered else ():
+            colour = "white" if shares[k, rank] > 0.3 else INK
+            chart.write(
+                left + cell[0] * (rank + 0.5), y, f"{100 * shares[k, rank]:.0f}", size=SMALL, ha="center", color=colour
+            )
+
+
+@styled
+def ranks(fit: Fit, *, outcome: str | None = None, among: Sequence[str] | None = None, bounded: bool = True) -> Figure:
+    """The probability of each rank, in one order for all outcomes. `bounded=False` also ranks unbounded treatments."""
+    table, names, notes = _ranking(fit, among, bounded, _MOST_RANKED)
+    outcomes = chosen_outcomes(fit.posterior.effect_outcomes, outcome)
+    left = MARGIN + widest([_marked(row) for row in records(table) if row.treatment in names]) + 6
+    across = float(np.clip((WIDTH - left - 80 - MARGIN) / len(names), 5, 60))
+    cell = (across, 11.0 if len(names) > 24 else 12.5 if len(names) > 8 else 18.0)
+    height = cell[1] * len(names) + 34
+    about = "Cells give the probability (%) of each rank." if across >= 14 else "Darker cells are more probable ranks."
+    chart = Chart.sized(left + across * len(names) + 80 + MARGIN, height * len(outcomes), [about, *notes])
+    for k, name in enumerate(outcomes):
+        own = {row.treatment: row for row in records(of_outcome(table, name))}
+        title = shortened(
+            f"Rank{f' on {name}' if name else ''} (1 is best)", chart.points[0] - left - MARGIN, bold=True
+        )
+        chart.write(left, k * height + 9, title, bold=True)
+        _rank_panel(chart, [own[treatment] for treatment in names], left, k * height + 28, cell)
+    return chart
+
+
+@styled
+def cumulative_ranks(fit: Fit, *, among: Sequence[str] | None = None, bounded: bool = True) -> Figure:
+    """For each treatment, the probability of each rank or better. The area under its curve is its SUCRA."""
+    table, names, notes = _ranking(fit, among, bounded, _MOST_CURVES)
+    outcomes, count = fit.posterior.effect_outcomes, table["treatment"].nunique()
+    styles = [{"color": colour, "linestyle": line} for colour, line in _OUTCOME_STYLES] * len(outcomes)
+    key = [(name, style) for name, style in zip(outcomes, styles, strict=False) if name]
+    columns, height = min(len(names), 4), 64.0 if len(names) > 8 else 96.0
+    notes = ["Probability of each rank or better, against rank (1 is best). The percentages are SUCRA.", *notes]
+    chart, cells = grid(len(names), columns, height, top=key_height(key) + 2, foot=4, notes=notes)
+    chart.key(MARGIN, 8, key)
+    steps = np.arange(1, count + 1)
+    for name, (left, top, width) in zip(names, cells, strict=True):
+        rows = records(table[table["treatment"] == name])
+        left, top, width, tall = left + 16, top + 14, width - 24, height - 28
+        chart.write(
+            left,
+            top - 7,
+            shortened(_marked(rows[0]), width + 14 * (name != names[columns - 1]), SMALL, bold=True),
+            size=SMALL,
+            bold=True,
+        )
+        # Strokes on the figure, because several dozen axes would take seconds.
+        chart.stroke([left, left, left + width], [top, top + tall, top + tall], color=GREY, linewidth=0.6)
+        for text, x, y, align in (
+            ("0", -3, tall, "right"),
+            ("1", -3, 1, "right"),
+            ("1", 0, tall + 6, "left"),
+            (str(count), width, tall + 6, "right"),
+        ):
+            chart.write(left + x, top + y, text, size=6, ha=align, color=GREY)
+        high = rows[0].sucra > 0.5
+        for k, (row, style) in enumerate(zip(rows, styles, strict=False)):
+            xs, ys = left + width * (steps - 1) / (count - 1), top + tall * (1 - np.cumsum(row.probabilities))
+            chart.stroke(xs.tolist(), ys.tolist(), gid="curve", **style)
+            x, y = (left + width, top + tall - 8 * (len(rows) - k) + 2) if high else (left + 4, top + 4 + 8 * k)
+            chart.write(x, y, percent(row.sucra, 0), size=SMALL, ha="right" if high else "left", color=style["color"])
+    return chart

@@ -1,0 +1,106 @@
+"""Axes that people read: ratios on a log scale, risks as percentages, and which side favours what."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FixedLocator, FuncFormatter, Locator, MaxNLocator, NullLocator
+
+from polyarm.arrays import Floats
+from polyarm.model.scale import Scale
+from polyarm.plots.canvas import sentence
+
+_LARGEST_LOG = 200.0
+
+
+class _RatioLocator(Locator):
+    """The finest round ratios of which no more than `most` are in view."""
+
+    def __init__(self, most: int) -> None:
+        self.most = most
+
+    def __call__(self) -> list[float]:
+        assert self.axis is not None
+        low, high = sorted(self.axis.get_view_interval())
+        if high / low < 4:
+            return [tick for tick in MaxNLocator(self.most - 1, steps=[1, 2, 5]).tick_values(low, high) if tick > 0]
+        powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+        choices = [[step * 10.0**power for power in powers for step in steps] for steps in ((1, 2, 5), (1, 3))]
+        choices += [[10.0**power for power in powers if power % k == 0] for k in (1, 2, 3, 5, 10, 20, 50, 100)]
+        seen = ([tick for tick in ticks if low <= tick <= high] for ticks in choices)
+        return next((ticks for ticks in seen if len(ticks) <= self.most), [1.0])
+
+
+def tick_text(value: float, _: Any = None) -> str:
+    if value and not 1e-4 <= abs(value) < 1e6:
+        digits, power = f"{value:.2e}".split("e")
+        return f"{float(digits):g}e{int(power)}".replace("-", "−")
+    return f"{value:z,.6g}".replace("-", "−")
+
+
+@dataclass(frozen=True)
+class Ruler:
+    """Values are given on the link scale. `sides` say what it means to lie below `null`, and above it."""
+
+    label: str
+    kind: Literal["linear", "ratio", "percent"] = "linear"
+    null: float | None = None
+    sides: tuple[str, str] | None = None
+
+    @classmethod
+    def of_effects(cls, scale: Scale, better: str | None, treatment: str, versus: str) -> "Ruler":
+        return cls.comparing(scale.label, scale.is_ratio, better, treatment, versus)
+
+    @classmethod
+    def comparing(cls, measure: str, ratio: bool, better: str | None, treatment: str, versus: str) -> "Ruler":
+        sides = {
+            "higher": (f"Favours {versus}", f"Favours {treatment}"),
+            "lower": (f"Favours {treatment}", f"Favours {versus}"),
+            None: (f"Lower with {treatment}", f"Higher with {treatment}"),
+        }[better]
+        return cls(sentence(measure) + " (log scale)" * ratio, "ratio" if ratio else "linear", 0.0, sides)
+
+    def shown(self, values: Any) -> Floats:
+        """As the axis holds them."""
+        array = np.asarray(values, float)
+        return np.exp(np.clip(array, -_LARGEST_LOG, _LARGEST_LOG)) if self.kind == "ratio" else array
+
+    def apply(self, axes: Axes, low: float, high: float, *, along: str = "x", ticks: int = 7) -> None:
+        axis = axes.xaxis if along == "x" else axes.yaxis
+        axes.set(**{f"{along}scale": "log"} if self.kind == "ratio" else {})
+        axes.set(**{f"{along}lim": tuple(self.shown([low, high]))})
+        linear = MaxNLocator(ticks - 1, steps=[1, 2, 2.5, 5, 10])
+        axis.set_major_locator(_RatioLocator(ticks) if self.kind == "ratio" else linear)
+        axis.set_minor_locator(NullLocator())
+        in_percent = FuncFormatter(lambda value, _: f"{tick_text(100 * value)}%")
+        axis.set_major_formatter(in_percent if self.kind == "percent" else FuncFormatter(tick_text))
+
+
+def without_ticks(axes: Axes, along: str) -> None:
+    """Also spares matplotlib the work of laying them out."""
+    axis = axes.xaxis if along == "x" else axes.yaxis
+    axis.set_major_locator(FixedLocator([]))
+    axis.set_visible(False)
+    if along == "y":
+        axes.spines["left"].set_visible(False)
+
+
+def padded(low: float, high: float, share: float = 0.05) -> tuple[float, float]:
+    margin = share * (high - low) or share * abs(high) or 1.0
+    return low - margin, high + margin
+
+
+def interval_limits(estimates: Floats, null: float | None) -> tuple[float, float]:
+    """For rows of (centre, lower, upper): every centre, and the intervals unless one is far wider than the usual."""
+    estimates = estimates[np.isfinite(estimates).all(axis=1)]
+    if not len(estimates):
+        return (0.0, 1.0) if null is None else (null - 1, null + 1)
+    centres, lower, upper = estimates.T
+    reach = 2 * np.sort(upper - lower)[(len(estimates) - 1) // 2]
+    low, high = max(lower.min(), centres.min() - reach), min(upper.max(), centres.max() + reach)
+    if null is not None:
+        room = 0.1 * (max(high, null) - min(low, null))
+        low, high = min(low, null - room), max(high, null + room)
+    return padded(float(low), float(high), 0.04)

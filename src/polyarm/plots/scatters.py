@@ -1,0 +1,221 @@
+"""Figures with a point for each study or arm: leverage against deviance, and the bubble plot of a regression."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from polyarm.arrays import Floats
+from polyarm.data.crude import crude_arms
+from polyarm.errors import ModelError
+from polyarm.findings import listed
+from polyarm.model.regression import BASELINE_RISK, Regression, describe_values
+from polyarm.plots.canvas import (
+    BLUE,
+    GREY,
+    INK,
+    LIGHT,
+    MARGIN,
+    RED,
+    SMALL,
+    WIDTH,
+    Chart,
+    Style,
+    backing,
+    grid,
+    shortened,
+    styled,
+    text_width,
+)
+from polyarm.plots.forests import crude_against
+from polyarm.plots.rulers import Ruler, padded
+from polyarm.plots.selecting import chosen_outcomes, chosen_treatments, records
+from polyarm.results.fit import Fit
+
+_MOST_BUBBLE_PANELS, _MOST_NAMED, _MOST_VECTOR_POINTS = 12, 8, 1500
+_CURVE_DRAWS = 4000
+
+
+def plane(x: Ruler, y: Ruler, limits: Sequence[float], notes: Sequence[str], height: float = 210) -> tuple[Chart, Axes]:
+    """One panel; `limits` are left, right, bottom and top."""
+    chart = Chart.sized(WIDTH, height + 42 + 11 * bool(x.sides), notes)
+    axes = chart.panel(50, 8, WIDTH - 64, height)
+    x.apply(axes, *limits[:2], ticks=9)
+    y.apply(axes, *limits[2:], along="y")
+    chart.write(50 + (WIDTH - 64) / 2, height + 30, shortened(x.label, WIDTH - 64), ha="center")
+    chart.write(10, 8 + height / 2, shortened(y.label, height + 10), ha="center", rotation=90)
+    return chart, axes
+
+
+def dots(axes: Axes, xs: Floats, ys: Floats, colour: str = BLUE) -> None:
+    """Thousands of points become a picture, to keep a vector file small."""
+    many = len(xs) > _MOST_VECTOR_POINTS
+    how: Style = {
+        "markersize": 2 if many else 4,
+        "markeredgewidth": 0,
+        "alpha": 0.4 if many else 0.7,
+        "rasterized": many,
+    }
+    axes.plot(xs, ys, "o", color=colour, gid="points", **how)
+
+
+def name_points(chart: Chart, axes: Axes, xs: Floats, ys: Floats, names: Sequence[str]) -> None:
+    """Beside each of the first few points, on a side that is inside the panel and free of other names."""
+    places = axes.transData.transform(np.column_stack([xs, ys])) * 72 / chart.dpi
+    (least, _), (most, _) = axes.bbox.get_points() * 72 / chart.dpi
+    taken = [(x - 2, x + 2, y) for x, y in places[:_MOST_NAMED]]
+    for (x, y), name in zip(places[:_MOST_NAMED], names, strict=False):
+        text = shortened(name, 150, SMALL)
+        width, outward = text_width(text, SMALL), 1 if x > (least + most) / 2 else -1
+        for side, lift in ((side, lift) for lift in (0, 9, -9) for side in (outward, -outward)):
+            start = x + 5 if side > 0 else x - 5 - width
+            free = all(start > end or start + width < begin or abs(y + lift - level) > 8 for begin, end, level in taken)
+            if free and least < start < most - width:
+                taken.append((start, start + width, y + lift))
+                how: Style = {"ha": "left" if side > 0 else "right", "bbox": backing()}
+                chart.write(x + 5 * side, chart.points[1] - y - lift, text, size=SMALL, **how)
+                break
+
+
+@styled
+def deviance(fit: Fit) -> Figure:
+    """Leverage against the deviance residual. Points outside the parabola at 3 add most to the DIC, and are named."""
+    table = fit.residual_deviance()
+    size = table["data_points"].clip(lower=1)
+    table = table.assign(x=table["residual"] / np.sqrt(size), y=table["leverage"] / size)
+    table = table.assign(share=table["x"] ** 2 + table["y"]).sort_values("share", ascending=False)
+    reach, totals = max(2.0, 1.3 * table["x"].abs().max()), fit.dic()
+    notes = [
+        "Residual deviance {residual_deviance:,.1f} on {data_points:,} data points; pD {pd:,.1f}.".format(**totals),
+        "The curves join points that add 1, 2 and 3 to the DIC; the worst beyond the last are named.",
+        *["An arm or study with several data points is shown by their mean."] * bool(size.max() > 1),
+    ]
+    limits = (-reach, reach, min(-0.1, table["y"].min() - 0.15), max(3.2, 1.1 * table["y"].max()))
+    chart, axes = plane(
+        Ruler("Deviance residual (above zero: more than the model expects)"), Ruler("Leverage"), limits, notes
+    )
+    for level in (1, 2, 3):
+        along = np.linspace(-1, 1, 41) * np.sqrt(level)
+        axes.plot(along, level - along**2, color=GREY if level == 3 else LIGHT, linewidth=0.7)
+    poor, rest = table[table["share"] > 3], table[table["share"] <= 3]
+    dots(axes, rest["x"].to_numpy(), rest["y"].to_numpy())
+    axes.plot(poor["x"], poor["y"], "^", color=RED, markersize=4.5, gid="poor")
+    names = [row.study + (f": {row.treatment}" if row.treatment else "") for row in records(poor)]
+    name_points(chart, axes, poor["x"].to_numpy(), poor["y"].to_numpy(), names)
+    return chart
+
+
+def _covariate(fit: Fit, name: str | None) -> tuple[Regression, str]:
+    regression = fit.design.regression
+    if regression is None or not fit.is_consistent:
+        raise ModelError("A bubble plot needs a fit with --regression, and with consistency assumed.")
+    if name is not None and name not in regression.centre:
+        raise ModelError(f"{name!r} is not a covariate of the regression, which has {listed(list(regression.centre))}.")
+    return regression, name or next(iter(regression.centre))
+
+
+def _fitted(fit: Fit, name: str, values: Sequence[float | str], shown: Sequence[str], outcome: int) -> Floats:
+    """(value, quantile, treatment shown): against the reference; NaN where the data do not bound the effect there."""
+    found, reference = [], fit.network.reference_index
+    treatments = [fit.network.treatments.index(treatment) for treatment in shown]
+    thinned = replace(fit, values=fit.values[:, :: -(-fit.diverged.size // _CURVE_DRAWS)])
+    for value in values:
+        there = thinned.reported(at=dict(fit.model.at) | {name: value})
+        scores, cluster = there.posterior.scores[:, :, :, outcome], there.estimates.support.cluster
+        quantiles = np.quantile(scores[:, :, treatments] - scores[:, :, [reference]], [0.5, 0.025, 0.975], axis=(0, 1))
+        found.append(np.where(cluster[treatments] == cluster[reference], quantiles, np.nan))
+    return np.array(found)
+
+
+def _bubble_places(
+    fit: Fit, regression: Regression, name: str, crude: pd.DataFrame
+) -> tuple[Floats, list[float | str]]:
+    """Each study's place along the axis, and the values to draw the fit at: the levels, or a grid."""
+    if name == BASELINE_RISK:
+        observed = crude_arms(fit.network, fit.design.scale.crude(fit.network), correction=0.5)[0][:, -1]
+        places = observed[crude["versus_arm"]]
+        return places, np.linspace(places.min(), places.max(), 21).tolist()
+    column = regression.observed[name]
+    if name in regression.categorical:
+        levels = sorted(set(column))
+        jitter = 0.5 * (np.arange(len(crude)) * 0.618 % 1) - 0.4
+        return np.array([levels.index(level) for level in column.iloc[crude["arm"]]]) + jitter, levels
+    return column.to_numpy()[crude["arm"]], np.linspace(*regression.observed_range(name), 21).tolist()
+
+
+def _draw_fit(axes: Axes, ruler: Ruler, values: Sequence[float | str], curve: Floats, levels: bool) -> None:
+    median, lower, upper = ruler.shown(curve.T)
+    if levels:
+        places = np.arange(len(values)) + 0.25
+        axes.vlines(places, lower, upper, color=BLUE, linewidth=1.4)
+        axes.plot(places, median, "D", color=BLUE, markersize=4.5, gid="fit")
+        room = axes.bbox.width * 72 / axes.figure.dpi / len(values) - 4
+        labels = [shortened(level if isinstance(level, str) else f"{level:g}", room, SMALL) for level in values]
+        axes.set_xticks(range(len(values)), labels, parse_math=False)
+        axes.set_xlim(-0.6, len(values) - 0.4)
+    else:
+        axes.fill_between(values, lower, upper, color=BLUE, alpha=0.18, linewidth=0)
+        axes.plot(values, median, color=BLUE, gid="fit")
+    if np.isnan(median).any():
+        axes.text(
+            0.5, 0.96, "not bounded by the data", size=SMALL, color=RED, ha="center", va="top", transform=axes.transAxes
+        )
+
+
+@styled
+def bubble(
+    fit: Fit, covariate: str | None = None, *, outcome: str | None = None, among: Sequence[str] | None = None
+) -> Figure:
+    """Each study's effect against a covariate (default: the first), with the fitted effect; a panel a treatment."""
+    (regression, name), network = _covariate(fit, covariate), fit.network
+    outcome = chosen_outcomes(fit.posterior.rate_outcomes, outcome)[0]
+    names, notes = chosen_treatments(fit, among, _MOST_BUBBLE_PANELS + 1)
+    names = [treatment for treatment in names if treatment != network.reference]
+    crude = crude_against(fit, outcome, network.reference)
+    places, values = _bubble_places(fit, regression, name, crude)
+    crude = crude.assign(place=places).query("informative and treatment in @names")
+    outcomes, levels = fit.posterior.effect_outcomes, name in regression.categorical
+    curves = _fitted(fit, name, values, names, outcomes.index(outcome) if outcome in outcomes else 0)
+    ruler = Ruler.of_effects(
+        fit.design.scale, network.better, names[0] if len(names) == 1 else "treatment", network.reference
+    )
+    seen = np.concatenate([crude["estimate"], curves[:, 0].ravel(), [0.0]])
+    low, high = padded(np.nanmin(seen), np.nanmax(seen), 0.18)
+
+    rest = {key: value for key, value in regression.settle(dict(fit.model.at)).items() if key != name}
+    assert ruler.sides is not None
+    about = [
+        f"Against {network.reference}{f', on {outcome}' if outcome else ''}.",
+        f"Circles are the studies with a {network.reference} arm, with area by precision.",
+        f"Blue: the fitted median and 95% credible interval{f', at {describe_values(rest)}' if rest else ''}.",
+    ]
+    if name == BASELINE_RISK:
+        about.append(
+            "Studies stand at their observed baseline, whose error exaggerates a slope; the fit uses the true one."
+        )
+    columns, height = (1, 230.0) if len(names) == 1 else (2, 140.0) if len(names) <= 4 else (3, 115.0)
+    chart, cells = grid(len(names), columns, height, top=12, foot=14, notes=[*about, *notes])
+    bottom, baseline = cells[-1][1] + height, f"Baseline on {network.reference} ({fit.design.scale.link} scale)"
+    chart.write(WIDTH / 2 + 20, bottom + 4, shortened(baseline if name == BASELINE_RISK else name, 400), ha="center")
+    chart.write(MARGIN + 2, bottom / 2, ruler.label, ha="center", rotation=90)
+    below, above = (shortened(side, 190, SMALL) for side in ruler.sides)
+    chart.write(WIDTH - 2 * MARGIN, 8, f"↑ {above}    ↓ {below}", size=SMALL, ha="right", color=GREY)
+    width = (WIDTH - 2 * MARGIN - 12) / columns
+    for k, (treatment, (_, top, _)) in enumerate(zip(names, cells, strict=True)):
+        left, own = MARGIN + 12 + k % columns * width + 28, crude[crude["treatment"] == treatment]
+        chart.write(left, top + 9, shortened(treatment, width - 32, bold=True), bold=True)
+        axes = chart.panel(left, top + 16, width - 34, height - 36)
+        ruler.apply(axes, low, high, along="y", ticks=6)
+        if not levels:
+            Ruler("").apply(
+                axes, *padded(float(values[0]), float(values[-1]), 0.06), ticks=9 - 2 * columns + (columns == 3)
+            )
+        axes.axhline(float(ruler.shown(0.0)), color=GREY, linewidth=0.7)
+        areas = 6 + 400 / columns * (crude["se"].min() / own["se"]) ** 2
+        how: Style = {"facecolors": "#1A1A1A18", "edgecolors": INK, "linewidths": 0.5, "rasterized": len(own) > 300}
+        axes.scatter(own["place"], ruler.shown(own["estimate"]), areas, gid="studies", **how)
+        _draw_fit(axes, ruler, values, curves[:, :, k], levels)
+    return chart
