@@ -10,6 +10,7 @@ from polyarm.model.regression import describe_values
 
 if TYPE_CHECKING:
     from polyarm.results.fit import Fit
+    from polyarm.trial.result import TrialFit
 
 _LIKELIHOODS = {"poisson": "Poisson", "multinomial": "multinomial (softmax)", "ordered": "ordered multinomial"}
 _HETEROGENEITY = {
@@ -70,7 +71,7 @@ def describe_at(fit: "Fit") -> str:
     return f" At {describe_values(regression.settle(dict(fit.model.at)))}." if regression else ""
 
 
-def describe_run(fit: "Fit") -> str:
+def describe_run(fit: "Fit | TrialFit") -> str:
     run = fit.run
     return (
         f"{counted(run.chains, 'chain')} of {run.draws:,} draws after {run.warm_up} of warm-up, seed {fit.sampling.seed}. "
