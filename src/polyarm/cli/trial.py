@@ -1,0 +1,50 @@
+"""`polyarm trial`"""
+
+import argparse
+
+from polyarm.cli.flags import add_flags, add_json_flag, given, show
+from polyarm.errors import InputError
+from polyarm.model.options import Sampling
+from polyarm.options import Options, names
+from polyarm.trial.options import SuccessRule, TrialMethod, TrialPriors, TrialReading
+
+_GROUPS: dict[str, type[Options]] = {
+    "data": TrialReading,
+    "priors": TrialPriors,
+    "success rule": SuccessRule,
+    "method": TrialMethod,
+    "sampling": Sampling,
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = '%(prog)s DATA --formula "outcome ~ arm" [options]'
+    parser.add_argument("data", metavar="DATA", help="A table with a row for each patient, or for each group with --n.")
+    parser.add_argument("--formula", required=True, help='Such as "outcome ~ arm" or "outcome ~ arm + age + sex".')
+    parser.add_argument(
+        "--leak",
+        nargs="?",
+        const="",
+        metavar="TREATMENT,VERSUS,OTHER",
+        help="Show how a contrast moves with a third arm's outcome. Default: the first three arms.",
+    )
+    add_json_flag(parser)
+    for title, group in _GROUPS.items():
+        add_flags(parser, title, group)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    options = {group.key(name): value for group in _GROUPS.values() for name, value in given(arguments, group).items()}
+    arms = names(arguments.leak or "")
+    if len(arms) > 3:
+        raise InputError(f"--leak: expected TREATMENT,VERSUS,OTHER, got {arguments.leak!r}.")
+    from polyarm.trial.fitting import fit_trial
+
+    fit = fit_trial(arguments.formula, arguments.data, **options)
+    leak = None if arguments.leak is None else fit.leak(*arms)
+    show(
+        arguments,
+        lambda: fit.to_dict() | ({"leak": leak.to_dict()} if leak else {}),
+        lambda: fit.sections() + (leak.sections() if leak else []),
+    )
+    return 0 if fit.reliable else 3

@@ -1,0 +1,122 @@
+"""What a trial's fit gives cause to say, unasked."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from polyarm.findings import Finding, listed
+from polyarm.trial.design import TrialDesign, zero_cell
+from polyarm.trial.likelihood import maximise
+
+if TYPE_CHECKING:
+    from polyarm.trial.result import TrialFit
+
+_LOW_CONTRACTION = 0.5
+_CHEAP_ROWS, _CHEAP_SWEEPS = 30, 6
+_OVERDISPERSED = 1.2
+_PULLED = 0.5  # standard errors between the posterior median and maximum likelihood
+
+
+def _pair_names(table: pd.DataFrame) -> tuple[list[str], tuple[str, ...]]:
+    pairs = list(zip(table["treatment"], table["versus"], strict=True))
+    return [f"{a} against {b}" for a, b in pairs], tuple(dict.fromkeys(arm for pair in pairs for arm in pair))
+
+
+def _unbounded(fit: "TrialFit") -> Iterator[Finding]:
+    data, design, contrasts = fit.data, fit.design, fit.contrasts()
+    pairs, subjects = _pair_names(contrasts[~contrasts["bounded"]])
+    if pairs:
+        empty = {name: zero_cell(data, arm) for arm, name in enumerate(data.arms) if zero_cell(data, arm)}
+        cause = listed([name + why for name, why in empty.items()]) or "the covariates"
+        yield Finding(
+            "unidentified",
+            "serious",
+            tuple(empty) or subjects,
+            f"There is separation in {cause}, so the data do not bound the {data.scale.label} of {listed(pairs)}: "
+            f"maximum likelihood has no finite estimate, and the prior sets the posterior's. Report the "
+            f"{data.natural} difference, or one end of the profile-likelihood interval (--method ml).",
+        )
+    bounded = design.bounds(np.eye(len(design.priors))[len(data.arms) :])
+    if slopes := [name for name, known in zip(data.slope_names, bounded, strict=False) if not known]:
+        message = (
+            f"There is separation: the data do not bound the slope on {listed(slopes)}, which the prior alone limits."
+        )
+        yield Finding("unidentified", "caution", (), message)
+
+
+def _prior_led(fit: "TrialFit") -> Iterator[Finding]:
+    contrasts, top = fit.contrasts(), maximise(fit.design.observations)
+    pairs, subjects = _pair_names(contrasts[contrasts["bounded"] & (contrasts["contraction"] < _LOW_CONTRACTION)])
+    if pairs:
+        message = f"The data leave {listed(pairs)} more than half as uncertain as the prior did, so the prior shapes the estimate."
+        yield Finding("contraction", "caution", subjects, message)
+    earlier, later = np.triu_indices(len(fit.data.arms), 1)
+    rows = fit.design.contrasts(later, earlier)[:, : len(top.estimate)]
+    se = np.sqrt(np.abs(((rows @ top.covariance) * rows).sum(axis=1)))
+    pulled = contrasts["bounded"] & ((contrasts["median"] - rows @ top.estimate).abs() > _PULLED * se)
+    pairs, subjects = _pair_names(contrasts[pulled])
+    if pairs:
+        message = f"The posterior of {listed(pairs)} is more than half a standard error from maximum likelihood."
+        yield Finding("prior", "caution", subjects, f"{message} Check the priors; --method ml shows both.")
+
+
+def _overdispersion(design: TrialDesign) -> Iterator[Finding]:
+    data, x = design.data, design.observations.x
+    df = data.source_rows - x.shape[1]
+    if data.likelihood != "poisson" or df < 1:
+        return
+    rates = np.maximum(np.exp(x @ maximise(design.observations).estimate), 1e-300)
+    pearson = float((data.squares / rates - 2 * data.outcome + rates * data.size).sum())
+    if pearson > _OVERDISPERSED * df and special.chdtrc(df, pearson) < 0.01:
+        yield Finding(
+            "fit",
+            "serious" if pearson > 2 * df else "caution",
+            (),
+            f"The counts vary {pearson / df:.1f} times as much as a Poisson model allows, so the intervals are too "
+            f"narrow, by a factor of about {np.sqrt(pearson / df):.1f}.",
+        )
+
+
+def _undecided(fit: "TrialFit") -> Iterator[Finding]:
+    if fit.options.rule.better:
+        table = fit.success()
+        pairs, subjects = _pair_names(table[~table["settled"]])
+        if pairs:
+            message = (
+                f"Whether {listed(pairs)} meets the success rule is within Monte Carlo error. Ask for more --draws."
+            )
+            yield Finding("sampling", "caution", subjects, message)
+
+
+def _leaks(fit: "TrialFit") -> Iterator[Finding]:
+    """Where a prior ties the arms, each bounded effect is swept against each other arm, and the worst sweep reported."""
+    design, arms = fit.design, fit.data.arms
+    if len(set(design.prior_groups)) == len(arms) or len(arms) == 2:
+        if design.shared and len(arms) > 2:
+            message = (
+                f"No prior links the arms. They share {listed(design.shared)}, so each arm's outcomes bear on the "
+                "contrasts of the others. That is by design and no fault: maximum likelihood does the same."
+            )
+            yield Finding("leak", "note", (), message)
+        return
+    effects = fit.relative_effects()
+    bounded = list(effects["treatment"][effects["bounded"]])
+    sweeps = [(treatment, other) for treatment in bounded for other in arms[1:] if other != treatment]
+    if not sweeps or len(sweeps) > _CHEAP_SWEEPS or len(design.observations.x) > _CHEAP_ROWS:
+        message = (
+            f"Under --prior-on {design.placement} these priors tie the arms together, so each arm's outcomes leak into "
+            "the contrasts of the others. --leak measures how much, and --prior-on arms removes the leak."
+        )
+        yield Finding("leak", "caution", arms, message)
+        return
+    for treatment in bounded:
+        leaks = [fit.leak(treatment, other=other) for name, other in sweeps if name == treatment]
+        if finding := max(leaks, key=lambda leak: (bool(leak.flips), leak.movement)).finding:
+            yield finding
+
+
+def trial_concerns(fit: "TrialFit") -> list[Finding]:
+    return [*_unbounded(fit), *_leaks(fit), *_prior_led(fit), *_overdispersion(fit.design), *_undecided(fit)]

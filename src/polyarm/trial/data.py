@@ -1,0 +1,138 @@
+"""`TrialData`: one trial, with a row for each distinct combination of arm and covariates."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from polyarm.arrays import Bools, Floats, Ints
+from polyarm.data.cells import clean
+from polyarm.data.problems import unknown_names
+from polyarm.data.revising import named_like_control
+from polyarm.findings import Finding
+from polyarm.model.scale import Scale
+from polyarm.trial.options import TrialLikelihood
+
+_SCALES = {
+    "binomial": Scale("or", "logit", label="odds ratio"),
+    "poisson": Scale("irr", "log", label="rate ratio"),
+    "normal": Scale("md", "identity", label="mean difference"),
+}
+_NATURAL = {"binomial": "risk", "poisson": "rate", "normal": "mean"}
+_PREDICTOR = {"binomial": "log odds", "poisson": "log rate", "normal": "mean"}
+
+
+def _name_order(name: str) -> tuple[float, list[str | int], str]:
+    """Numbers by value, and "5 mg" before "10 mg"."""
+    value = float(name) if re.fullmatch(r"-?\d+(\.\d+)?", name) else np.inf
+    pieces = re.split(r"(\d{1,18})", name.casefold())
+    return value, [int(piece) if k % 2 else piece for k, piece in enumerate(pieces)], name
+
+
+def order_arms(names: Iterable[str], reference: str | None) -> tuple[str, ...]:
+    """The reference, then the others by name, so that the order of the rows does not matter."""
+    ordered = sorted(names, key=_name_order)
+    first = clean(reference) if reference else named_like_control(ordered) or ordered[0]
+    unknown_names("--reference", "arm", [first], ordered)
+    return first, *(name for name in ordered if name != first)
+
+
+@dataclass(frozen=True, eq=False)
+class TrialData:
+    """Every array's first axis is the row. The first of `arms` is the reference."""
+
+    likelihood: TrialLikelihood
+    arms: tuple[str, ...]
+    arm: Ints
+    patients: Floats  # for counts without --n, the rows of the source
+    outcome: Floats  # events, or the mean
+    size: Floats  # what events are counted in: patients, or exposure
+    squares: Floats  # about the mean; for counts, the sum of count^2 / exposure over the source's rows
+    covariates: Floats  # (row, covariate), about the mean of all patients
+    covariate_names: tuple[str, ...] = ()
+    by_arm: tuple[bool, ...] = ()  # for each covariate, whether each arm has a slope of its own
+    formula: str = ""
+    source: str = ""
+    source_rows: int = 0
+    notes: tuple[Finding, ...] = ()
+
+    @property
+    def reference(self) -> str:
+        return self.arms[0]
+
+    @property
+    def scale(self) -> Scale:
+        return _SCALES[self.likelihood]
+
+    @property
+    def natural(self) -> str:
+        """The word for an arm's outcome: risk, rate or mean."""
+        return _NATURAL[self.likelihood]
+
+    @property
+    def predictor(self) -> str:
+        """The same on the link scale."""
+        return _PREDICTOR[self.likelihood]
+
+    def index(self, arm: str, flag: str = "arm") -> int:
+        unknown_names(flag, "arm", [clean(arm)], self.arms)
+        return self.arms.index(clean(arm))
+
+    def total(self, values: Floats) -> Floats:
+        """Over each arm's rows."""
+        return np.bincount(self.arm, values, len(self.arms)).astype(float)
+
+    @cached_property
+    def observed(self) -> Floats:
+        """Each arm's events, or its mean."""
+        if self.likelihood == "normal":
+            return self.total(self.patients * self.outcome) / self.total(self.patients)
+        return self.total(self.outcome)
+
+    @cached_property
+    def arm_squares(self) -> Floats:
+        """Each arm's sum of squares about its mean."""
+        return self.total(self.squares + self.patients * (self.outcome - self.observed[self.arm]) ** 2)
+
+    @property
+    def unit(self) -> float:
+        """What default priors are multiples of: the pooled SD within arms, for a continuous outcome."""
+        if self.likelihood != "normal":
+            return 1.0
+        return float(np.sqrt(self.arm_squares.sum() / max(self.patients.sum() - len(self.arms), 1)))
+
+    @cached_property
+    def slopes(self) -> list[tuple[int, int | None]]:
+        """For each slope, its covariate and its arm; None if the arms share it."""
+        every = range(len(self.arms))
+        return [(column, arm) for column, own in enumerate(self.by_arm) for arm in (every if own else [None])]
+
+    @property
+    def slope_names(self) -> list[str]:
+        names = self.covariate_names
+        return [names[column] + ("" if arm is None else f" in {self.arms[arm]}") for column, arm in self.slopes]
+
+    def matrix(self, arm: Ints, covariates: Floats) -> Floats:
+        """(row, parameter): the parameters are each arm's predictor at the mean covariates, then the slopes."""
+        matrix = np.zeros((len(arm), len(self.arms) + len(self.slopes)))
+        matrix[np.arange(len(arm)), arm] = 1.0
+        for place, (column, own) in enumerate(self.slopes, len(self.arms)):
+            matrix[:, place] = covariates[:, column] * (own is None or arm == own)
+        return matrix
+
+    def with_outcome(self, arm: int, value: float) -> "TrialData":
+        """With one arm's events, or its mean, changed. Events are added or taken away evenly over its patients."""
+        rows: Bools = self.arm == arm
+        change, outcome = value - self.observed[arm], self.outcome.copy()
+        if self.likelihood == "normal":
+            outcome[rows] += change
+        elif change < 0:
+            outcome[rows] *= value / self.observed[arm]
+        elif change > 0 and self.likelihood == "poisson":
+            outcome[rows] += change * self.size[rows] / self.size[rows].sum()
+        elif change > 0:
+            without = self.size[rows] - outcome[rows]
+            outcome[rows] = self.size[rows] - without * ((without.sum() - change) / without.sum())
+        return replace(self, outcome=outcome)

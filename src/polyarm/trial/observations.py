@@ -1,0 +1,101 @@
+"""A trial's rows as the engine's observations, and their log likelihood."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from polyarm.arrays import Bools, Floats, Ints
+from polyarm.engine import likelihoods
+from polyarm.engine.lanes import LANES
+from polyarm.engine.problem import Likelihood, Studies
+from polyarm.trial.data import TrialData
+
+_BLOCK = 64  # observations
+_NUMBERS_AT_ONCE = 500_000
+
+
+@dataclass(frozen=True, eq=False)
+class TrialObservations:
+    """Every array's first axis is the observation. `x` multiplies the arms' predictors and the slopes."""
+
+    likelihood: Likelihood
+    arm: Ints
+    x: Floats
+    data: Floats
+    start: Floats  # (observation, width)
+
+    @property
+    def has_sd(self) -> bool:
+        """Whether the log of a residual SD follows those parameters."""
+        return self.likelihood == Likelihood.NORMAL_SD
+
+    def take(self, rows: Bools) -> "TrialObservations":
+        return replace(self, arm=self.arm[rows], x=self.x[rows], data=self.data[rows], start=self.start[rows])
+
+    def log_likelihood(self, parameters: Floats) -> Floats:
+        """At parameters shaped (..., parameter)."""
+        flat, values = parameters.reshape(-1, parameters.shape[-1]), []
+        for some in np.array_split(flat, min(1 + len(flat) * len(self.x) // _NUMBERS_AT_ONCE, len(flat))):
+            eta = np.empty((len(some), *self.start.shape))
+            eta[:, :, 0] = some[:, : self.x.shape[1]] @ self.x.T
+            if self.has_sd:
+                eta[:, :, 1] = some[:, -1:]
+            values.append(likelihoods.evaluate(self.likelihood, self.data, eta)[0].sum(axis=1))
+        return np.concatenate(values).reshape(parameters.shape[:-1])
+
+    def as_studies(self, to_parameters: Floats) -> Studies:
+        """Dealt into equal blocks, which the engine runs side by side. Observations of nobody fill the last."""
+        count, width = self.start.shape
+        blocks = LANES * -(-count // (LANES * _BLOCK))
+        rows = blocks * -(-count // blocks)
+        x, data = np.zeros((rows, width, len(to_parameters))), np.zeros((rows, self.data.shape[1]))
+        x[:count, 0], data[:count] = self.x @ to_parameters[: self.x.shape[1]], self.data
+        start = np.zeros((rows, width))
+        start[:count] = self.start
+        if self.has_sd:
+            x[:count, 1] = to_parameters[-1]
+        shape = blocks, rows // blocks * width
+        return Studies(
+            likelihood=self.likelihood,
+            data=data.reshape(blocks, rows // blocks, -1),
+            start=start.reshape(blocks, -1, width),
+            offset=np.zeros(shape),
+            columns=np.tile(np.arange(len(to_parameters)), (blocks, 1)),
+            x=x.reshape(*shape, -1),
+            z=np.zeros((*shape, 0)),
+            b=np.zeros((*shape, 0)),
+            baseline_priors=(),
+            tau_shares=np.zeros((blocks, 0)),
+            predictors=np.full(shape, -1),
+        )
+
+
+def _rotated(x: Floats, data: Floats) -> tuple[Floats, Floats]:
+    """One arm's normal observations as no more rows than it has parameters, plus one, with the same likelihood."""
+    used = x.any(axis=0)
+    if len(x) <= used.sum() + 1:
+        return x, data
+    triangle = np.linalg.qr(np.column_stack([x[:, used], data[:, 0]]) * np.sqrt(data[:, 1:2]), mode="r")
+    shares = np.tile(data.sum(axis=0) / len(triangle), (len(triangle), 1))
+    triangle /= np.sqrt(shares[:, 1:2])
+    short = np.zeros((len(triangle), len(used)))
+    short[:, used], shares[:, 0] = triangle[:, :-1], triangle[:, -1]
+    return short, shares
+
+
+def observe_trial(trial: TrialData) -> TrialObservations:
+    x, events = trial.matrix(trial.arm, trial.covariates), trial.outcome
+    if trial.likelihood == "normal":
+        data = np.column_stack([trial.outcome, trial.patients, trial.squares])
+        parts = [_rotated(x[trial.arm == arm], data[trial.arm == arm]) for arm in range(len(trial.arms))]
+        x, data = map(np.vstack, zip(*parts, strict=True))
+        arm = np.repeat(np.arange(len(parts)), [len(part[0]) for part in parts])
+        start = np.column_stack([data[:, 0], np.full(len(x), np.log(trial.unit or 1.0))])
+        return TrialObservations(Likelihood.NORMAL_SD, arm, x, data, start)
+    smoothed, size = trial.observed + 0.5, trial.total(trial.size)
+    if trial.likelihood == "poisson":
+        likelihood, second, start = Likelihood.POISSON, trial.size, np.log(smoothed / size)
+    else:
+        likelihood, second = Likelihood.BINOMIAL_LOGIT, trial.size - events
+        start = np.log(smoothed / (size + 1 - smoothed))
+    return TrialObservations(likelihood, trial.arm, x, np.column_stack([events, second]), start[trial.arm, None])

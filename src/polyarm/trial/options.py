@@ -1,0 +1,174 @@
+"""Everything that a user chooses about a single trial. Nothing here imports a heavy library."""
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from polyarm.errors import InputError
+from polyarm.model.priors import Prior, parse_prior
+from polyarm.options import Options, assignments, declared_options, number, one_of, option, switch, text, whole
+
+TrialLikelihood: TypeAlias = Literal["binomial", "poisson", "normal"]
+_LIKELIHOODS = one_of("binomial", "poisson", "normal")
+
+
+def _prior(description: str) -> Any:
+    return option(None, parse_prior, description, metavar="PRIOR")
+
+
+def _placement(value: Any) -> str:
+    return one_of("arms", "intercept", "centred")(str(value).replace("centered", "centred"))
+
+
+@dataclass(frozen=True)
+class TrialReading(Options):
+    """How a table becomes a trial."""
+
+    treatment: str | None = option(
+        None, text, "The column of arms. Default: one named like arm, else the formula's first term.", metavar="COLUMN"
+    )
+    n: str | None = option(None, text, "The column of patients, where each row is a group of them.", metavar="COLUMN")
+    sd: str | None = option(None, text, "The column of SDs, where the outcome is a group's mean.", metavar="COLUMN")
+    exposure: str | None = option(None, text, "The column of time at risk, for counts.", metavar="COLUMN")
+    likelihood: TrialLikelihood | None = option(None, _LIKELIHOODS, "Default: from the outcome, if it leaves no doubt.")
+    event: str | None = option(None, text, "Which of an outcome's two values is the event.", metavar="LABEL")
+    reference: str | None = option(
+        None, text, "Default: an arm named like placebo or control, else the first by name.", metavar="ARM"
+    )
+    where: tuple[tuple[str, str], ...] = option(
+        (), assignments(text), "Read only the rows that have these values.", metavar="COLUMN=VALUE,..."
+    )
+    sheet: str | None = option(None, text, "The sheet of a workbook, by name or number.", metavar="NAME")
+    decimal: Literal["point", "comma"] | None = option(
+        None, one_of("point", "comma"), "The decimal mark, where a number such as 1,234 leaves it open."
+    )
+    spaced_thousands: bool = option(False, switch, "Read 12 345 as one number.")
+
+
+@dataclass(frozen=True)
+class TrialPriors(Options):
+    """Whatever is left out takes its default, which `TrialFit.priors()` shows."""
+
+    on: Literal["arms", "intercept", "centred"] = option(
+        "arms",
+        _placement,
+        "Priors sit on each arm (default); on the reference arm and the effects; or on the mean of the arms and the "
+        "effects, as in brms and Bambi.",
+        metavar="arms|intercept|centred",
+    )
+    intercept: Prior | None = _prior(
+        'On each arm, the reference arm or the mean of the arms. Default for log odds: "student_t(3, 0, 2.5)".'
+    )
+    effects: Prior | None = _prior("On each arm minus the reference, under intercept or centred. Default: flat.")
+    coefficients: Prior | None = _prior(
+        'On slopes, for one unit of a covariate. Default: "student_t(3, 0, 2.5)" for one SD under arms, else flat.'
+    )
+    residual_sd: Prior | None = _prior('On the SD of patients. Default: "half_student_t(3, 2.5)" pooled SDs.')
+
+    @classmethod
+    def key(cls, name: str) -> str:
+        return f"prior_{name}"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.on == "arms" and self.effects is not None:
+            raise InputError(
+                "--prior-effects needs --prior-on intercept or centred. By default each arm has a prior of its own, "
+                "which --prior-intercept sets, and the effects have none."
+            )
+
+
+@dataclass(frozen=True)
+class SuccessRule(Options):
+    """An arm succeeds if the whole central interval of its effect lies on the `better` side of the `threshold`."""
+
+    better: Literal["higher", "lower"] | None = option(
+        None, one_of("higher", "lower"), "Which outcome is better. The success rule needs it."
+    )
+    threshold: float | None = option(
+        None, number(), "What an effect must pass, on the scale of --threshold-on. Default: no effect.", metavar="X"
+    )
+    threshold_on: Literal["link", "difference", "ratio"] = option(
+        "link",
+        one_of("link", "difference", "ratio"),
+        "The log odds ratio, log rate ratio or mean difference (default), or the difference or ratio of risks or rates.",
+    )
+    level: float = option(
+        0.95, number(0, 1, ends=False), "Of the central interval that must pass. Default: 0.95.", metavar="LEVEL"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.threshold_on == "ratio" and self.limit <= 0:
+            raise InputError(f"--threshold: a ratio is above 0, and {self.limit:g} is not.")
+
+    @property
+    def limit(self) -> float:
+        """The threshold, with its default filled in."""
+        return float(self.threshold_on == "ratio") if self.threshold is None else self.threshold
+
+    @property
+    def tail(self) -> float:
+        """The probability beyond each end of the interval."""
+        return (1 - self.level) / 2
+
+    @property
+    def quantile(self) -> float:
+        """The level of the bound that must pass."""
+        return 1 - self.tail if self.better == "lower" else self.tail
+
+    def passes(self, effect: Any) -> Any:
+        """Whether a number, or each of an array, is on the better side; without `better`, above."""
+        return effect < self.limit if self.better == "lower" else effect > self.limit
+
+
+@dataclass(frozen=True)
+class TrialMethod(Options):
+    method: Literal["bayes", "ml"] = option(
+        "bayes", one_of("bayes", "ml"), "With ml, the maximum-likelihood fit is shown beside the Bayesian one."
+    )
+
+
+def _sizes(value: Any) -> int | tuple[tuple[str, int], ...]:
+    size = whole(1, 10**9)
+    by_arm = isinstance(value, Mapping | tuple | list) or "=" in str(value)
+    sizes: int | tuple[tuple[str, int], ...] = assignments(size)(value) if by_arm else size(value)
+    return sizes
+
+
+@dataclass(frozen=True)
+class PlannedTrial(Options):
+    """A design, and the truth under which it is simulated."""
+
+    arms: tuple[tuple[str, float], ...] = option(
+        (), assignments(number()), "The true risk, rate or mean of each arm.", metavar="ARM=VALUE,..."
+    )
+    n: int | tuple[tuple[str, int], ...] | None = option(
+        None, _sizes, "Patients in every arm, or ARM=N,... for each.", metavar="N"
+    )
+    likelihood: TrialLikelihood | None = option(
+        None, _LIKELIHOODS, "Default: normal with --sd, poisson with --exposure, else binomial."
+    )
+    sd: float | None = option(None, number(0, ends=False), "The true SD of a continuous outcome.", metavar="SD")
+    exposure: float | None = option(
+        None, number(0, ends=False), "Each patient's time at risk, for counts. Default: 1.", metavar="TIME"
+    )
+    reference: str | None = option(
+        None, text, "Default: an arm named like placebo or control, else the first by name.", metavar="ARM"
+    )
+    simulations: int = option(2000, whole(10, 10**6), "Trials to simulate for each truth. Default: 2000.", metavar="N")
+    seed: int = option(1, whole(0, 2**63), "Default: 1, so that a rerun repeats.", metavar="N")
+
+
+def share_out(keywords: Mapping[str, Any], *groups: type[Options]) -> list[Any]:
+    """One value of each group, from keywords that are named like the flags."""
+    homes = {group.key(item.name): (group, item.name) for group in groups for item in declared_options(group)}
+    chosen: dict[type[Options], dict[str, Any]] = {group: {} for group in groups}
+    for key, value in keywords.items():
+        if key not in homes:
+            close = difflib.get_close_matches(key, homes, 1)
+            offer = f"Did you mean {close[0]}?" if close else f"The options are {', '.join(homes)}."
+            raise InputError(f"There is no option {key!r}. {offer}")
+        chosen[homes[key][0]][homes[key][1]] = value
+    return [group(**chosen[group]) for group in groups]

@@ -1,0 +1,125 @@
+"""The posterior of one contrast by numerical integration, which resolves shifts that sampling would bury in noise.
+
+The contrast runs over a grid. At each node the other parameters are integrated out on scrambled Sobol points, which are
+spread by slices through the posterior and weighted by its exact density. Every call uses the same points, so most of
+the error cancels between two data sets. Independent scramblings, and a grid of half the nodes, measure what is left.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from polyarm.arrays import Floats
+from polyarm.engine.approximation import choose_coordinates
+from polyarm.trial.design import TrialDesign
+
+REPLICATES = 8
+_SLICE = np.sinh(np.linspace(-9.0, 9.0, 241))  # in SDs; it reaches the far tails of a Student t prior
+_NODES = np.linspace(-8.0, 8.0, 161)  # the contrast is its centre plus 2 sinh(node) SDs
+_TEMPERING = 0.75  # the points are spread wider than the slices, so that no weight is large
+_PILOT_POINTS, _NEGLIGIBLE = 16, 1e-7
+_REFINEMENT = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Integral:
+    """The mean, the SD, then the quantiles asked for."""
+
+    values: Floats
+    replicates: Floats  # (replicate, value): from each scrambling alone
+    coarse: Floats  # from every other node
+
+    def __sub__(self, other: "Integral") -> "Integral":
+        return Integral(self.values - other.values, self.replicates - other.replicates, self.coarse - other.coarse)
+
+    @property
+    def errors(self) -> Floats:
+        """The standard error over the scramblings, combined with the change on halving the grid."""
+        return np.asarray(np.hypot(self.replicates.std(axis=0, ddof=1) / REPLICATES**0.5, self.values - self.coarse))
+
+
+@lru_cache(maxsize=4)
+def _points(dimension: int, count: int) -> Floats:
+    """(replicate and point, dimension)"""
+    from scipy.stats import qmc
+
+    return np.vstack([qmc.Sobol(dimension, seed=seed).random(count) for seed in range(REPLICATES)])
+
+
+class _Coordinates:
+    """Nearly independent coordinates about the mode. The last one moves the treatment's predictor alone."""
+
+    def __init__(self, design: TrialDesign, treatment: int, versus: int) -> None:
+        found = choose_coordinates(design.problem).coefficients
+        self.design, self.centre = design, design.to_parameters @ found.centre
+        root, arms, count = design.to_parameters @ found.root, len(design.data.arms), len(design.priors)
+        others = [arm for arm in range(arms) if arm not in (treatment, versus)]
+        order = [*reversed(range(arms, count)), versus, *others, treatment]
+        self.root = root @ np.linalg.qr(root[order].T)[0]
+        self.root *= np.sign(self.root[order, np.arange(count)])
+        self.sd = float(np.linalg.norm(root[treatment] - root[versus]))
+
+    def parameters(self, coordinates: Floats) -> tuple[Floats, Floats]:
+        """And the log of the factor by which a residual SD stretches every other coordinate."""
+        moves, stretch = coordinates @ self.root.T, np.zeros(coordinates.shape[:-1])
+        if self.design.observations.has_sd:
+            stretch = np.clip(moves[..., -1], -30.0, 30.0)
+            moves[..., :-1] *= np.exp(stretch)[..., None]
+        return self.centre + moves, stretch
+
+    def spread(self, uniforms: Floats) -> tuple[Floats, Floats]:
+        """Parameters for points of the unit cube, and the log of the volume that each stands for."""
+        design, count = self.design, len(self.centre)
+        coordinates, log_volume = np.zeros((len(uniforms), count)), np.zeros(len(uniforms))
+        for axis in range(count - 1):
+            parameters, stretch = self.parameters(np.outer((_SLICE[1:] + _SLICE[:-1]) / 2, np.eye(count)[axis]))
+            logs = design.observations.log_likelihood(parameters) + design.log_prior(parameters)
+            logs = np.nan_to_num(logs + (count - 1) * stretch, nan=-np.inf, neginf=-np.inf)
+            density = np.exp(_TEMPERING * (logs - logs.max()))
+            if any(prior.bounded for prior in design.densities):  # a bound that cuts this slice may not cut the others
+                density += 0.2 * np.exp(-((_SLICE[1:] + _SLICE[:-1]) ** 2) / 16)
+            mass = np.append(0.0, np.cumsum(density * np.diff(_SLICE)))
+            coordinates[:, axis] = np.interp(uniforms[:, axis] * mass[-1], mass, _SLICE)
+            log_volume -= np.log(density[np.searchsorted(mass, uniforms[:, axis] * mass[-1], "right") - 1])
+        parameters, stretch = self.parameters(coordinates)
+        return parameters, log_volume + (count - 2) * stretch
+
+
+def _summaries(nodes: Floats, masses: Floats, levels: Floats) -> Floats:
+    """(curve, value), in SDs about the centre, from densities (curve, node) that are per unit of the nodes."""
+    from scipy.interpolate import CubicSpline
+
+    edges = np.linspace(nodes[0], nodes[-1], _REFINEMENT * len(nodes))
+    effects = 2 * np.sinh(middles := (edges[1:] + edges[:-1]) / 2)
+    weights = np.maximum(CubicSpline(nodes, masses, axis=1)(middles), 0.0)
+    weights /= weights.sum(axis=1, keepdims=True)
+    mean = weights @ effects
+    quantiles = [2 * np.sinh(np.interp(levels, below, edges[1:])) for below in weights.cumsum(axis=1)]
+    return np.column_stack([mean, np.sqrt(weights @ effects**2 - mean**2), quantiles])
+
+
+def integrate_contrast(design: TrialDesign, treatment: int, versus: int, levels: Floats, points: int) -> Integral:
+    """`points`, for each replicate, is a power of two. The posterior must be proper."""
+    coordinates, observations = _Coordinates(design, treatment, versus), design.observations
+    own, others = (observations.take(rows) for rows in (observations.arm == treatment, observations.arm != treatment))
+    centre = coordinates.centre[treatment] - coordinates.centre[versus]
+    parameters, log_volume = coordinates.spread(_points(len(design.priors) - 1, points))
+    log_weight = log_volume + others.log_likelihood(parameters)
+
+    def masses(nodes: Floats, some: slice) -> Floats:
+        grid = np.repeat(parameters[some, None], len(nodes), axis=1)
+        grid[:, :, treatment] = grid[:, :, versus] + centre + 2 * coordinates.sd * np.sinh(nodes)
+        logs = log_weight[some, None] + own.log_likelihood(grid) + design.log_prior(grid)
+        logs = np.nan_to_num(logs, nan=-np.inf, neginf=-np.inf)
+        return np.asarray(np.exp(logs - logs.max()) * np.cosh(nodes))
+
+    pilot = masses(_NODES, slice(_PILOT_POINTS)).sum(axis=0)
+    needed = np.flatnonzero(pilot * np.cosh(_NODES) ** 2 > _NEGLIGIBLE * pilot.max())
+    nodes = _NODES[max(needed[0] - 3, 0) // 2 * 2 : needed[-1] + 4]
+    replicates = masses(nodes, slice(None)).reshape(REPLICATES, points, -1).sum(axis=1)
+    pooled = replicates.sum(axis=0, keepdims=True)
+    standard = [_summaries(nodes, np.vstack([pooled, replicates]), levels)]
+    standard.append(_summaries(nodes[::2], pooled[:, ::2], levels))
+    values = np.vstack(standard) * coordinates.sd + centre * (np.arange(2 + len(levels)) != 1)
+    return Integral(values[0], values[1:-1], values[-1])
