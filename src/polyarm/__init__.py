@@ -38,6 +38,10 @@ if TYPE_CHECKING:
     from polyarm.model.priors import StudentT as StudentT
     from polyarm.model.priors import TruncatedNormal as TruncatedNormal
     from polyarm.model.priors import Uniform as Uniform
+    from polyarm.reporting.exports import export as export
+    from polyarm.reporting.exports import export_draws as export_draws
+    from polyarm.reporting.exports import joint_draws as joint_draws
+    from polyarm.reporting.jags import export_jags as export_jags
     from polyarm.reporting.page import report as report
     from polyarm.results.comparison import compare as compare
     from polyarm.results.fit import Fit as Fit
@@ -60,6 +64,8 @@ _EXPORTS = {
     "results.comparison": "compare",
     "results.fit": "Fit",
     "results.saving": "load",
+    "reporting.exports": "export export_draws joint_draws",
+    "reporting.jags": "export_jags",
     "reporting.page": "report",
     "trial.fitting": "fit_trial",
     "trial.planning": "plan_trial",

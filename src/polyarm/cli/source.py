@@ -1,41 +1,132 @@
 """The SOURCE of a command and its options, as an analysis, a network or a fit."""
 
 import argparse
-from dataclasses import asdict
+import sys
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from polyarm.analysis import GROUPS, OPTIONS, Analysis, read_analysis
 from polyarm.cli.flags import add_flags
+from polyarm.data.options import ReadOptions
+from polyarm.errors import InputError
+from polyarm.files import PathLike, check_output
+from polyarm.findings import listed
+from polyarm.model.options import REPORTING_OPTIONS
+from polyarm.options import declared_options
 
 if TYPE_CHECKING:
     from polyarm.data.network import Network
     from polyarm.results.fit import Fit
 
+_REVISIONS = ("reference", "better", "exclude", "merge", "components")  # which need no second reading of the data
 
-def add_source(parser: argparse.ArgumentParser) -> None:
+
+def add_source(parser: argparse.ArgumentParser, *, save: bool = True) -> None:
+    """`save` is for a command that calls `fit_source`."""
     parser.usage = "%(prog)s SOURCE [options]"
-    parser.add_argument(
-        "source", metavar="SOURCE", help="A data file, or an analysis file (.toml), which flags override."
-    )
+    about = "A data file, an analysis file (.toml) or a saved fit (.nc). Flags override what it says."
+    parser.add_argument("source", metavar="SOURCE", help=about)
+    if save:
+        parser.add_argument("--save", metavar="FILE", help="Save the fit (.nc), to be the SOURCE of later commands.")
     for title, group in zip(("data", "model", "priors", "sampling"), GROUPS, strict=True):
         add_flags(parser, title, group)
 
 
-def open_source(arguments: argparse.Namespace) -> tuple["Network", Analysis]:
+def _analysis(arguments: argparse.Namespace) -> Analysis:
     path = Path(arguments.source)
-    analysis = read_analysis(path) if path.suffix.lower() == ".toml" else Analysis(str(path))
-    analysis = analysis.with_options({key: value for key, value in vars(arguments).items() if key in OPTIONS})
+    return read_analysis(path) if path.suffix.lower() == ".toml" else Analysis(str(path))
+
+
+def _flags(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {key: value for key, value in vars(arguments).items() if key in OPTIONS}
+
+
+def source_files(arguments: argparse.Namespace) -> list[Path]:
+    """What the command reads, and so must not write."""
+    published = getattr(arguments, "published", None)
+    return [Path(path).expanduser() for path in (arguments.source, _analysis(arguments).data, published) if path]
+
+
+def check_outputs(arguments: argparse.Namespace, *paths: PathLike) -> None:
+    """Refuse, before any work, outputs that cannot be written or would replace an input, `--save` or each other."""
+    wanted = [*paths, *filter(None, [getattr(arguments, "save", None)])]
+    targets = [check_output(path, *source_files(arguments)).resolve() for path in wanted]
+    if repeated := [target for target in targets if targets.count(target) > 1]:
+        raise InputError(f"Two outputs have the name {repeated[0].name}. Give each its own.")
+
+
+def _saved_fit(arguments: argparse.Namespace) -> "Fit | None":
+    from polyarm.results.container import is_container
+
+    path = Path(arguments.source).expanduser()
+    if path.suffix.lower() != ".nc" and not is_container(path):
+        return None
+    from polyarm.results.saving import load
+
+    return load(path)
+
+
+def _revised(saved: "Fit", flags: Mapping[str, Any]) -> tuple["Network", Analysis]:
+    """Exclusions and merges add to those that the saved network has had."""
+    from polyarm.data.revising import revise
+
+    model = saved.reported(**{key: flags[key] for key in flags.keys() & REPORTING_OPTIONS}).model
+    made, analysis = saved.network.options, Analysis.of(saved.network, model, saved.sampling).with_options(flags)
+    asked = {option.name: getattr(analysis.read, option.name) for option in declared_options(ReadOptions)}
+    changes = {name: value for name, value in asked.items() if value != getattr(made, name)}
+    if fixed := [ReadOptions.flag(name) for name in changes if name not in _REVISIONS]:
+        raise InputError(
+            f"{listed(fixed)} would change how the data are read, and a saved fit holds them as they were read. "
+            f"Start from the original file{f', {saved.network.source}' if saved.network.source else ''}."
+        )
+    options = replace(made, components=changes.pop("components", made.components))
+    network = revise(replace(saved.network, options=options), **changes)
+    return network, replace(analysis, read=network.options)
+
+
+def _read(arguments: argparse.Namespace) -> tuple["Network", Analysis]:
+    analysis = _analysis(arguments).with_options(_flags(arguments))
     from polyarm.data.reading import read_with
 
     return read_with(analysis.data, analysis.read), analysis
 
 
+def open_source(arguments: argparse.Namespace) -> tuple["Network", Analysis]:
+    saved = _saved_fit(arguments)
+    return _revised(saved, _flags(arguments)) if saved else _read(arguments)
+
+
+def _reused(saved: "Fit", network: "Network", analysis: Analysis) -> "Fit | None":
+    """The saved draws, unless an option changes them."""
+    reporting = {name: getattr(analysis.model, name) for name in REPORTING_OPTIONS}
+    sampling = replace(saved.sampling, threads=analysis.sampling.threads)
+    same_model = replace(saved.model, **reporting) == analysis.model and sampling == analysis.sampling
+    if not same_model or replace(saved.network, better=network.better) != network:
+        print(
+            "polyarm: these options change the posterior or its sampling, so the saved data are refitted.",
+            file=sys.stderr,
+        )
+        return None
+    from polyarm.model.design import build_design
+
+    return replace(
+        saved, network=network, model=analysis.model, sampling=sampling, design=build_design(network, analysis.model)
+    )
+
+
 def fit_source(arguments: argparse.Namespace) -> "Fit":
-    network, analysis = open_source(arguments)
+    """And save it, if `--save` asks for that."""
+    check_outputs(arguments, *filter(None, [getattr(arguments, "output", None)]))
+    saved = _saved_fit(arguments)
+    network, analysis = _revised(saved, _flags(arguments)) if saved else _read(arguments)
     from polyarm.fitting import fit
 
-    return fit(network, analysis.model, **asdict(analysis.sampling))
+    result = (saved and _reused(saved, network, analysis)) or fit(network, analysis.model, **asdict(analysis.sampling))
+    if getattr(arguments, "save", None):
+        result.save(arguments.save)
+    return result
 
 
 def exit_status(fit: "Fit") -> int:

@@ -18,6 +18,7 @@ from polyarm.model.design import Design, build_design
 from polyarm.model.observations import cells
 from polyarm.model.options import Model
 from polyarm.model.priors import parse_prior
+from polyarm.model.terms import Terms
 from polyarm.options import Options, declared_options, written
 
 Record: TypeAlias = dict[str, Any]
@@ -93,14 +94,18 @@ def restore_network(record: Record) -> Network:
     return network
 
 
+def sits_on_pairs(terms: Terms) -> bool:
+    """Whether the first coefficients are levels, whose prior is one on every pair of them."""
+    return terms.names[0].startswith("level[")
+
+
 def resolved_record(design: Design, model: Model) -> Record:
     """What the defaults, and the rules that depend on the data, made of the options."""
     network, pairs = design.network, design.terms.comparisons
-    on_pairs = any(name.startswith("level[") for name in design.terms.names)
     return {
         "link": design.scale.link,
         "measure": design.scale.measure,
-        "effects_on": "pairs" if on_pairs else model.priors.effects_on,
+        "effects_on": "pairs" if sits_on_pairs(design.terms) else model.priors.effects_on,
         "baseline_on": design.baselines.placement,
         "centre": dict(design.regression.centre) if design.regression else {},
         "inactive": component_design(network, model)[2] if is_additive(network, model) and not pairs else None,

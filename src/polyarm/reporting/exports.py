@@ -1,0 +1,142 @@
+"""`export` and `export_draws`: every table of a fit or an audit, and joint draws for an economic model."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from polyarm import __version__
+from polyarm.analysis import Analysis
+from polyarm.arrays import Floats
+from polyarm.errors import InputError
+from polyarm.files import PathLike
+from polyarm.findings import Finding
+from polyarm.options import whole
+from polyarm.reporting.spreadsheets import write_csv, write_folder, write_workbook
+from polyarm.results import description, summary
+from polyarm.results.fit import Fit
+from polyarm.results.named_draws import absolute_name, named_draws
+from polyarm.results.pairwise import UNBOUNDED
+
+if TYPE_CHECKING:
+    from polyarm.checks.auditing import Audit
+
+_EFFECT_TABLES = ("relative_effects", "league", "predictions", "study_effects")
+
+
+def is_workbook(path: PathLike, otherwise: str) -> bool:
+    """`otherwise` is the one other suffix that is allowed: ".csv" for a file, or none for a folder."""
+    target = Path(path)
+    if target.suffix.lower() not in (".xlsx", otherwise) and (otherwise or not target.is_dir()):
+        other = "a .csv file" if otherwise else "a folder, which gets a CSV file for each table"
+        raise InputError(f"Cannot export to {target}. Name a workbook (.xlsx) or {other}.")
+    return target.suffix.lower() == ".xlsx"
+
+
+def _fit_of(result: "Fit | Audit") -> Fit:
+    fit = getattr(result, "fit", result)
+    if not isinstance(fit, Fit):
+        raise TypeError(f"Only a Fit or an Audit can be exported, not a {type(result).__name__}.")
+    return fit
+
+
+def _about(result: "Fit | Audit") -> pd.DataFrame:
+    fit = _fit_of(result)
+    population = fit.posterior.population if fit.is_consistent else None
+    lines = [
+        ("verdict", "" if isinstance(result, Fit) else result.verdict),
+        *(("serious", finding.message) for finding in result.findings if finding.severity == "serious"),
+        ("source", fit.network.source),
+        ("data", description.describe_data(fit)),
+        ("model", description.describe_model(fit)),
+        ("sampling", description.describe_run(fit)),
+        ("effects", f"The {fit.design.scale.link_label} of treatment against versus.{description.describe_at(fit)}"),
+        ("absolute", f"The {absolute_name(fit)}. Baseline: {population}." if population else ""),
+        ("intervals", "lower and upper bound the central 95%."),
+        ("bounded", "Where false, the data do not limit the quantity and its figures are the prior's."),
+        ("polyarm", __version__),
+        ("analysis", Analysis.of(fit.network, fit.model, fit.sampling).to_toml().strip()),
+    ]
+    return pd.DataFrame([line for line in lines if line[1]], columns=["item", "text"])
+
+
+def _findings(findings: Iterable[Finding]) -> pd.DataFrame:
+    rows = [(item.severity, item.check, item.subjects, item.message) for item in findings]
+    return pd.DataFrame(rows, columns=["severity", "check", "subjects", "message"])
+
+
+def _with_ratios(table: pd.DataFrame) -> pd.DataFrame:
+    """As people read them, and blank where the data do not bound the effect."""
+    logs = table[["median", "lower", "upper"]].where(table["bounded"], axis=0).clip(upper=700)
+    return table.join(logs.transform(np.exp).add_prefix("ratio_"))
+
+
+def all_tables(result: "Fit | Audit", *, league: bool = False) -> dict[str, pd.DataFrame]:
+    """Those that are not empty, under the names of their JSON keys, after `about` and `findings`."""
+    fit = _fit_of(result)
+    found = summary.tables(fit, league=league)
+    for name in _EFFECT_TABLES if fit.design.scale.is_ratio else ():
+        found[name] = found[name] if found[name].empty else _with_ratios(found[name])
+    ranks = {name: found.pop(name) for name in ("ranks_bounded", "ranks")}  # the first of them leads
+    found |= ranks if fit.is_consistent and fit.unbounded else {"ranks": ranks["ranks"]}
+    if fit.is_consistent:
+        found["league_table"] = fit.league().reset_index(allow_duplicates=True)
+    found |= {"model_fit": pd.DataFrame([fit.dic()]), "arms": fit.network.to_frame()}
+    found |= {} if isinstance(result, Fit) else result.tables
+    tables = {"findings": _findings(result.findings)} | {name: table for name, table in found.items() if len(table)}
+    about = _about(result)
+    about.loc[len(about)] = ["tables", ", ".join(tables)]
+    return {"about": about} | tables
+
+
+def export(result: "Fit | Audit", path: PathLike, *, league: bool = False, inputs: Sequence[PathLike] = ()) -> None:
+    """Write every table to one workbook, if `path` ends in .xlsx, or as CSV files to the folder `path`.
+
+    Above 20 treatments the table of every pair, with its diagnostics, needs `league`. No file in `inputs` is replaced.
+    """
+    if is_workbook(path, ""):
+        write_workbook(path, all_tables(result, league=league), *inputs)
+    else:
+        write_folder(path, {f"{name}.csv": table for name, table in all_tables(result, league=league).items()}, *inputs)
+
+
+def _columns(fit: Fit) -> Iterator[tuple[str, Floats]]:
+    """An effect's name gives its scale; the spreads and coefficients have the names of their tables' rows."""
+    prefixes = {"effect": fit.design.scale.link_label.replace(" ", "_"), "absolute": absolute_name(fit)}
+    for name, quantity in named_draws(fit).items():
+        for labels, draws, bounded in quantity.columns():
+            inside = ", ".join(labels)
+            header = inside if name == "spread" else prefixes.get(name, name) + (f"[{inside}]" if labels else "")
+            yield header if bounded else f"{header} ({UNBOUNDED})", draws
+
+
+def joint_draws(result: "Fit | Audit", count: int | None = None) -> pd.DataFrame:
+    """One row for each draw, or for `count` evenly spaced ones, so that a row keeps the effects' correlations.
+
+    The columns are named like `log_odds_ratio[B vs A]`, `risk[B]` and `tau`. The name of one that the data do not
+    bound ends in "(not bounded)": its draws are the prior's.
+    """
+    fit = _fit_of(result)
+    chains, length = fit.values.shape[:2]
+    try:
+        count = chains * length if count is None else whole(1, chains * length)(count)
+    except ValueError as error:
+        raise InputError(f"--count: {error} For more, fit with more --draws.") from None
+    chain, draw = np.divmod(np.arange(count) * chains * length // count, length)
+    names, columns = zip(*((name, draws[chain, draw]) for name, draws in _columns(fit)), strict=True)
+    return pd.DataFrame({"chain": chain, "draw": draw}).join(
+        pd.DataFrame(np.column_stack(columns), columns=list(names))
+    )
+
+
+def export_draws(
+    result: "Fit | Audit", path: PathLike, *, count: int | None = None, inputs: Sequence[PathLike] = ()
+) -> None:
+    """Write `joint_draws` as a .csv file, or as a workbook (.xlsx) that also says what was fitted and found."""
+    workbook, draws = is_workbook(path, ".csv"), joint_draws(result, count)
+    if workbook:
+        write_workbook(path, {"draws": draws, "about": _about(result), "findings": _findings(result.findings)}, *inputs)
+    else:
+        write_csv(path, draws, *inputs)

@@ -1,0 +1,202 @@
+"""`export_jags`: a fit's model and data as a JAGS program, with polyarm's own figures to set beside its results."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polyarm import __version__
+from polyarm.engine.diagnostics import summarise
+from polyarm.files import PathLike
+from polyarm.reporting.jags_language import INVERSES, comment, dump, indented, literal, loop, weighted_sum
+from polyarm.reporting.jags_model import Program
+from polyarm.reporting.spreadsheets import write_folder
+from polyarm.results import description
+from polyarm.results.baseline import Population
+from polyarm.results.fit import Fit
+from polyarm.results.named_draws import named_draws
+
+CHAINS, WARM_UP, DRAWS = 4, 5_000, 25_000
+
+_JITTER = 0.3  # of the chains' starting values
+
+
+def _has_baseline(fit: Fit) -> bool:
+    """Whether the absolute rates follow from this model alone, and not from a further distribution or model."""
+    regression, population = fit.design.regression, fit.posterior.population if fit.is_consistent else None
+    if not population or fit.model.absolute_baseline or (regression and regression.on_baseline_risk):
+        return False
+    return bool(fit.model.absolute_rate) or fit.model.absolute_from in ("rate_mean", "link_mean")
+
+
+def _follow_up(population: Population, sign: str) -> str:
+    return f" {sign} log({literal(population.follow_up)})" if population.follow_up else ""
+
+
+def _baseline(fit: Fit, program: Program) -> list[str]:
+    population, c, link = fit.posterior.population, program.c, program.link
+    assert population is not None
+    if fit.model.absolute_rate:
+        given = fit.posterior.absolute_predictors[0, 0, population.treatment]
+        program.data["baseline"] = np.r_[0.0, given] if program.multinomial else given[0]
+        return []
+    program.data["baseline.arms"] = population.arms + 1
+    node = "baseline[c]" if program.multinomial else "baseline"
+    if fit.model.absolute_from == "link_mean":
+        return program.each_category(f"{node} <- mean(eta[baseline.arms{c}])")
+    program.data["weights"] = population.weights
+    if program.multinomial:
+        ratio = "inprod(weights, p[baseline.arms, c]) / inprod(weights, p[baseline.arms, 1])"
+        return program.each_category(f"{node} <- log({ratio})")
+    fitted = f"fitted[k] <- {INVERSES[link]}(eta[baseline.arms[k]]{_follow_up(population, '+')})"
+    mean = f"{node} <- {link}(inprod(weights, fitted)){_follow_up(population, '-')}"
+    return [*loop("k", "1:length(weights)", fitted), mean]
+
+
+def _absolute(fit: Fit, program: Program) -> list[str]:
+    population, reference = fit.posterior.population, fit.network.reference_index + 1
+    assert population is not None
+    home, count = population.treatment + 1, len(fit.network.treatments)
+    lines = [comment(f"Absolute risks. Baseline: {population}"), *_baseline(fit, program)]
+    if not program.multinomial:
+        shift = _follow_up(population, "+")
+        risk = f"absolute[t] <- {INVERSES[program.link]}(baseline + against[t] - against[{home}]{shift})"
+        return lines + loop("t", f"1:{count}", risk)
+    cumulative = [
+        "score[t, k] <- log(sum(odds.of[t, 1:k])) - log(sum(odds.of[t, (k + 1):categories]))",
+        "absolute[t, k] <- ilogit(score[t, k])",
+        f"effect[t, k] <- score[t, k] - score[{reference}, k]  # the log odds ratio of the first k categories",
+    ]
+    return lines + loop(
+        "t",
+        f"1:{count}",
+        "odds.of[t, 1] <- 1",
+        *program.each_category(f"odds.of[t, c] <- exp(baseline[c] + against[t, c] - against[{home}, c])"),
+        *loop("k", "1:(categories - 1)", *cumulative),
+    )
+
+
+def _combinations(program: Program, node: str, rows: dict[str, Any]) -> list[str]:
+    """Multinomial results are indexed from the second category, since JAGS cannot monitor a node with gaps."""
+    column, beta = ", c - 1" * program.multinomial, f"beta[{{}}{program.c}]"
+    lines = [
+        f"{node}[{k + 1}{column}] <- {weighted_sum(rows[name], beta)}  {comment(name)}" for k, name in enumerate(rows)
+    ]
+    return program.each_category(*lines) if rows else []
+
+
+def _results(fit: Fit, program: Program) -> list[str]:
+    terms, regression, c = fit.design.terms, fit.design.regression, program.c
+    lines = [comment("Results"), *_combinations(program, "coefficient", terms.reported)]
+    if not fit.is_consistent:
+        return lines + _combinations(
+            program, "effect", {" vs ".join(pair): row for pair, row in terms.comparisons.items()}
+        )
+    distances = regression.distance(dict(fit.model.at)) if regression else ()
+    slopes = "".join(f" + ({literal(x)}) * slope[t, {k + 1}{c}]" for k, x in enumerate(distances) if x)
+    against = program.each_category(f"against[t{c}] <- d[t{c}] - d[{fit.network.reference_index + 1}{c}]{slopes}")
+    lines += loop(
+        "t", f"1:{len(fit.network.treatments)}", *against, *["effect[t] <- against[t]"] * (not program.multinomial)
+    )
+    return lines + (_absolute(fit, program) if _has_baseline(fit) else [])
+
+
+def _nodes(fit: Fit, name: str, shape: tuple[int, ...]) -> Iterator[str]:
+    """The node that holds each number of one of the `named_draws`."""
+    if name in ("tau", "spread"):
+        heterogeneity = fit.design.heterogeneity
+        taus = [f"tau[{k + 1}]" for k in range(len(heterogeneity.names))]
+        pairs = zip(*np.triu_indices(len(heterogeneity.active), 1), strict=True)
+        nodes = [*taus, *(f"correlation[{i + 1},{j + 1}]" for i, j in pairs)]
+        nodes += [f"sd[{k + 1}]" for k in range(len(fit.design.terms.sds))]
+        yield from nodes[:1] if name == "tau" else nodes[-shape[0] :]
+        return
+    skipped = fit.network.reference_index if name == "effect" and fit.is_consistent else shape[0]
+    for row, *rest in np.ndindex(shape):
+        yield f"{name}[{','.join(str(k + 1) for k in (row + (row >= skipped), *rest))}]"
+
+
+def _expected(fit: Fit) -> pd.DataFrame:
+    """polyarm's figures for each node that the script monitors, named as in JAGS's output."""
+    tables = []
+    for name, quantity in named_draws(fit).items():
+        if name == "absolute" and not _has_baseline(fit):
+            continue
+        labels, _, bounded = zip(*quantity.columns(), strict=True)
+        about = {"node": list(_nodes(fit, name, quantity.draws.shape[2:])), "label": list(map(", ".join, labels))}
+        numbers = summarise(quantity.draws)._asdict()
+        tables.append(pd.DataFrame({**about, **numbers, "bounded": bounded, "meaning": quantity.meaning}))
+    table = pd.concat(tables, ignore_index=True)
+    variables = table["node"].str.partition("[")[0]
+    whole = ["tau", "sd", "coefficient", *["effect"] * (not fit.is_consistent)]
+    alone = variables.isin(whole) & ~variables.duplicated(keep=False)  # JAGS drops the index of a single number
+    return table.assign(node=table["node"].mask(alone, variables))
+
+
+def _header(fit: Fit) -> list[str]:
+    network, correction = fit.network, fit.model.zero_correction
+    lines = [
+        f"Written by polyarm {__version__}" + (f" from {network.source}." if network.source else "."),
+        description.describe_data(fit),
+        description.describe_model(fit),
+        *(f"Prior: {use.prior.text()} on the {use.sits_on}." for use in fit.design.priors),
+        *[f"The counts in data.R have {correction:g} added to each cell of every study with a zero cell."]
+        * bool(correction),
+        *[f"Categories: {', '.join(network.categories)}. Predictors are log odds against the first."]
+        * bool(network.categories),
+        "Run `jags run.jags` in this folder. expected.csv has polyarm's figures, and arms.csv names each arm.",
+    ]
+    return list(map(comment, lines))
+
+
+def _starting_values(program: Program, seed: int, chain: int) -> dict[str, Any]:
+    """Each chain has its own seed and, where no bound could be crossed, its own place."""
+    random, start = np.random.default_rng([seed, chain]), dict(program.start)
+    movable = [] if program.link == "log" else ["z"] if program.design.baselines.priors[0].bounded else ["z", "mu"]
+    for name in filter(start.__contains__, movable):
+        start[name] = start[name] + random.uniform(-_JITTER, _JITTER, start[name].shape)
+    return start | {".RNG.name": "base::Mersenne-Twister", ".RNG.seed": random.integers(1, 2**31 - 1)}
+
+
+def _script(variables: Sequence[str]) -> str:
+    lines = [
+        'model in "model.bug"',
+        'data in "data.R"',
+        f"compile, nchains({CHAINS})",
+        *(f'parameters in "inits{k}.R", chain({k})' for k in range(1, CHAINS + 1)),
+        "initialize",
+        f"update {WARM_UP}",
+        *(f"monitor {variable}" for variable in variables),
+        f"update {DRAWS}",
+        "coda *",
+        "exit",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def jags_files(fit: Fit) -> dict[str, pd.DataFrame | str]:
+    """Each file's content, by its name."""
+    program = Program(fit)
+    body = [line for part in (*program.parts(), _results(fit, program)) for line in ("", *part)][1:]
+    expected = _expected(fit)
+    arms = fit.design.network.to_frame()
+    arms.insert(0, "a", np.arange(len(arms)) + 1, allow_duplicates=True)
+    return {
+        "model.bug": "\n".join([*_header(fit), "", "model {", *indented(body), "}", ""]),
+        "data.R": dump(program.data),
+        **{f"inits{k}.R": dump(_starting_values(program, fit.sampling.seed, k)) for k in range(1, CHAINS + 1)},
+        "run.jags": _script(list(dict.fromkeys(node.partition("[")[0] for node in expected["node"]))),
+        "expected.csv": expected,
+        "arms.csv": arms,
+    }
+
+
+def export_jags(fit: Fit, folder: PathLike, *, inputs: Sequence[PathLike] = ()) -> None:
+    """Write a binomial or multinomial model, its data and a script to `folder`, where `jags run.jags` runs it.
+
+    The program has the very posterior that was fitted. A model that JAGS cannot state raises `ModelError`.
+    """
+    if not isinstance(fit, Fit):
+        raise TypeError(f"export_jags takes a Fit, not a {type(fit).__name__}.")
+    write_folder(folder, jags_files(fit), *inputs)

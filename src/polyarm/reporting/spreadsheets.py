@@ -1,0 +1,123 @@
+"""Tables as CSV files or one workbook, in which a label is text and never a formula."""
+
+import csv
+import math
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from polyarm.errors import InputError
+from polyarm.files import PathLike, check_output, replacing
+
+Cell: TypeAlias = str | float | bool | None
+
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")  # noqa: RUF001 - Excel reads the full-width signs as the plain ones
+_MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT = 1_048_575, 16_384, 32_767
+_NARROWEST, _WIDEST = 10, 100
+
+
+def _cell(value: Any) -> Cell:
+    if isinstance(value, np.ndarray | np.generic):
+        return _cell(value.tolist())
+    if isinstance(value, list | tuple):
+        return "; ".join(map(str, value))
+    if value is None or value is pd.NA or (isinstance(value, float) and math.isnan(value)):
+        return None
+    return value if isinstance(value, int | float) and math.isfinite(value) else str(value)
+
+
+def _rows(table: pd.DataFrame) -> Iterator[list[Cell]]:
+    """A list in a cell is spread over numbered columns if it holds numbers, as rank probabilities do."""
+    parts = [
+        pd.DataFrame(column.tolist(), table.index).rename(columns=lambda k, name=name: f"{name}_{k + 1}")
+        if len(column) and isinstance(column.iloc[0], list | tuple | np.ndarray) and _numeric(column.iloc[0])
+        else column
+        for name, column in table.items()
+    ]
+    flat = pd.concat(parts, axis=1)
+    yield [str(name) for name in flat.columns]
+    for row in flat.itertuples(index=False, name=None):
+        yield [value if type(value) is float and math.isfinite(value) else _cell(value) for value in row]
+
+
+def _numeric(values: Any) -> bool:
+    return bool(len(values)) and np.asarray(values).dtype.kind == "f"
+
+
+def _as_text(cell: Cell) -> Cell:
+    """CSV has no types, so an apostrophe is what tells a spreadsheet not to compute."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def _fill_csv(path: Path, table: pd.DataFrame) -> None:
+    """Excel needs the byte-order mark to read anything but ASCII, and other programs are better off without it."""
+    labels = [*table.columns, *table.select_dtypes(exclude=["number", "bool"]).to_numpy().ravel()]
+    with path.open("w", encoding="ascii" if "".join(map(str, labels)).isascii() else "utf-8-sig", newline="") as stream:
+        csv.writer(stream).writerows(map(_as_text, row) for row in _rows(table))
+
+
+def write_csv(path: PathLike, table: pd.DataFrame, *inputs: PathLike) -> None:
+    with replacing(path, *inputs) as draft:
+        _fill_csv(draft, table)
+
+
+def make_folder(path: PathLike) -> Path:
+    folder = Path(path).expanduser()
+    if not folder.is_dir():
+        if folder.exists():
+            raise InputError(f"Cannot write into {folder}: it is a file, and a folder is needed.")
+        check_output(folder).mkdir()
+    return folder
+
+
+def write_folder(path: PathLike, files: Mapping[str, pd.DataFrame | str], *inputs: PathLike) -> None:
+    """Tables as CSV, and text as it is. No file is replaced until all are ready."""
+    folder = make_folder(path)
+    with ExitStack() as stack:
+        for name, content in files.items():
+            draft = stack.enter_context(replacing(folder / name, *inputs))
+            if isinstance(content, str):
+                draft.write_text(content, "utf-8")
+            else:
+                _fill_csv(draft, content)
+
+
+def _fill_sheet(sheet: Any, table: pd.DataFrame, styles: Mapping[str, Any]) -> None:
+    """A row that the data do not bound is grey."""
+    bounded = table["bounded"].tolist() if "bounded" in table else [True] * len(table)
+    widths: dict[int, int] = {}
+    for r, row in enumerate(_rows(table)):
+        style = styles["header"] if not r else styles["unbounded"] if bounded[r - 1] is False else None
+        if len(table) > _MOST_ROWS or len(row) > _MOST_COLUMNS:
+            raise InputError(f"The table {sheet.name} is larger than a sheet of a workbook can be. Export it as CSV.")
+        for c, cell in enumerate(row):
+            if isinstance(cell, str):
+                if len(cell) > _LONGEST_TEXT:
+                    raise InputError(f"A text in {sheet.name} is too long for a cell of a workbook. Export it as CSV.")
+                widths[c] = max(widths.get(c, _NARROWEST), len(cell))
+                sheet.write_string(r, c, cell, style)
+            elif cell is not None:
+                (sheet.write_boolean if isinstance(cell, bool) else sheet.write_number)(r, c, cell, style)
+    for c, width in widths.items():
+        sheet.set_column(c, c, min(width, _WIDEST) + 2, styles["wrapped"] if width > _WIDEST else None)
+    sheet.freeze_panes(1, 0)
+
+
+def write_workbook(path: PathLike, tables: Mapping[str, pd.DataFrame], *inputs: PathLike) -> None:
+    import xlsxwriter
+
+    with replacing(path, *inputs) as draft, draft.open("wb") as stream:
+        book = xlsxwriter.Workbook(stream, {"use_zip64": True})
+        styles = {
+            "header": book.add_format({"bold": True, "bottom": 1}),
+            "unbounded": book.add_format({"italic": True, "font_color": "#808080"}),
+            "wrapped": book.add_format({"text_wrap": True}),
+        }
+        for name, table in tables.items():
+            _fill_sheet(book.add_worksheet(name), table, styles)
+        book.close()
