@@ -123,7 +123,7 @@ def run_jags(fit, folder, draws):
 
 
 def errors(fit, folder, draws):
-    """For each node, how many Monte Carlo errors apart the two samplers' means are, and their mean distances from it."""
+    """How many Monte Carlo errors apart the samplers are, on the mean and the mean absolute deviation of each node."""
     found, expected = run_jags(fit, folder, draws), pd.read_csv(folder / "expected.csv")
     quantities = named_draws(fit)
     if not expected["node"].str.startswith("absolute").any():

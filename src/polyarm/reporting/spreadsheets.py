@@ -31,22 +31,20 @@ def _cell(value: Any) -> Cell:
     return value if isinstance(value, int | float) and math.isfinite(value) else str(value)
 
 
+def _spread(column: "pd.Series[Any]") -> pd.DataFrame:
+    """Lists of numbers, such as rank probabilities, get a numbered column for each."""
+    first = column.iloc[0] if len(column) else None
+    if not (isinstance(first, list | tuple | np.ndarray) and len(first) and isinstance(first[0], float)):
+        return column.to_frame()
+    return pd.DataFrame(column.tolist(), column.index).rename(columns=lambda k: f"{column.name}_{k + 1}")
+
+
 def _rows(table: pd.DataFrame) -> Iterator[list[Cell]]:
-    """A list in a cell is spread over numbered columns if it holds numbers, as rank probabilities do."""
-    parts = [
-        pd.DataFrame(column.tolist(), table.index).rename(columns=lambda k, name=name: f"{name}_{k + 1}")
-        if len(column) and isinstance(column.iloc[0], list | tuple | np.ndarray) and _numeric(column.iloc[0])
-        else column
-        for name, column in table.items()
-    ]
-    flat = pd.concat(parts, axis=1)
+    """The header, then each row."""
+    flat = pd.concat([_spread(column) for _, column in table.items()], axis=1)
     yield [str(name) for name in flat.columns]
     for row in flat.itertuples(index=False, name=None):
         yield [value if type(value) is float and math.isfinite(value) else _cell(value) for value in row]
-
-
-def _numeric(values: Any) -> bool:
-    return bool(len(values)) and np.asarray(values).dtype.kind == "f"
 
 
 def _as_text(cell: Cell) -> Cell:
