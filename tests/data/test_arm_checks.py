@@ -80,6 +80,7 @@ def test_arm_labels_tell_identical_arms_apart(read_text):
     [
         ("S,A,11,90\nS,B,22,90\nT,A,11,90\nT,B,22,90", "identical data: S = T"),
         ("Li 2001a,A,1,9\nLi 2001a,B,2,9\nLi 2001b,A,1,9\nLi 2001b,C,3,9", "have an identical arm"),
+        ("S,A,1,9\nS,B,2,9\nS,Total,3,18", "Left out as totals: row 4"),
         ("S,A,1,9\nS,B,2,9\nT,C,1,9", "single arm compares nothing: T, C (row 4)"),
         ("S,A,1,9\nS,B,2,9\nS,C,NR,9", "no outcome reported: S, C (row 4)"),
     ],

@@ -43,6 +43,7 @@ def test_an_unstated_direction_is_refused(read_text, refusal):
     [
         ("HR,lower,upper", "0.8,0.6,1.1", {}),
         ("Hazard ratio (95% CI)", "0.80 (0.60–1.10)", {}),
+        ("HR,95% CI", "0.8,0.6-1.1", {}),
         ("estimate,ci.lb,ci.ub", "0.8,0.6,1.1", {"measure": "hr"}),
         ("diff,lower,upper", "0.8,0.6,1.1", {"measure": "hr"}),
         ("diff,lower,upper", "-0.22314,-0.51083,0.09531", {"measure": "hr"}),

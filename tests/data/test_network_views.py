@@ -28,7 +28,7 @@ def of_designs(*designs, **options):
         (["ABC"], 0, []),
         (["ABC", "AB"], 0, []),
         (["AB", "BC", "AC"], 1, ["AB", "AC", "BC"]),
-        (["ABC", "AB", "AC"], 0, ["BC"]),
+        (["ABC", "AB", "AC"], 1, ["BC"]),
         (["ABC", "BCD"], 0, []),
         (["ABC", "AD", "BD"], 1, ["AB", "AD", "BD"]),
         (["ABCD", "ABC"], 0, []),
@@ -152,6 +152,7 @@ def test_revisions_are_validated(change, said):
 def test_describe(smoking_network):
     found = describe(smoking_network)
     assert [found[key] for key in ("studies", "arms", "patients", "multi_arm_studies")] == [24, 50, 16740, 2]
+    assert found["loops"] == 3
     assert len(found["zero_cell_studies"]) == 2
     assert found["treatments"].studies.tolist() == [19, 19, 6, 6]
     assert found["comparisons"].splittable.all()

@@ -211,7 +211,7 @@ def _baseline_variance(study: _Study, other: Ints, options: ReadOptions) -> tupl
             f"its contrasts share the arm {study.names[0]}, whose variance is unknown. Give one of:"
             f"\n  the se of {study.names[0]} alone, on its own row (with one arm a row)"
             f"\n  {_missing_pairs(study)} (with one comparison a row)"
-            "\n  n for every arm\n  --assume-equal-arms"
+            "\n  n for every arm (n1 and n2, with one comparison a row)\n  --assume-equal-arms"
         )
     estimates = shares * study.se**2
     return float(estimates.mean() if estimates.mean() < 0.95 * study.se[least] ** 2 else estimates.min()), how

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
@@ -81,7 +82,7 @@ def comparisons(network: Network) -> list[Comparison]:
         sizes[study][treatment] = sizes[study].get(treatment, 0) + n
     found: dict[tuple[int, int], list[int]] = {}
     for study, arms in enumerate(sizes):
-        for pair in ((a, b) for a in arms for b in arms if a < b):
+        for pair in combinations(sorted(arms), 2):
             found.setdefault(pair, []).append(study)
     return [
         Comparison(
@@ -95,18 +96,25 @@ def comparisons(network: Network) -> list[Comparison]:
 
 
 def independent_loops(network: Network) -> int:
-    """The number of independent loops of comparisons, less those that multi-arm trials close by themselves."""
+    """The number of independent loops of comparisons, less those that multi-arm trials close by themselves.
+
+    A triangle is closed in that way when two of its sides come from exactly the same studies.
+    """
     distinct = [sorted(design) for design in set(designs(network))]
-    edges = {pair: None for design in distinct for pair in ((a, b) for a in design for b in design if a < b)}
-    bit = {pair: 1 << place for place, pair in enumerate(edges)}
-    basis: dict[int, int] = {}  # loops within trials, as sets of edges, by their highest edge
-    for first, *others in distinct:
-        for loop in (bit[first, a] | bit[first, b] | bit[a, b] for a in others for b in others if a < b):
-            while loop and loop.bit_length() in basis:
+    sources: dict[tuple[int, int], list[int]] = {}
+    for place, design in enumerate(distinct):
+        for pair in combinations(design, 2):
+            sources.setdefault(pair, []).append(place)
+    bit = {pair: 1 << place for place, pair in enumerate(sources)}
+    basis: dict[int, int] = {}  # of the closed triangles, as sets of sides, each under its highest
+    for a, b, c in {triangle for design in distinct for triangle in combinations(design, 3)}:
+        if sources[a, b] in (sources[a, c], sources[b, c]) or sources[a, c] == sources[b, c]:
+            loop = bit[a, b] | bit[a, c] | bit[b, c]
+            while loop.bit_length() in basis:
                 loop ^= basis[loop.bit_length()]
             if loop:
                 basis[loop.bit_length()] = loop
-    return len(edges) - len(network.treatments) + len(connected_parts(network)) - len(basis)
+    return len(sources) - len(network.treatments) + len(connected_parts(network)) - len(basis)
 
 
 def splittable_comparisons(network: Network) -> list[Comparison]:

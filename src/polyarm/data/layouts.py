@@ -14,7 +14,7 @@ from polyarm.data.roles import Candidates, category_role
 from polyarm.data.vocabulary import CONTROL, TREATED, key
 from polyarm.errors import DataError
 
-CONTRAST = ("diff", "se", "variance", "lower", "upper")
+CONTRAST = ("diff", "se", "variance", "lower", "upper", "interval")
 _NEEDS: dict[Likelihood, tuple[str, ...]] = {
     "binomial": ("events", "non_events", "n", "time"),
     "poisson": ("events", "exposure", "n"),
@@ -117,6 +117,7 @@ def _wanted(found: Candidates, likelihood: Likelihood | None, log: Log) -> list[
     if not options.diff and not any(column.missing.any() for column in outcomes if found.has("diff")):
         # With means in the long layout, `se` may belong to the differences; that is settled study by study.
         shares_se = found.has("diff") and "se" in wanted and "se" in found.row and not found.arms
+        shares_se &= not (options.mean and options.se)
         if found.has("diff") and precise and not shares_se:
             header = found.columns("diff")[0].header
             log.note(f"The arms' own data are used, not '{header}'. To use that instead, name it with --diff.")

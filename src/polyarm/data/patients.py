@@ -52,6 +52,10 @@ def to_arms(rows: Rows, likelihood: Likelihood | None, log: Log) -> tuple[Rows, 
         values |= {"mean": mean, "sd": sd}
     elif likelihood == "poisson":
         values.setdefault("exposure", n)
+    elif likelihood == "binomial" and any(key(name) == "time" for name in rows.covariates):
+        log.note(
+            "Events are counted out of patients. Their times, and any censoring, are not used.", severity="caution"
+        )
     if "time" in values:
         values["time"] = _one_time(rows, arms["time"], arm)
     log.note(f"{counted(len(rows), 'row')} are read as patients, in {counted(len(arms), 'arm')}.")
@@ -118,7 +122,8 @@ def _one_time(rows: Rows, time: Floats, arm: Ints) -> Floats:
     if not np.array_equal(rows["time"], time[arm], equal_nan=True):
         raise DataError(
             f"'{rows.headers['time']}' differs between the patients of an arm, and polyarm does not fit survival "
-            "curves. For a constant hazard give --exposure time; to count events alone give --ignore time."
+            "curves. For a constant hazard give --exposure time --patient-rows; "
+            "to count events alone give --ignore time."
         )
     return time
 

@@ -73,9 +73,11 @@ def read_with(source: Any, options: ReadOptions) -> Network:
         source=source_name(source),
         **numbers,
     )
+    # A merge of a treatment that has left the network changes nothing, but stays on record.
     gone = set(present) - set(treatments)
-    merge = [(old, new) for old, new in options.merge if clean(old) not in gone]
-    network = revise(network, reference=options.reference, merge=merge)
+    idle = tuple((clean(old), clean(new)) for old, new in options.merge if clean(old) in gone)
+    network = replace(network, options=replace(network.options, merge=idle))
+    network = revise(network, reference=options.reference, merge=options.merge)
     return network if options.reference else replace(network, reference=default_reference(network))
 
 

@@ -18,7 +18,9 @@ from polyarm.findings import listed
 _TOTAL = re.compile(r"((sub|grand ?)?totals?|sum|overall|all studies)( ?\(.*\))?:?", re.IGNORECASE)
 _NUMBER = r"\s*([-−–+]?\d+(?:[.,·]\d+)?)\s*"
 _FRACTION = re.compile(r"\s*(\d[\d,.]*) */ *(\d[\d,.]*)\s*(?:\([\d., ]+%?\))?\s*")
-_INTERVAL = re.compile(rf"{_NUMBER}[(\[]{_NUMBER}(?:to|[;–—-]|,\s){_NUMBER}[)\]]\s*")
+_LIMITS = rf"{_NUMBER}(?:to|[;–—-]|,\s){_NUMBER}"
+_INTERVAL = re.compile(rf"\s*[(\[]?{_LIMITS}[)\]]?\s*")
+_ESTIMATE = re.compile(rf"{_NUMBER}[(\[]{_LIMITS}[)\]]\s*")
 _SPREAD = re.compile(rf"{_NUMBER}(?:\(|±|\+/-){_NUMBER}\)?\s*")
 _DITTOS = ('"', "''", "”", "〃", "ditto")
 
@@ -37,7 +39,9 @@ def tidy(long: Long, options: ReadOptions, log: Log) -> Long:
 def _split_cells(long: Long) -> Long:
     """Cells such as 12/100, 0.8 (0.6 to 1.1) or, under "Mean (SD)", 5.1 (2.0), unless the parts have columns."""
     roles = dict(long.roles)
-    splits = [(("events", "n"), _FRACTION), (("diff", "lower", "upper"), _INTERVAL)]
+    if interval := roles.pop("interval", None):
+        roles.setdefault("lower", interval)
+    splits = [(("events", "n"), _FRACTION), (("lower", "upper"), _INTERVAL), (("diff", "lower", "upper"), _ESTIMATE)]
     headers = [key(header) for header in roles["mean"].header.split(", ")] if "mean" in roles else [""]
     splits += [(("mean", spread), _SPREAD) for spread in ("sd", "se") if all(f"mean{spread}" in h for h in headers)]
     for parts, pattern in splits:
@@ -68,7 +72,7 @@ def _without_totals(long: Long, log: Log) -> Long:
     """A trial may be called TOTAL, but then its name is in capitals and its arms have treatments."""
     study, treatment = long.roles["study"], long.roles["treatment"]
     total = study.marks(_TOTAL.fullmatch) & (treatment.blank | ~study.marks(str.isupper))
-    total |= treatment.marks(_TOTAL.fullmatch) & study.blank
+    total |= treatment.marks(_TOTAL.fullmatch)
     if total.any():
         rows = listed([str(line) for line in np.unique(long.line[total])])
         log.note(f"Left out as totals: row {rows}.", severity="note" if treatment.blank[total].all() else "caution")

@@ -45,6 +45,7 @@ _NAMES = {
     "diff": " ".join(["diff te yi givmean", *RATIOS, *DIFFERENCES]),
     "lower": _limit("lower", "low") + " lcl lci cilb cistart",
     "upper": _limit("upper", "high") + " ucl uci ciub ciend",
+    "interval": "95ci ci95 95cri 95confidenceinterval",
     "y": "y",
     "arm_count": "na narms",
 }
