@@ -1,0 +1,204 @@
+"""The data and model of each line of the comparison, and the form in which each peer fits it best."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+import polyarm as pa
+from benchmarks import simulated
+from benchmarks.measuring import EXAMPLES, NETWORKS, SHARED
+
+STUDENT_DF = 4
+
+
+@dataclass(frozen=True)
+class Case:
+    """Baselines, effects and slopes are normal(0, `prior_sd`) and each SD is half_normal(1), as by default."""
+
+    name: str
+    label: str
+    source: Path | Callable[[], pd.DataFrame]
+    reference: str
+    forms: Mapping[str, str]  # for each peer that fits it, the best that `--search` found
+    likelihood: str = "logit"  # a binomial link; or poisson, normal, patients, contrast, ordered or multinomial
+    spread: str = "shared"  # or common, lkj, student or by_class
+    categories: tuple[str, ...] = ()
+    covariate: str | None = None
+    centre: float = 0.0
+    classes: bool = False
+    components: bool = False
+    correction: float = 0.0
+    prior_sd: float = 10.0
+    effects_on: str = "pairs"
+    baseline_on: str = "mean"  # otherwise on each study's first row
+
+    @property
+    def baseline_risk(self) -> bool:
+        return self.covariate == "baseline_risk"
+
+    @property
+    def available(self) -> bool:
+        return not isinstance(self.source, Path) or self.source.exists()
+
+    def table(self) -> pd.DataFrame:
+        return pd.read_csv(self.source) if isinstance(self.source, Path) else self.source()
+
+    def network(self) -> pa.Network:
+        return pa.read(
+            self.table(),
+            reference=self.reference,
+            categories=self.categories,
+            likelihood=self.likelihood if self.likelihood in ("ordered", "poisson") else None,
+            components="+" if self.components else None,
+        )
+
+    def model(self) -> pa.Model:
+        """The priors are spelt out, since the defaults for continuous outcomes and slopes depend on the data."""
+        wide, half = pa.Normal(0, self.prior_sd), pa.HalfNormal(1)
+        priors = pa.Priors(
+            effects=wide,
+            baseline=wide,
+            coefficients=wide if self.covariate else None,
+            tau=half if self.spread != "common" else None,
+            class_sd=half if self.classes else None,
+            residual_sd=pa.HalfStudentT(3, 2.5) if self.likelihood == "patients" else None,
+            effects_on=self.effects_on,
+            baseline_on=self.baseline_on,
+        )
+        return pa.Model(
+            effects="common" if self.spread == "common" else "random",
+            heterogeneity=self.spread if self.spread in ("lkj", "by_class") else "shared",
+            student_df=STUDENT_DF if self.spread == "student" else None,
+            link={"probit": "probit", "ordered": "probit", "log": "log"}.get(self.likelihood),
+            zero_correction=self.correction,
+            regression=self.covariate and f"~ {self.covariate}",
+            centre={self.covariate: self.centre} if self.covariate else {},
+            class_effects="exchangeable" if self.classes else None,
+            priors=priors,
+        )
+
+
+@dataclass(frozen=True)
+class Group:
+    """polyarm should be `target` times the fastest peer on each case, and `mean_target` times as a geometric mean."""
+
+    title: str
+    cases: tuple[Case, ...]
+    target: float | None = None
+    mean_target: float | None = None
+
+
+def _forms(stan: str, pymc: str | None = None, jags: str | None = None, glm: str | None = None) -> dict[str, str]:
+    return {peer: form for peer, form in {"jags": jags, "glm": glm, "pymc": pymc, "stan": stan}.items() if form}
+
+
+def _shipped(name: str, label: str, forms: Mapping[str, str]) -> Case:
+    return Case(name, label, NETWORKS / f"{name}.csv", "T01", forms)
+
+
+def _shape(name: str, label: str, design: simulated.Design, tau: float, forms: Mapping[str, str]) -> Case:
+    return Case(name, label, partial(simulated.binary, design, tau, seed=len(design)), simulated.REFERENCE, forms)
+
+
+_SMOKING, _SOCIAL_ANXIETY = (EXAMPLES / "smoking.csv", "No intervention"), (SHARED / "social_anxiety.csv", "Waitlist")
+_ALL = _forms("noncentred", "noncentred", "centred", "centred")
+_STAN = _forms("noncentred")
+
+_NETWORKS = (
+    _shipped("four_trials", "Four trials", _ALL),
+    Case("smoking", "Smoking, 24 trials", *_SMOKING, _ALL),
+    _shipped("rare_events", "Rare events, 40 trials", _ALL),
+    _shipped("low_heterogeneity", "Low heterogeneity, 50 trials", _ALL),
+    _shipped("large", "Large, 500 trials", _ALL),
+)
+_MODELS = (
+    Case(
+        "multinomial",
+        "Multinomial (myeloma, as published)",
+        EXAMPLES / "myeloma.csv",
+        "Dex",
+        _forms("common", "common", "common", "common"),
+        likelihood="multinomial",
+        spread="common",
+        categories=("complete", "partial", "less_than_partial"),
+        correction=1,
+        prior_sd=31.62,
+        effects_on="reference",
+        baseline_on="first",
+    ),
+    Case(
+        "ordered",
+        "Ordered probit (psoriasis)",
+        SHARED / "hta_psoriasis.csv",
+        "Supportive care",
+        _forms("noncentred", "noncentred", "centred"),
+        likelihood="ordered",
+        categories=("pasi_90_100", "pasi_75_90", "pasi_50_75", "pasi_0_50"),
+    ),
+    Case("contrast", "Contrasts (social anxiety)", *_SOCIAL_ANXIETY, _ALL, "contrast"),
+    Case(
+        "lkj",
+        "LKJ (multi-arm example)",
+        EXAMPLES / "multiarm_binary.csv",
+        "Control",
+        _forms("noncentred", "noncentred"),
+        spread="lkj",
+    ),
+    Case(
+        "regression",
+        "Regression (BCG)",
+        SHARED / "bcg_vaccine.csv",
+        "Unvaccinated",
+        _ALL,
+        covariate="latitude",
+        centre=33.46,
+    ),
+    Case("classes", "Classes (social anxiety)", *_SOCIAL_ANXIETY, _ALL, "contrast", classes=True),
+)
+_SHAPES = (
+    _shape("star", "Star, 36 trials of 13 treatments", simulated.star(36, 13), 0.2, _ALL),
+    _shape("chain", "Chain, 27 trials of 10 treatments", simulated.chain(27, 10), 0.4, _ALL),
+    _shape("multi_arm", "All multi-arm, 20 trials of 7 treatments", simulated.web(20, 7, (3, 4, 5)), 0.3, _ALL),
+    _shape("many", "Many treatments, 120 trials of 60", simulated.web(120, 60), 0.3, _ALL),
+)
+_OTHERS = (
+    Case("probit", "Probit link (smoking)", *_SMOKING, _STAN, "probit"),
+    Case("log", "Log link (smoking)", *_SMOKING, _STAN, "log"),
+    Case("cloglog", "Cloglog link (diabetes)", SHARED / "diabetes.csv", "Diuretic", _STAN, "cloglog"),
+    Case("poisson", "Poisson (dietary fat)", SHARED / "dietary_fat.csv", "Control", _STAN, "poisson"),
+    Case("normal", "Arm means (Parkinson's)", SHARED / "parkinsons_arm.csv", "Placebo", _STAN, "normal"),
+    Case(
+        "patients",
+        "Patient rows (simulated)",
+        partial(simulated.patients, simulated.web(20, 5)),
+        simulated.REFERENCE,
+        _STAN,
+        "patients",
+    ),
+    Case(
+        "baseline_risk",
+        "Baseline risk (certolizumab)",
+        SHARED / "certolizumab.csv",
+        "Placebo",
+        _STAN,
+        covariate="baseline_risk",
+        centre=-2.42,
+        baseline_on="reference",
+    ),
+    Case(
+        "components", "Components (simulated)", partial(simulated.combinations, 40), "Placebo", _STAN, components=True
+    ),
+    Case("student", "Student t effects (smoking)", *_SMOKING, _STAN, spread="student"),
+    Case("by_class", "Heterogeneity by class (smoking)", *_SMOKING, _STAN, spread="by_class"),
+)
+
+GROUPS = {
+    "networks": Group("The benchmark networks", _NETWORKS, 10, 20),
+    "models": Group("Other models", _MODELS, 5),
+    "shapes": Group("Simulated networks of other shapes", _SHAPES, 5),
+    "others": Group("The remaining likelihoods and models", _OTHERS),
+}
+CASES = {case.name: case for group in GROUPS.values() for case in group.cases}

@@ -1,0 +1,57 @@
+"""Seeded networks of chosen shapes. A design is a list of studies, each the list of its treatments' numbers."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+Design = list[list[int]]
+
+REFERENCE = "T000"
+
+
+def star(studies: int, treatments: int) -> Design:
+    return [[0, 1 + study % (treatments - 1)] for study in range(studies)]
+
+
+def chain(studies: int, treatments: int) -> Design:
+    return [[later - 1, later] for _, later in star(studies, treatments)]
+
+
+def web(studies: int, treatments: int, arms: tuple[int, ...] = (2, 2, 2, 2, 3), seed: int = 0) -> Design:
+    """Each study has its turn's treatment, an earlier one (so that all are connected), and others at random."""
+    random, design = np.random.default_rng(seed), []
+    for _, later in star(studies, treatments):
+        pair = [int(later * random.random() ** 2), later]
+        others = random.choice(np.delete(np.arange(treatments), pair), random.choice(arms) - 2, replace=False)
+        design.append(sorted([*pair, *others.tolist()]))
+    return design
+
+
+def _arms(design: Design, tau: float, random: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray]:
+    """Each arm's labels and size, and its true predictor."""
+    study, treatment = np.repeat(np.arange(len(design)), list(map(len, design))), np.concatenate(design)
+    baseline, effect = random.normal(-1, 0.7, len(design)), random.normal(0, 0.5, treatment.max() + 1)
+    size = random.lognormal(4.8, 0.7, len(design)).astype(int) + 10
+    labels = {"study": [f"S{s}" for s in study], "treatment": [f"T{t:03}" for t in treatment], "n": size[study]}
+    return pd.DataFrame(labels), baseline[study] + effect[treatment] + random.normal(0, tau / np.sqrt(2), len(study))
+
+
+def binary(design: Design, tau: float = 0.3, seed: int = 0) -> pd.DataFrame:
+    random = np.random.default_rng(seed)
+    arms, predictor = _arms(design, tau, random)
+    return arms.assign(events=random.binomial(arms["n"], expit(predictor)))
+
+
+def patients(design: Design, tau: float = 0.3, seed: int = 0) -> pd.DataFrame:
+    """A row for each patient, with a continuous outcome."""
+    random = np.random.default_rng(seed)
+    arms, predictor = _arms(design, tau, random)
+    rows = arms.index.repeat(arms["n"])
+    return arms.loc[rows, ["study", "treatment"]].assign(outcome=random.normal(predictor[rows], 1.5))
+
+
+def combinations(studies: int, seed: int = 0) -> pd.DataFrame:
+    """Placebo, four components, and six combinations of them."""
+    names = ["Placebo", "A", "B", "C", "D", "A + B", "A + C", "B + C", "B + D", "C + D", "A + B + C"]
+    arms = binary(web(studies, len(names), seed=seed), seed=seed)
+    return arms.assign(treatment=[names[int(label[1:])] for label in arms["treatment"]])
