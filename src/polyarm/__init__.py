@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from polyarm import plots as plots
     from polyarm.checks.auditing import Audit as Audit
     from polyarm.checks.auditing import audit as audit
+    from polyarm.checks.batching import fit_many as fit_many
     from polyarm.checks.sweeping import sweep as sweep
     from polyarm.data.network import Network as Network
     from polyarm.data.reading import read as read
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "checks.auditing": "Audit audit",
+    "checks.batching": "fit_many",
     "checks.sweeping": "sweep",
     "data.network": "Network",
     "data.reading": "read",

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,12 @@ from polyarm.checks import thresholds
 from polyarm.engine.diagnostics import mcse
 from polyarm.model.scale import Scale
 from polyarm.results.fit import Fit
+from polyarm.results.posterior import Posterior
 from polyarm.results.ranking import rank_draws, tie_sharing
 from polyarm.results.support import rows_bounded
+
+if TYPE_CHECKING:
+    from polyarm.checks.published import Published
 
 KEYS = ["outcome", "treatment", "versus"]
 
@@ -41,7 +45,7 @@ class Answer:
     leads: dict[str | None, Lead]
     scale: Scale
     tau: tuple[float, float, float]  # the median and 95% interval of the mean of the taus
-    rates: pd.DataFrame | None = None
+    figures: Floats | None = None  # for a published table, as `Published.figures` gives them
     dic: dict[str, float] | None = None
 
     @cached_property
@@ -53,9 +57,9 @@ class Answer:
         return float(next((row.p_best_bounded for row in own), math.nan))
 
 
-def effect_draws(fit: Fit) -> tuple[pd.DataFrame, Floats]:
+def effect_draws(fit: Fit, posterior: Posterior) -> tuple[pd.DataFrame, Floats]:
     """Labels with `bounded`, and draws (chain, draw, row): against the reference, or each unrelated comparison."""
-    network, posterior, design = fit.network, fit.posterior, fit.design
+    network, design = fit.network, fit.design
     outcomes: tuple[str | None, ...] = posterior.effect_outcomes
     if fit.is_consistent:
         pairs, cluster = [(name, network.reference) for name in network.treatments], fit.estimates.support.cluster
@@ -74,7 +78,8 @@ def categories(fit: Fit) -> tuple[str | None, ...]:
     return tuple(f"{name} vs {first}" for name in others) or (None,)
 
 
-def _summaries(draws: Floats) -> dict[str, Floats]:
+def summaries(draws: Floats) -> dict[str, Floats]:
+    """Of draws (chain, draw, row), without the cost of diagnostics."""
     flat = np.ascontiguousarray(draws.reshape(-1, draws.shape[2]).T)
     lower, median, upper = np.quantile(np.sort(flat, axis=1), [0.025, 0.5, 0.975], axis=1)
     return {"mean": flat.mean(axis=1), "sd": flat.std(axis=1), "lower": lower, "median": median, "upper": upper}
@@ -86,7 +91,7 @@ def ranked(fit: Fit) -> Ints:
     return among if len(among) > 1 else among[:0]
 
 
-def _ranks(fit: Fit, among: Ints) -> tuple[Floats, Floats, dict[str | None, Lead]]:
+def rank_shares(fit: Fit, among: Ints) -> tuple[Floats, Floats, dict[str | None, Lead]]:
     """P(best) and SUCRA, both (outcome, treatment) and NaN outside `among`; and each outcome's lead."""
     outcomes, names = fit.posterior.effect_outcomes, fit.network.treatments
     p_best, sucra = np.full((2, len(outcomes), len(names)), np.nan)
@@ -104,25 +109,16 @@ def _ranks(fit: Fit, among: Ints) -> tuple[Floats, Floats, dict[str | None, Lead
     return p_best, sucra, leads
 
 
-def _rates(fit: Fit) -> pd.DataFrame | None:
-    if not fit.is_consistent or fit.posterior.population is None:
-        return None
-    posterior = fit.posterior
-    keys = [(outcome, name) for outcome in posterior.rate_outcomes for name in fit.network.treatments]
-    draws = posterior.rates.swapaxes(2, 3).reshape(*posterior.rates.shape[:2], -1)
-    return pd.DataFrame(keys, columns=KEYS[:2], dtype=object).assign(**_summaries(draws))
-
-
-def answer(fit: Fit, *, rates: bool = False, dic: bool = False) -> Answer:
-    keys, draws = effect_draws(fit)
-    numbers = _summaries(draws) | {"mcse": mcse(draws), "p_above_zero": (draws > 0).mean(axis=(0, 1))}
+def answer(fit: Fit, *, published: "Published | None" = None, dic: bool = False) -> Answer:
+    keys, draws = effect_draws(fit, fit.posterior)
+    numbers = summaries(draws) | {"mcse": mcse(draws), "p_above_zero": (draws > 0).mean(axis=(0, 1))}
     numbers |= dict.fromkeys(("p_best", "sucra", "p_best_bounded", "sucra_bounded"), np.full(len(keys), np.nan))
     leads: dict[str | None, Lead] = {}
     if fit.is_consistent and fit.network.better:
-        p_best, sucra, leads = _ranks(fit, ranked(fit))
+        p_best, sucra, leads = rank_shares(fit, ranked(fit))
         numbers |= {"p_best_bounded": p_best.ravel(), "sucra_bounded": sucra.ravel()}
         if fit.unbounded:
-            p_best, sucra, _ = _ranks(fit, np.arange(len(fit.network.treatments)))
+            p_best, sucra, _ = rank_shares(fit, np.arange(len(fit.network.treatments)))
         numbers |= {"p_best": p_best.ravel(), "sucra": sucra.ravel()}
     taus = fit.posterior.taus
     tau = np.quantile(taus.mean(axis=2), [0.5, 0.025, 0.975]) if taus.size else np.full(3, np.nan)
@@ -131,6 +127,6 @@ def answer(fit: Fit, *, rates: bool = False, dic: bool = False) -> Answer:
         leads,
         fit.design.scale,
         tuple(tau.tolist()),
-        _rates(fit) if rates else None,
+        published.figures(fit) if published else None,
         fit.dic() if dic else None,
     )

@@ -1,15 +1,34 @@
 """`audit`: every check of a fit, and a verdict on which of its conclusions the data support."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from polyarm.checks import correction, prior
+from polyarm.checks import (
+    contraction,
+    correction,
+    direct,
+    heterogeneity,
+    inconsistency,
+    influence,
+    leak,
+    models,
+    prior,
+    prior_predictive,
+    ranking,
+    replication,
+    residuals,
+    small_study,
+    structure,
+)
+from polyarm.checks.published import read_published
 from polyarm.checks.refits import Auditee
 from polyarm.checks.result import Result
+from polyarm.checks.splitting import directed_splits
 from polyarm.checks.verdict import verdict
 from polyarm.display import Printable, Section
 from polyarm.findings import Finding, most_serious_first
@@ -20,7 +39,7 @@ from polyarm.results.records import plain
 TABLES = (
     *("geometry", "crude", "direct", "contraction", "ranking", "correction", "prior", "prior_predictive", "leak"),
     *("effects_model", "node_splits", "deviance", "models", "predictive_checks", "influence", "funnel"),
-    *("small_study", "replication", "replication_settings"),
+    *("collapsed_contraction", "small_study", "replication", "replication_settings"),
 )
 
 
@@ -78,10 +97,57 @@ class Audit(Printable):
         return {"verdict": self.verdict} | summary.as_dict(self.fit, self.findings, league=league) | own
 
 
-def audit(fit: Fit, *, published: Any = None, executor: Executor | None = None) -> Audit:
-    auditee = Auditee(fit, executor)
-    checks = (correction.check_made, correction.check_constants, prior.check_priors)
-    result = sum((check(auditee) for check in checks), Result())
+WITHOUT_REFITS = (
+    correction.check_made,
+    ranking.check_ranking,
+    structure.check_structure,
+    contraction.check_contraction,
+    direct.check_direct,
+    prior_predictive.check_prior_predictive,
+    leak.check_leak,
+    heterogeneity.check_predictions,
+    residuals.check_residuals,
+    small_study.check_small_studies,
+)
+
+
+def _all_of(auditee: Auditee, checks: Sequence[Callable[[Auditee], Result]]) -> Result:
+    return sum((check(auditee) for check in checks), Result())
+
+
+def findings_without_refits(fit: Fit) -> tuple[Finding, ...]:
+    """What `polyarm fit` reports: the fit's own findings, and those of every check that needs no refit."""
+    return most_serious_first([*fit.findings, *_all_of(Auditee(fit), WITHOUT_REFITS).findings])
+
+
+def audit(
+    fit: Fit, *, published: Any = None, executor: Executor | None = None, splits: Sequence[Sequence[str]] = ()
+) -> Audit:
+    """Run every check, and say which conclusions the data do not support.
+
+    `published` is a file or data frame of published results to reproduce. The refits run on `executor`, or on threads;
+    the results are the same either way. `splits` gives the direction of node splits as (treatment, versus); the others
+    follow the model's `treatment_order`.
+    """
+    if not isinstance(fit, Fit):
+        raise TypeError(f"audit takes a Fit from polyarm.fit, not a {type(fit).__name__}.")
+    own_split = [fit.model.split] * (set(fit.model.split) in map(set, directed_splits(fit.network, fit.model)))
+    directed = directed_splits(fit.network, fit.model, [*own_split, *splits])
+    auditee = Auditee(
+        fit, executor, None if published is None else read_published(published, fit.network, fit.design.scale)
+    )
+    with_refits = (
+        correction.check_constants,
+        prior.check_priors,
+        contraction.check_collapsed,
+        heterogeneity.check_effects_model,
+        models.check_full_model,
+        partial(inconsistency.check_inconsistency, splits=directed),
+        influence.check_influence,
+        replication.check_replication,
+    )
+    result = _all_of(auditee, (*WITHOUT_REFITS, *with_refits))
     findings = most_serious_first([*fit.findings, *result.findings, *auditee.lost])
     tables = {name: result.tables.get(name, pd.DataFrame()) for name in TABLES}
-    return Audit(fit, verdict(findings, result.holds), findings, tables, tuple(result.sections))
+    sections = (*result.sections, models.models_section(tables["models"]))
+    return Audit(fit, verdict(findings, result.holds, result.headlines), findings, tables, sections)

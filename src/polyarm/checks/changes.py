@@ -32,33 +32,24 @@ class Change:
         return self.severity == "serious", self.of_leader, self.size
 
 
-def lead_text(lead: Lead) -> str:
-    first, second = percent(lead.p_best), percent(lead.runner_up_p_best)
-    if lead.is_tie:
-        return f"{lead.leader} ({first}) and {lead.runner_up} ({second}) are tied"
-    return f"{lead.leader} leads with {first} against {second} for {lead.runner_up}"
-
-
 def _lead_changes(base: Answer, other: Answer) -> Iterator[Change]:
     for outcome, was in base.leads.items():
         now, share = other.leads.get(outcome), other.p_best(was.leader, outcome)
         if now is None or math.isnan(share) or math.isnan(base.p_best(now.leader, outcome)):
             continue  # the two rank different treatments
-        rival = now.runner_up_p_best if now.leader == was.leader else now.p_best
+        rival, rival_share = now[2:4] if now.leader == was.leader else now[:2]
         fall, noise = was.p_best - share, thresholds.NOISE * math.hypot(was.noise, now.noise)
-        narrowed = was.p_best - was.runner_up_p_best - (share - rival)
-        lost = (now.leader != was.leader or now.is_tie) and narrowed > max(thresholds.LEAD_LOST, noise)
-        if not lost and abs(fall) < max(thresholds.P_BEST_CAUTION, noise):
-            continue
-        moved = (
+        narrowed = was.p_best - was.runner_up_p_best - (share - rival_share)
+        tied = now.is_tie and was.leader in (now.leader, now.runner_up)
+        text = (
             f"{was.leader}'s probability of being best{on(outcome)} goes from {percent(was.p_best)} to {percent(share)}"
         )
-        grave = lost and not now.is_tie and fall >= thresholds.P_BEST_SERIOUS
-        subjects = (was.leader, now.leader, *([now.runner_up] if now.is_tie else [])) if lost else (was.leader,)
-        verb = "the lead is lost" if now.is_tie else "the leader changes"
-        text = f"{verb}: {moved}, and {lead_text(now)}" if lost else moved
         size = abs(fall) / thresholds.P_BEST_SERIOUS
-        yield Change("serious" if grave else "caution", size, tuple(dict.fromkeys(subjects)), text, lost)
+        if (tied or now.leader != was.leader) and narrowed > max(thresholds.LEAD_LOST, noise):
+            text = f"{'the lead becomes a tie' if tied else 'the leader changes'}: {text}, against {percent(rival_share)} for {rival}"
+            yield Change("serious" if size >= 1 and not tied else "caution", size, (was.leader, rival), text, True)
+        elif abs(fall) >= max(thresholds.P_BEST_CAUTION, noise):
+            yield Change("caution", size, (was.leader,), text)
 
 
 def shifts(base: Answer, other: Answer) -> Iterator[tuple[Row, Row, float]]:

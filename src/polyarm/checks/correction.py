@@ -1,7 +1,5 @@
 """The `correction` check: what a zero correction made, and what another constant would make."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from polyarm.checks import thresholds
@@ -10,24 +8,12 @@ from polyarm.checks.refits import Auditee, succeeded
 from polyarm.checks.result import Result
 from polyarm.checks.wording import effect, on, rows
 from polyarm.findings import Finding, listed
-from polyarm.model.design import build_design
 from polyarm.model.observations import has_zero_cell
 from polyarm.model.options import Model
-from polyarm.results.fit import Fit
-from polyarm.results.support import Support
-
-
-def made_by_correction(fit: Fit) -> tuple[str, ...]:
-    """The treatments that the corrected counts bound and the real counts do not."""
-    if not (fit.model.zero_correction and fit.is_consistent and has_zero_cell(fit.network).any()):
-        return ()
-    model = replace(fit.model, zero_correction=0)
-    made = fit.estimates.support.bounded & ~Support.of(build_design(fit.network, model), model).bounded
-    return tuple(fit.network.treatments[t] for t in np.flatnonzero(made))
 
 
 def check_made(auditee: Auditee) -> Result:
-    fit, made = auditee.fit, made_by_correction(auditee.fit)
+    fit, made = auditee.fit, auditee.made_by_correction
     if not made:
         return Result()
     network, effects = fit.network, auditee.answer.effects
@@ -69,7 +55,7 @@ def check_constants(auditee: Auditee) -> Result:
     result = Result([], {"correction": table}, [variants_section("Zero correction", above, base, results)])
     if not moved:
         largest = np.fmax.reduce([largest_shift(base, item) for item in answers.values()])
-        tested = used and len(answers) > 1 and np.isfinite(largest) and not made_by_correction(auditee.fit)
+        tested = used and len(answers) > 1 and np.isfinite(largest) and not auditee.made_by_correction
         return result + Result(holds=["no other zero correction changes a conclusion"] if tested else [])
     worst = sorted(moved, key=lambda label: moved[label].gravity, reverse=True)[: 2 if used else 1]
     told = ". ".join(f"At {label} {moved[label].text}" for label in worst)

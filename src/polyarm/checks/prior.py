@@ -131,7 +131,11 @@ def _blame(chosen: Mapping[str, Variant], base: Answer, answers: Mapping[str, An
     def named(parts: list[str]) -> str:
         return listed(["the placement" if part == _PLACEMENT else f"the {part} prior" for part in parts])
 
-    return f"Changed alone, {named(list(guilty))} moves it" + (f", and not {named(innocent)}." if innocent else ".")
+    return (
+        f"Changing one at a time, it moves with {named(list(guilty))}"
+        + f", not with {named(innocent)}" * bool(innocent)
+        + "."
+    )
 
 
 def _findings(auditee: Auditee, chosen: Mapping[str, Variant], answers: Mapping[str, Answer]) -> Iterator[Finding]:

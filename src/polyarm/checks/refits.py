@@ -9,14 +9,18 @@ from typing import Any, TypeVar
 from polyarm.analysis import Analysis
 from polyarm.checks import thresholds
 from polyarm.checks.answers import Answer, answer
+from polyarm.checks.published import Published
 from polyarm.data.network import Network
 from polyarm.findings import Finding, counted, listed
 from polyarm.fitting import fit as fit_network
+from polyarm.model.design import build_design
+from polyarm.model.observations import has_zero_cell
 from polyarm.model.options import Model, Sampling
+from polyarm.model.terms import ordered_treatments
 from polyarm.parallel import Failure, run_jobs
 from polyarm.results.convergence import sampling_findings
 from polyarm.results.fit import Fit
-from polyarm.results.support import leaves_unbounded
+from polyarm.results.support import Support, leaves_unbounded
 
 Value = TypeVar("Value")
 
@@ -32,7 +36,7 @@ def _is_reliable(fit: Fit) -> bool:
 
 def refit(network: Network, model: Model, sampling: Sampling) -> Fit:
     """A short run, and a full one if that falls short."""
-    for draws in (sampling.draws, None):
+    for draws in dict.fromkeys((sampling.draws, None)):
         fit = fit_network(network, model, **{**sampling.changed(), "draws": draws, "threads": 1})
         if _is_reliable(fit):
             return fit
@@ -40,7 +44,16 @@ def refit(network: Network, model: Model, sampling: Sampling) -> Fit:
     raise UnreliableError(f"R-hat {run.rhat:.2f}, ESS {run.ess:.0f}, {counted(run.divergences, 'divergence')}")
 
 
-def _answer(network: Network, model: Model, sampling: Sampling, **wanted: bool) -> Answer:
+def made_by_correction(fit: Fit) -> tuple[str, ...]:
+    """The treatments that the corrected counts bound and the real counts do not."""
+    if not (fit.model.zero_correction and fit.is_consistent and has_zero_cell(fit.network).any()):
+        return ()
+    model = replace(fit.model, zero_correction=0)
+    made = fit.estimates.support.bounded & ~Support.of(build_design(fit.network, model), model).bounded
+    return tuple(name for name, is_made in zip(fit.network.treatments, made, strict=True) if is_made)
+
+
+def _answer(network: Network, model: Model, sampling: Sampling, **wanted: Any) -> Answer:
     return answer(refit(network, model, sampling), **wanted)
 
 
@@ -50,12 +63,17 @@ class Auditee:
 
     fit: Fit
     executor: Executor | None = None
-    with_rates: bool = False
+    published: Published | None = None
     lost: list[Finding] = field(default_factory=list)  # a finding for each set of refits that failed
+    known: dict[Model, Answer | Failure] = field(default_factory=dict)
 
     @cached_property
     def answer(self) -> Answer:
-        return answer(self.fit, rates=self.with_rates)
+        return answer(self.fit, published=self.published)
+
+    @cached_property
+    def made_by_correction(self) -> tuple[str, ...]:
+        return made_by_correction(self.fit)
 
     def sampling(self, draws: int = thresholds.REFIT_DRAWS) -> Sampling:
         own = self.fit.sampling
@@ -65,6 +83,8 @@ class Auditee:
         """The fit's model with options changed, named as in a sweep. Covariates keep their centre."""
         fit, regression = self.fit, self.fit.design.regression
         model = replace(fit.model, centre=tuple(regression.centre.items())) if regression else fit.model
+        if not fit.is_consistent:  # so that each comparison keeps its direction
+            model = replace(model, treatment_order=tuple(ordered_treatments(fit.network, model)))
         return Analysis(model=model).with_options(options).model
 
     def run(self, check: str, jobs: Mapping[str, Callable[[], Value]]) -> dict[str, Value | Failure]:
@@ -84,8 +104,10 @@ class Auditee:
     def answers(
         self, check: str, models: Mapping[str, Model], draws: int = thresholds.REFIT_DRAWS, *, dic: bool = False
     ) -> dict[str, Answer | Failure]:
-        job = partial(_answer, self.fit.network, sampling=self.sampling(draws), rates=self.with_rates, dic=dic)
-        return self.run(check, {label: partial(job, model) for label, model in models.items()})
+        job = partial(_answer, self.fit.network, sampling=self.sampling(draws), published=self.published, dic=dic)
+        new = {label: partial(job, model) for label, model in models.items() if dic or model not in self.known}
+        self.known.update({models[label]: item for label, item in self.run(check, new).items()})
+        return {label: self.known[model] for label, model in models.items()}
 
 
 def succeeded(results: Mapping[str, Value | Failure]) -> dict[str, Value]:

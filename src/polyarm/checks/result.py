@@ -11,17 +11,23 @@ from polyarm.findings import Finding
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """`holds` are clauses for the verdict, on what was tested and stood."""
+    """For the verdict, `holds` are clauses on what was tested and stood, and `headlines` are whole sentences."""
 
     findings: Sequence[Finding] = ()
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     sections: Sequence[Section] = ()
     holds: Sequence[str] = ()
+    headlines: Sequence[str] = ()
 
     def __add__(self, other: "Result") -> "Result":
+        """Two tables of one name are joined."""
+        tables = {**self.tables, **other.tables}
+        for name in self.tables.keys() & other.tables.keys():
+            tables[name] = pd.concat([self.tables[name], other.tables[name]], ignore_index=True)
         return Result(
             [*self.findings, *other.findings],
-            {**self.tables, **other.tables},
+            tables,
             [*self.sections, *other.sections],
             [*self.holds, *other.holds],
+            [*self.headlines, *other.headlines],
         )

@@ -11,7 +11,7 @@ WEIGHTED_ESS = 400  # effective draws that leaving a study out by weights must k
 
 # Tests. Each level is for a whole family of tests, by Bonferroni's rule.
 SIGNIFICANT = 0.05
-SERIOUS_INCONSISTENCY = 0.03
+INCONSISTENCY_CAUTION, INCONSISTENCY_SERIOUS = 0.1, 0.03
 PREDICTIVE_P = 0.01
 DUPLICATE_CHANCE = 0.02
 FUNNEL_STUDIES = 10
@@ -23,6 +23,7 @@ CLEAR, UNCLEAR = 0.975, 0.9  # the probability of an effect's direction
 P_BEST_CAUTION, P_BEST_SERIOUS = 0.1, 0.2  # changes in the leader's probability of being best
 LEAD_LOST = 0.05  # the least fall in a lead that counts as losing it
 LEAK = 0.1  # posterior SDs
+ALL_DIRECT = 0.9  # the share of direct evidence from which the network should agree with it
 
 # Ranks and contraction
 WEAK_LEAD, CREDIBLE_SET, SUCRA_CHANGE = 0.5, 0.9, 0.25

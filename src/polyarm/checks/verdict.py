@@ -8,7 +8,7 @@ from polyarm.findings import Finding, counted, listed
 _MOST_SERIOUS = 4
 
 
-def _first_sentence(finding: Finding) -> str:
+def first_sentence(finding: Finding) -> str:
     """Each message opens with its claim. A full stop within a name does not end it."""
     masked = finding.message
     for name in finding.subjects:
@@ -17,12 +17,11 @@ def _first_sentence(finding: Finding) -> str:
     return finding.message[: end.start() + 1] if end else finding.message
 
 
-def verdict(findings: Sequence[Finding], holds: Sequence[str]) -> str:
+def verdict(findings: Sequence[Finding], holds: Sequence[str], headlines: Sequence[str]) -> str:
     serious = [item for item in findings if item.severity == "serious"]
     cautions = [item for item in findings if item.severity == "caution"]
     opening = f"{counted(len(serious), 'finding is', 'findings are')} serious." if serious else "No finding is serious."
-    ranking = [item for item in findings if item.check == "ranking"][:1]
-    sentences = [opening, *map(_first_sentence, [*serious[:_MOST_SERIOUS], *ranking])]
+    sentences = [opening, *map(first_sentence, serious[:_MOST_SERIOUS]), *headlines]
     if holds:
         sentences.append(f"What holds: {'; '.join(holds)}.")
     if cautions:

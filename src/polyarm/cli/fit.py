@@ -16,10 +16,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     extras = Extras(**given(arguments, Extras))
     fit = fit_source(arguments)
+    from polyarm.checks.auditing import findings_without_refits
     from polyarm.results import summary
     from polyarm.results.records import plain
 
-    findings = fit.findings
+    findings = findings_without_refits(fit)
     show(
         arguments,
         lambda: summary.as_dict(fit, findings, league=extras.league) | plain(extras.tables(fit)),

@@ -33,6 +33,10 @@ def add_json_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="Print one JSON object and nothing else.")
 
 
+def add_published_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--published", metavar="FILE", help="A table of published results to reproduce.")
+
+
 def add_scheduler_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="Run the refits on this Dask cluster, not on threads.")
 

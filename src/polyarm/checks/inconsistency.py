@@ -1,0 +1,111 @@
+"""The `inconsistency` check: node splits, and the deviance of a model that does not assume consistency."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from polyarm.checks import thresholds
+from polyarm.checks.answers import answer
+from polyarm.checks.models import FULL_MODEL, is_structured, model_row
+from polyarm.checks.refits import Auditee, refit, refusals, succeeded
+from polyarm.checks.residuals import point_table
+from polyarm.checks.result import Result
+from polyarm.checks.splitting import check_splits, order_sentence
+from polyarm.data.geometry import independent_loops
+from polyarm.data.network import Network
+from polyarm.display import figure
+from polyarm.findings import Finding, listed
+from polyarm.model.options import Model, Sampling
+from polyarm.results.fit import Fit
+
+_UNRELATED, _CONSISTENT = "unrelated mean effects", "consistency"
+
+
+@dataclass(frozen=True, eq=False)
+class Deviance:
+    points: pd.DataFrame
+    totals: dict[str, float]
+    tau: float
+
+
+def _deviance(network: Network, model: Model, sampling: Sampling) -> Deviance:
+    fit = refit(network, model, sampling)
+    return Deviance(fit.residual_deviance(), fit.dic(), answer(fit).tau[0])
+
+
+def _not_assessable(network: Network) -> Result:
+    if len(network.treatments) < 3:
+        return Result()
+    why = "the only loops lie within multi-arm trials, which cannot disagree with themselves"
+    why = why if (network.arm_count > 2).any() else "the network has no loop"
+    message = (
+        f"Inconsistency is not assessable: {why}. Every indirect comparison takes consistency on trust, so compare "
+        "the trials' patients and methods."
+    )
+    return Result([Finding("inconsistency", "note", (), message)])
+
+
+def _comparison(fit: Fit, consistent: Deviance, unrelated: Deviance) -> Finding:
+    gain = consistent.totals["dic"] - unrelated.totals["dic"]
+    taus = f"; tau {figure(unrelated.tau, 2)} against {figure(consistent.tau, 2)}" * bool(fit.design.problem.taus)
+    numbers = f"DIC {unrelated.totals['dic']:.1f} against {consistent.totals['dic']:.1f}{taus}"
+    if gain < thresholds.DIC_CAUTION:
+        return Finding(
+            "inconsistency",
+            "note",
+            (),
+            f"Unrelated mean effects do not fit clearly better than consistency ({numbers}).",
+        )
+    points = consistent.points
+    by_study = (points["residual_deviance"] - unrelated.points["residual_deviance"]).groupby(points["study"]).sum()
+    studies = tuple(by_study[by_study >= by_study.max() / 2].sort_values(ascending=False).index)
+    message = (
+        f"A model that does not assume consistency fits better ({numbers}), most of all in {listed(studies, 5)}. "
+        f"{order_sentence(fit)} Check those studies, and read the node splits."
+    )
+    return Finding("inconsistency", "caution", studies, message)
+
+
+def _unrelated(auditee: Auditee) -> tuple[Result, dict[str, Deviance]]:
+    """Classes and components are set aside on both sides, so that only consistency is at stake."""
+    fit, found = auditee.fit, dict[str, Deviance]()
+    plain = auditee.model(**FULL_MODEL, split=(), consistency="assumed")
+    models = {_CONSISTENT: plain, _UNRELATED: replace(plain, consistency="unrelated")}
+    if not fit.model.split and not is_structured(fit):
+        own = _CONSISTENT if fit.is_consistent else _UNRELATED
+        found[own] = Deviance(fit.residual_deviance(), fit.dic(), auditee.answer.tau[0])
+        del models[own]
+    jobs = {label: partial(_deviance, fit.network, model, auditee.sampling()) for label, model in models.items()}
+    results = auditee.run("inconsistency", jobs)
+    found |= (new := succeeded(results))
+    shown = {label: item for label, item in new.items() if label == _UNRELATED or not is_structured(fit)}
+    result = sum((model_row(label, item.totals, item.tau) for label, item in shown.items()), Result())
+    if len(found) < 2:
+        return result + Result([Finding("inconsistency", "note", (), refusals(results)[0])]), found
+    return result + Result([_comparison(fit, found[_CONSISTENT], found[_UNRELATED])]), found
+
+
+def _assuming_consistency(auditee: Auditee) -> Auditee | None:
+    if auditee.fit.is_consistent and not auditee.fit.model.split:
+        return auditee
+    job = partial(refit, auditee.fit.network, auditee.model(split=(), consistency="assumed"), auditee.sampling())
+    fit = succeeded(auditee.run("inconsistency", {_CONSISTENT: job})).get(_CONSISTENT)
+    return replace(auditee, fit=replace(fit, sampling=auditee.fit.sampling)) if fit else None
+
+
+def check_inconsistency(auditee: Auditee, splits: Sequence[tuple[str, str]]) -> Result:
+    fit, table = auditee.fit, point_table(auditee.fit)
+    table = table.assign(consistency=table["residual_deviance"], unrelated=np.nan)
+    if not splits and not independent_loops(fit.network):
+        return _not_assessable(fit.network) + Result(tables={"deviance": table})
+    consistent = _assuming_consistency(auditee) if splits else None
+    by_splits = check_splits(consistent, splits) if consistent else Result()
+    by_deviance, found = _unrelated(auditee)
+    for column, label in (("consistency", _CONSISTENT), ("unrelated", _UNRELATED)):
+        table[column] = found[label].points["residual_deviance"] if label in found else np.nan
+    if any(item.severity != "note" for item in by_deviance.findings):
+        by_splits = replace(by_splits, holds=())
+    return by_splits + by_deviance + Result(tables={"deviance": table})

@@ -1,0 +1,87 @@
+"""The `ranking` check: how strong the leader's claim is, and whether the order holds from one outcome to another."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polyarm.checks import thresholds
+from polyarm.checks.answers import Lead, ranked
+from polyarm.checks.refits import Auditee
+from polyarm.checks.result import Result
+from polyarm.checks.verdict import first_sentence
+from polyarm.checks.wording import frame, on, rows
+from polyarm.display import percent
+from polyarm.findings import Finding, counted, listed
+
+
+def _table(auditee: Auditee) -> pd.DataFrame:
+    """Bounded treatments by P(best), with the probability that the leader is better than each."""
+    fit, records = auditee.fit, list[dict[str, Any]]()
+    names, among = fit.network.treatments, ranked(fit)
+    for k, (outcome, lead) in enumerate(auditee.answer.leads.items()):
+        scores = fit.posterior.scores[:, :, :, k] * (1 if fit.network.better == "higher" else -1)
+        beaten = (scores[:, :, [names.index(lead.leader)]] > scores).mean(axis=(0, 1))
+        own = [(auditee.answer.by_key[outcome, names[t], fit.network.reference], beaten[t]) for t in among]
+        held = 0.0
+        for row, share in sorted(own, key=lambda item: (item[0].treatment != lead.leader, -item[0].p_best_bounded)):
+            numbers = {"p_best": row.p_best_bounded, "sucra": row.sucra_bounded, "p_leader_better": share}
+            in_set, held = held < thresholds.CREDIBLE_SET, held + row.p_best_bounded
+            records.append({"outcome": outcome, "treatment": row.treatment, **numbers, "in_credible_set": in_set})
+    return frame(records)
+
+
+def _claim(auditee: Auditee, outcome: str | None, lead: Lead, table: pd.DataFrame) -> Finding:
+    fit, chosen = auditee.fit, table[table["in_credible_set"]]
+    alike = list(table["treatment"][1:][table["p_leader_better"][1:] < thresholds.CLEAR])
+    first, second = percent(lead.p_best), percent(lead.runner_up_p_best)
+    claim = f"{lead.leader} leads{on(outcome)} with a {first} probability of being best, against {second} for {lead.runner_up}"
+    if lead.is_tie:
+        claim = f"{lead.leader} and {lead.runner_up} are tied{on(outcome)}, with probabilities of being best of {first} and {second}"
+    parts = [
+        claim + (f", leaving out {listed(fit.unbounded, 4)}, which the data do not bound" if fit.unbounded else "")
+    ]
+    if lead.leader in auditee.made_by_correction:
+        parts[0] += ", but only through the zero correction"
+    if 1 < len(chosen) < len(table):
+        parts.append(
+            f"It takes {len(chosen)} treatments to hold {thresholds.CREDIBLE_SET:.0%} of that probability: "
+            f"{listed(list(chosen['treatment']))} hold {percent(chosen['p_best'].sum(), 0)}"
+        )
+    if alike:
+        parts.append(f"The 95% interval does not separate {lead.leader} from {listed(alike)}")
+        parts.append("Present them as a group, not as a winner and runners-up" if len(chosen) > 1 else "Say so")
+    weak = lead.is_tie or lead.p_best < thresholds.WEAK_LEAD or lead.leader in auditee.made_by_correction
+    subjects = tuple(dict.fromkeys([lead.leader, *[lead.runner_up] * weak, *chosen["treatment"]]))
+    return Finding("ranking", "caution" if weak else "note", subjects, ". ".join(parts) + ".")
+
+
+def _between_outcomes(table: pd.DataFrame) -> Iterator[Finding]:
+    moves = []
+    for _, own in table.groupby("treatment", sort=False):
+        ends = rows(own.iloc[sorted({int(np.argmin(own["sucra"])), int(np.argmax(own["sucra"]))})])
+        if abs(change := ends[-1].sucra - ends[0].sucra) >= thresholds.SUCRA_CHANGE:
+            moves.append((abs(change), ends[0], ends[-1]))
+    if moves:
+        moves.sort(key=lambda move: -move[0])
+        told = [
+            f"{one.treatment} has a SUCRA of {percent(one.sucra, 0)}{on(one.outcome)} but {percent(other.sucra, 0)}{on(other.outcome)}"
+            for _, one, other in moves[:4]
+        ]
+        more = f", and {counted(len(moves) - 4, 'other moves', 'others move')} too" * (len(moves) > 4)
+        message = f"The order depends on the outcome: {'; '.join(told)}{more}. Name the outcome with any rank."
+        yield Finding("ranking", "caution", tuple(one.treatment for _, one, _ in moves), message)
+
+
+def check_ranking(auditee: Auditee) -> Result:
+    if not auditee.answer.leads:
+        return Result()
+    table, leads = _table(auditee), auditee.answer.leads
+    size = len(table) // len(leads)
+    claims = [_claim(auditee, *item, table[k * size : (k + 1) * size]) for k, item in enumerate(leads.items())]
+    return Result(
+        [*claims, *(_between_outcomes(table) if len(leads) > 1 else ())],
+        {"ranking": table},
+        headlines=[first_sentence(claim) for claim in claims[:2]],
+    )

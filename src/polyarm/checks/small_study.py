@@ -1,0 +1,81 @@
+"""The `small_study` check: whether small studies report other effects than large ones of the same comparison."""
+
+import math
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr
+
+from polyarm.checks import thresholds
+from polyarm.checks.evidence import outcome_labels, study_contrasts, with_names
+from polyarm.checks.refits import Auditee
+from polyarm.checks.result import Result
+from polyarm.checks.wording import frame, on, p_text, rows
+from polyarm.display import figure
+from polyarm.findings import Finding
+from polyarm.results.fit import Fit
+
+_COMPARISON = ["outcome", "treatment", "versus"]
+
+
+def _centred(table: pd.DataFrame, column: str) -> "pd.Series[float]":
+    sums = table.assign(weighted=table[column] * table["weight"]).groupby(_COMPARISON)[["weighted", "weight"]]
+    totals = sums.transform("sum")
+    return table[column] - totals["weighted"] / totals["weight"]
+
+
+def _asymmetry(fit: Fit, table: pd.DataFrame) -> dict[str, float]:
+    """Egger's regression with an intercept for each comparison, on those that several studies made.
+
+    The standard error of a ratio or an SMD depends on the estimate itself, so there the sample size stands in for it.
+    """
+    table = table[table.groupby(_COMPARISON)["study"].transform("size") > 1]
+    untested = {"studies": table["study"].nunique(), **dict.fromkeys(("slope", "se", "p_value"), math.nan)}
+    if untested["studies"] < thresholds.FUNNEL_STUDIES:
+        return untested
+    by_size = fit.design.scale.measure != "md" and table["smallness"].notna().all()
+    spread = table["smallness"] * table["se"].median() / table["smallness"].median() if by_size else table["se"]
+    x, y = _centred(table.assign(spread=spread), "spread"), table["centred"]
+    weight, freedom = table["weight"], len(table) - table.groupby(_COMPARISON).ngroups - 1
+    information = float(weight @ x**2)
+    if information < 1e-6:  # all of one size
+        return untested
+    slope = float(weight @ (x * y)) / information
+    dispersion = max(float(weight @ (y - slope * x) ** 2) / freedom, 1.0)
+    # The contrasts of a multi-arm study share an arm, and so correlate by about one half.
+    by_study = (np.sqrt(weight) * x).groupby(table["study"]).sum()
+    se = math.sqrt(dispersion * (information + float(by_study @ by_study)) / 2) / information
+    return untested | {"slope": slope, "se": se, "p_value": float(2 * stdtr(freedom, -abs(slope / se)))}
+
+
+def _findings(fit: Fit, tests: pd.DataFrame) -> Result:
+    tested = rows(tests.dropna(subset="p_value").sort_values("p_value"))
+    if not tested:
+        message = (
+            f"Small-study effects are not assessable: that takes {thresholds.FUNNEL_STUDIES} studies of differing size "
+            f"among the comparisons made more than once, and these have {tests['studies'].max()} in all."
+        )
+        return Result([Finding("small_study", "note", (), message)])
+    worst = tested[0]
+    if worst.p_value * len(tested) >= thresholds.SIGNIFICANT:
+        return Result(holds=[f"no funnel asymmetry was found (p {p_text(worst.p_value)})"])
+    message = (
+        f"Smaller studies report a {'higher' if worst.slope > 0 else 'lower'} {fit.design.scale.label}{on(worst.outcome)} "
+        f"against {fit.network.reference}, or against the more studied treatment, than larger ones do (funnel slope "
+        f"{figure(worst.slope, 2)} on {worst.studies} studies, p {p_text(worst.p_value)}). Publication bias is one "
+        "cause. Search for unpublished trials, and refit with the large studies alone."
+    )
+    return Result([Finding("small_study", "caution", (), message)])
+
+
+def check_small_studies(auditee: Auditee) -> Result:
+    fit = auditee.fit
+    if len(fit.network.studies) < thresholds.FUNNEL_STUDIES:
+        return Result()
+    table = study_contrasts(fit, auditee.answer.tau[0])
+    table = table[table["from_base"]].reset_index(drop=True)
+    table["centred"] = _centred(table, "estimate")
+    outcomes = enumerate(outcome_labels(fit))
+    tests = frame([{"outcome": name, **_asymmetry(fit, table[table["outcome"] == k])} for k, name in outcomes])
+    funnel = with_names(fit, table[["study", "treatment", "versus", "outcome", "estimate", "se", "centred"]])
+    return _findings(fit, tests) + Result(tables={"funnel": funnel, "small_study": tests})

@@ -1,0 +1,46 @@
+"""`polyarm audit`"""
+
+import argparse
+
+from polyarm.cli.extras import Extras
+from polyarm.cli.flags import add_flags, add_json_flag, add_published_flag, add_scheduler_flag, given, show
+from polyarm.cli.source import add_source, exit_status, fit_source
+from polyarm.errors import InputError
+from polyarm.options import pair
+from polyarm.parallel import scheduler_executor
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_json_flag(parser)
+    add_published_flag(parser)
+    parser.add_argument(
+        "--node-split",
+        action="append",
+        default=[],
+        metavar="TREATMENT,VERSUS",
+        help="The direction of a node split, if not that of --treatment-order. May be repeated.",
+    )
+    add_scheduler_flag(parser)
+    add_flags(parser, "further tables", Extras)
+    add_source(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    extras = Extras(**given(arguments, Extras))
+    try:
+        splits = [pair(text) for text in arguments.node_split]
+    except ValueError as error:
+        raise InputError(f"--node-split: {error}") from None
+    with scheduler_executor(arguments.scheduler) as executor:
+        fit = fit_source(arguments)
+        from polyarm.checks.auditing import audit
+        from polyarm.results.records import plain
+
+        further = extras.tables(fit)  # so that a faulty name is refused before the refits
+        result = audit(fit, published=arguments.published, executor=executor, splits=splits)
+    show(
+        arguments,
+        lambda: result.to_dict(league=extras.league) | plain(further),
+        lambda: result.sections() + extras.sections(fit),
+    )
+    return exit_status(fit)
