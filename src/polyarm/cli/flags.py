@@ -2,17 +2,19 @@
 
 import argparse
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 from polyarm.display import Section, as_text
 from polyarm.options import Options, declared_options, switch
 
 
-def add_flags(parser: argparse.ArgumentParser, title: str, group: type[Options]) -> None:
+def add_flags(parser: argparse.ArgumentParser, title: str, group: type[Options], skip: Container[str] = ()) -> None:
     """A flag that is not given leaves no attribute, so that it does not override an analysis file."""
     flags = parser.add_argument_group(title)
     for option in declared_options(group):
+        if group.key(option.name) in skip:
+            continue
         is_switch = option.metadata["convert"] is switch
         how: dict[str, Any] = (
             {"action": argparse.BooleanOptionalAction} if is_switch else {"metavar": option.metadata["metavar"]}

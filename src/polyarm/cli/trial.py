@@ -1,6 +1,7 @@
 """`polyarm trial`"""
 
 import argparse
+from typing import TYPE_CHECKING
 
 from polyarm.cli.flags import add_flags, add_json_flag, given, show
 from polyarm.errors import InputError
@@ -8,7 +9,11 @@ from polyarm.model.options import Sampling
 from polyarm.options import Options, names
 from polyarm.trial.options import SuccessRule, TrialMethod, TrialPriors, TrialReading
 
-_GROUPS: dict[str, type[Options]] = {
+if TYPE_CHECKING:
+    from polyarm.trial.leak import Leak
+    from polyarm.trial.result import TrialFit
+
+GROUPS: dict[str, type[Options]] = {
     "data": TrialReading,
     "priors": TrialPriors,
     "success rule": SuccessRule,
@@ -17,10 +22,7 @@ _GROUPS: dict[str, type[Options]] = {
 }
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = '%(prog)s DATA --formula "outcome ~ arm" [options]'
-    parser.add_argument("data", metavar="DATA", help="A table with a row for each patient, or for each group with --n.")
-    parser.add_argument("--formula", required=True, help='Such as "outcome ~ arm" or "outcome ~ arm + age + sex".')
+def add_leak_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--leak",
         nargs="?",
@@ -28,20 +30,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="TREATMENT,VERSUS,OTHER",
         help="Show how a contrast moves with a third arm's outcome. Default: the first three arms.",
     )
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = '%(prog)s DATA --formula "outcome ~ arm" [options]'
+    parser.add_argument("data", metavar="DATA", help="A table with a row for each patient, or for each group with --n.")
+    parser.add_argument("--formula", required=True, help='Such as "outcome ~ arm" or "outcome ~ arm + age + sex".')
+    add_leak_flag(parser)
     add_json_flag(parser)
-    for title, group in _GROUPS.items():
+    for title, group in GROUPS.items():
         add_flags(parser, title, group)
 
 
-def run(arguments: argparse.Namespace) -> int:
-    options = {group.key(name): value for group in _GROUPS.values() for name, value in given(arguments, group).items()}
+def analyse(arguments: argparse.Namespace, data: str) -> tuple["TrialFit", "Leak | None"]:
+    options = {group.key(name): value for group in GROUPS.values() for name, value in given(arguments, group).items()}
     arms = names(arguments.leak or "")
     if len(arms) > 3:
         raise InputError(f"--leak: expected TREATMENT,VERSUS,OTHER, got {arguments.leak!r}.")
     from polyarm.trial.fitting import fit_trial
 
-    fit = fit_trial(arguments.formula, arguments.data, **options)
-    leak = None if arguments.leak is None else fit.leak(*arms)
+    fit = fit_trial(arguments.formula, data, **options)
+    return fit, None if arguments.leak is None else fit.leak(*arms)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    fit, leak = analyse(arguments, arguments.data)
     show(
         arguments,
         lambda: fit.to_dict() | ({"leak": leak.to_dict()} if leak else {}),
