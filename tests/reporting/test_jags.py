@@ -95,7 +95,10 @@ VARIANTS = {
     "multinomial defaults' placements": (multinomial, model(zero_correction=0.5)),
     "multinomial on the reference": (
         multinomial,
-        model({"effects_on": "reference", "baseline_on": "reference"}, absolute_rate=(0.2, 0.3, 0.5)),
+        model(
+            {"effects": "cauchy(0.2, 0.3)", "effects_on": "reference", "baseline_on": "reference"},
+            absolute_rate=(0.2, 0.3, 0.5),
+        ),
     ),
     "multinomial slopes": (
         multinomial,

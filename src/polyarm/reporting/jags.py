@@ -152,9 +152,12 @@ def _header(fit: Fit) -> list[str]:
 
 def _starting_values(program: Program, seed: int, chain: int) -> dict[str, Any]:
     """Each chain has its own seed and, where no bound could be crossed, its own place."""
-    random, start = np.random.default_rng([seed, chain]), dict(program.start)
-    movable = [] if program.link == "log" else ["z"] if program.design.baselines.priors[0].bounded else ["z", "mu"]
-    for name in filter(start.__contains__, movable):
+    random = np.random.default_rng([seed, chain])
+    start = {  # a node ends at its last sampled entry
+        name: values[: np.nonzero(~np.isnan(values))[0].max() + 1] for name, values in program.start.items()
+    }
+    movable = {"z", "mu.step", *["mu"] * (not program.design.baselines.priors[0].bounded)}
+    for name in sorted(movable & start.keys()) if program.link != "log" else ():
         start[name] = start[name] + random.uniform(-_JITTER, _JITTER, start[name].shape)
     return start | {".RNG.name": "base::Mersenne-Twister", ".RNG.seed": random.integers(1, 2**31 - 1)}
 

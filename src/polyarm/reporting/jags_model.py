@@ -11,7 +11,7 @@ import numpy as np
 
 from polyarm.arrays import Floats
 from polyarm.data.network import Network
-from polyarm.engine.families import Density
+from polyarm.engine.families import Density, Family
 from polyarm.engine.simulation import quantile
 from polyarm.errors import ModelError
 from polyarm.model.observations import cells
@@ -31,6 +31,10 @@ def _check_writable(network: Network) -> None:
 
 def _inside(prior: Density, values: Floats) -> Floats:
     return np.clip(values, *quantile(prior, np.array([0.01, 0.99]))) if prior.bounded else values
+
+
+def _is_normal(prior: Density) -> bool:
+    return prior == Density(Family.NORMAL, prior.location, prior.scale)
 
 
 class Program:
@@ -65,10 +69,18 @@ class Program:
         """With zeros for the phantom arms."""
         return np.concatenate([values, np.zeros((len(self.phantoms), *values.shape[1:]))])
 
-    def _begin(self, name: str, prior: Density, values: Floats, place: Any = ...) -> None:
+    def _begin(self, name: str, prior: Density, values: Floats, place: Any) -> None:
         """Starting values for the entries `place` of a node, which are NaN for those that are not sampled."""
         node, inside = sampled(name, prior, _inside(prior, values))
         self.start.setdefault(node, np.full(values.shape, np.nan))[place] = np.asarray(inside)[place]
+
+    def _begin_each_category(self, name: str, prior: Density, values: Floats, rows: Any) -> None:
+        """`values` is (entry, effect width)."""
+        if not self.multinomial:
+            return self._begin(name, prior, values[:, 0], rows)
+        if _is_normal(prior):
+            name, values = f"{name}.step", np.diff(values, prepend=0.0)
+        return self._begin(name, prior, np.insert(values, 0, 0.0, axis=1), (rows, slice(1, None)))
 
     def likelihood(self) -> list[str]:
         counts, network = cells(self.network), self.network
@@ -152,31 +164,40 @@ class Program:
             lines += [f"slope[{t + 1}, {k + 1}{self.c}] <- {weighted_sum(row, beta)}" for t, row in rows]
         return [comment("Treatments"), *self.each_category(*lines)]
 
-    def _apart(self, name: str, index: str, *lines: str) -> list[str]:
-        """These lines for each category but the first, whose entry is zero."""
-        return [*[f"{name}[{index}, 1] <- 0"] * self.multinomial, *self.each_category(*lines)]
+    def _normal(self, name: str, index: str, mean: str, sd: str, *, alike: bool = False) -> list[str]:
+        """For categories, each is normal given those before it: independently, or so that all are `alike`.
 
-    def _alike(self, name: str, index: str, sd: str, mean: str = "") -> list[str]:
-        """Normal about `mean`, each category given those before it, such that any two differ by this SD."""
-        centre = f"mean({name}[{index}, 1:(c - 1)])" + (f" + {mean}" if mean else "")
-        return self._apart(name, index, f"{name}[{index}, c] ~ dnorm({centre}, 2 * (c - 1) / c * pow({sd}, -2))")
+        What is sampled is the step from one category to the next, which mixes far better when the first is rare.
+        """
+        if not self.multinomial:
+            return [f"{name}[{index}] ~ dnorm({mean}, pow({sd}, -2))"]
+        if alike:
+            mean = f"{mean} + mean({name}[{index}, 1:(c - 1)])".removeprefix("0 + ")
+            sd = f"{sd} * sqrt(c / (2 * (c - 1)))"
+        last, step = f"{name}[{index}, c - 1]", f"{name}.step[{index}, c]"
+        drawn = [f"{step} ~ dnorm({mean} - {last}, pow({sd}, -2))", f"{name}[{index}, c] <- {last} + {step}"]
+        return [f"{name}[{index}, 1] <- 0", *self.each_category(*drawn)]
+
+    def _under(self, name: str, index: str, prior: Density, *, alike: bool) -> list[str]:
+        if _is_normal(prior):
+            return self._normal(name, index, literal(prior.location), literal(prior.scale), alike=alike)
+        drawn = self.each_category(*prior_lines(name, f"[{index}{self.c}]", prior))
+        return [*[f"{name}[{index}, 1] <- 0"] * self.multinomial, *drawn]
 
     def _pairs(self, order: list[int], sd: float) -> list[str]:
         """The prior on every pair, without the overall level that no contrast sees and that would mix slowly."""
-        self.data["order"] = np.array(order) + 1
+        self.data["order"], alike = np.array(order) + 1, self.multinomial and self.terms.symmetric
         first, mean = [f"beta[order[1]{self.c}] <- 0"], f"mean(beta[order[1:(k - 1)]{self.c}])"
-        first = loop("c", "1:categories", *first) if self.multinomial else first
+        mean += " - mean(beta[order[1:(k - 1)], 1:(c - 1)])" * alike
         spread = f"{sd * math.sqrt(2):.15g} * sqrt(k / (2 * (k - 1)))"
-        if self.multinomial and self.terms.symmetric:
-            drawn = self._alike("beta", "order[k]", spread, f"{mean} - mean(beta[order[1:(k - 1)], 1:(c - 1)])")
-        else:
-            drawn = self._apart("beta", "order[k]", f"beta[order[k]{self.c}] ~ dnorm({mean}, pow({spread}, -2))")
-        about = comment("Each level given those before it, such that any two differ by the SD of the prior")
-        return [about, *first, *loop("k", "2:length(order)", *drawn)]
+        return [
+            comment("Each level given those before it, such that any two differ by the SD of the prior"),
+            *(loop("c", "1:categories", *first) if self.multinomial else first),
+            *loop("k", "2:length(order)", *self._normal("beta", "order[k]", mean, spread, alike=alike)),
+        ]
 
     def coefficients(self) -> list[str]:
         terms, lines, first = self.terms, [], 0
-        zeros = np.zeros((len(terms.names), *[len(self.network.categories)] * self.multinomial))
         for group in terms.groups:
             own, first = list(range(first, first + group.count)), first + group.count
             lines += [comment(f"beta[{j + 1}]: {terms.names[j]}") for j in own]
@@ -185,15 +206,12 @@ class Program:
                 home = int(terms.levels[self.network.reference_index, :first].argmax())
                 own.remove(home)
                 lines += self._pairs([home, *own], group.prior.scale)
-            elif self.multinomial and terms.symmetric:
-                sd = literal(group.prior.scale) if group.sampled_sd is None else f"sd[{group.sampled_sd + 1}]"
-                lines += loop("j", span, *self._alike("beta", "j", sd))
+            elif group.sampled_sd is None:
+                lines += loop("j", span, *self._under("beta", "j", group.prior, alike=terms.symmetric))
             else:
-                drawn = prior_lines("beta", f"[j{self.c}]", group.prior)
-                if group.sampled_sd is not None:
-                    drawn = [f"beta[j{self.c}] ~ dnorm(0, pow(sd[{group.sampled_sd + 1}], -2))"]
-                lines += loop("j", span, *self._apart("beta", "j", *drawn))
-            self._begin("beta", group.prior, zeros, (own, slice(1, None)) if self.multinomial else own)
+                sd = f"sd[{group.sampled_sd + 1}]"
+                lines += loop("j", span, *self._normal("beta", "j", "0", sd, alike=terms.symmetric))
+            self._begin_each_category("beta", group.prior, np.zeros((len(terms.names), self.design.effect_width)), own)
         return [comment("Priors of the coefficients"), *lines, *self._spreads("sd", self.terms.sds)]
 
     def _spreads(self, name: str, priors: dict[str, Density]) -> list[str]:
@@ -209,13 +227,8 @@ class Program:
         start = np.add.reduceat(crude, network.first_arm) / network.arm_count[:, None]
         if self.link == "log":  # low enough that no arm starts at a risk above 1
             start -= 1 + np.ptp(self.terms.arms @ np.nan_to_num(self.start.get("beta", 0 * self.terms.arms[0])))
-        if self.multinomial:
-            self._begin("mu", prior, np.insert(start, 0, 0.0, axis=1), (slice(None), slice(1, None)))
-        else:
-            self._begin("mu", prior, start[:, 0])
-        drawn = self.each_category(*prior_lines("mu", f"[s{self.c}]", prior))
-        if self.multinomial and self.placement == "mean":
-            drawn = self._alike("mu", "s", literal(prior.scale))
+        self._begin_each_category("mu", prior, start, slice(None))
+        drawn = self._under("mu", "s", prior, alike=self.placement == "mean")
         sits_on = next(use.sits_on for use in self.design.priors if use.name == "baseline")
         return [comment(f"Prior of the {sits_on}"), *loop("s", "1:studies", *drawn)]
 
