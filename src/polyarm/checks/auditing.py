@@ -111,8 +111,17 @@ WITHOUT_REFITS = (
 )
 
 
+def _attempt(check: Callable[[Auditee], Result], auditee: Auditee) -> Result:
+    try:
+        return check(auditee)
+    except (ArithmeticError, ValueError) as error:  # a check that breaks down must not lose the fit or the others
+        name = getattr(check, "func", check).__name__.removeprefix("check_").replace("_", " ")
+        message = f"One check ({name}) could not be completed, so its silence means nothing: {error}"
+        return Result([Finding("sampling", "caution", (), message)])
+
+
 def _all_of(auditee: Auditee, checks: Sequence[Callable[[Auditee], Result]]) -> Result:
-    return sum((check(auditee) for check in checks), Result())
+    return sum((_attempt(check, auditee) for check in checks), Result())
 
 
 def findings_without_refits(fit: Fit) -> tuple[Finding, ...]:
@@ -149,5 +158,5 @@ def audit(
     result = _all_of(auditee, (*WITHOUT_REFITS, *with_refits))
     findings = most_serious_first([*fit.findings, *result.findings, *auditee.lost])
     tables = {name: result.tables.get(name, pd.DataFrame()) for name in TABLES}
-    sections = (*result.sections, models.models_section(tables["models"]))
+    sections = (*result.sections, *([models.models_section(tables["models"])] if len(tables["models"]) else []))
     return Audit(fit, verdict(findings, result.holds, result.headlines), findings, tables, sections)

@@ -46,7 +46,7 @@ def _baselines(fit: Fit) -> pd.DataFrame:
     seen = np.add.reduceat(np.nan_to_num(cells(network)), first) > 0
     if network.likelihood == "ordered":  # the cut-points are shared, so only a study all at one end has no bound
         seen = np.column_stack([seen[:, :-1].any(axis=1), seen[:, 1:].any(axis=1)])
-    bounded = seen.all(axis=1) | (network.likelihood == "normal")
+    bounded = np.asarray(seen.all(axis=1) | (network.likelihood == "normal"))
     table = frame([{"name": name, "versus": None, "outcome": None} for name in network.studies], _COLUMNS)
     return table.assign(quantity="baseline", contraction=contraction, bounded=bounded)[~network.is_contrast[first]]
 

@@ -48,7 +48,7 @@ def study_contrasts(fit: Fit, tau: float) -> pd.DataFrame:
         np.add.at(total, node, values)
         return total[node]
 
-    weight, own_weight, sizes, zeros = pooled(precision), pooled(exact), pooled(size), pooled(1.0 * zero) > 0
+    weight, own_weight, sizes, zeros = pooled(precision), pooled(exact), pooled(size), pooled(zero.astype(float)) > 0
     mean, whole = pooled(precision * level) / weight, np.add.reduceat(np.nan_to_num(precision), network.first_arm)
     earlier, later = arm_pairs(network)
     keep = np.isin(earlier, head) & np.isin(later, head) & ~uninformative(network, earlier, later)

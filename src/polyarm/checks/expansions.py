@@ -1,43 +1,47 @@
 """Each study's log likelihood as a quadratic about its posterior mean, for the checks that need no refit."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from polyarm.arrays import Floats, Ints
-from polyarm.engine.expansion import Expansion, Point, expand, inside, linear_design, times
-from polyarm.engine.families import Density
+from polyarm.engine.expansion import Point, expand, expand_prior, inside, linear_design, times
 from polyarm.engine.problem import Studies
 from polyarm.results.posterior import Posterior
 
 
 @dataclass(frozen=True, eq=False)
 class Expanded:
-    """A group of studies. `group` is linear: a slope on baseline risk is replaced by its tangent."""
+    """A group of studies, each with a log likelihood near linear'e - e' weights e / 2, where e = eta - offset.
+
+    `group` is linear: a slope on baseline risk is replaced by its tangent. `prior` expands the baselines' likewise.
+    """
 
     group: Studies
     arms: Ints  # (study, arm)
-    point: Point
+    weights: Floats  # (study, predictor, predictor)
+    linear: Floats
+    prior: tuple[Floats, Floats]  # (study, baseline): precisions and linear terms
 
-    @cached_property
-    def in_coefficients(self) -> Expansion:
-        return expand(self.group, self.point, 0.0)
+    def without_baselines(self, share: float = 1.0) -> tuple[Floats, Floats]:
+        """The weights and linear term with the baselines integrated out, at `share` of their prior's precision."""
+        b, (precision, term) = self.group.b, self.prior
+        cross = self.weights @ b
+        total = b.swapaxes(1, 2) @ cross + share * precision[:, None, :] * np.eye(b.shape[2])
+        gain = cross @ np.linalg.pinv(total, hermitian=True)
+        pull = times(b.swapaxes(1, 2), self.linear) + share * term
+        return self.weights - gain @ cross.swapaxes(1, 2), self.linear - times(gain, pull)
 
-    def in_predictors(self, baseline_priors: tuple[Density, ...]) -> Expansion:
-        """With a coefficient for each predictor, in place of the model's."""
-        return expand(replace(self._freed, baseline_priors=baseline_priors), self.point, 0.0)
 
-    @cached_property
-    def likelihood(self) -> Expansion:
-        """Of the likelihood alone, in the predictors less their offset."""
-        none = self.group.z[:, :, :0]
-        return expand(replace(self._freed, z=none, b=none, baseline_priors=()), self.point, 0.0)
-
-    @property
-    def _freed(self) -> Studies:
-        count, size = self.group.offset.shape
-        return replace(self.group, x=np.broadcast_to(np.eye(size), (count, size, size)))
+def _quadratic(group: Studies, point: Point) -> tuple[Floats, Floats]:
+    """The engine's expansion, given a coefficient for each predictor and nothing else; less any negative curvature."""
+    (count, size), none = group.offset.shape, group.z[:, :, :0]
+    freed = replace(group, x=np.broadcast_to(np.eye(size), (count, size, size)), z=none, b=none, baseline_priors=())
+    expansion = expand(freed, point, 0.0)
+    values, vectors = np.linalg.eigh(expansion.quadratic)
+    excess = (vectors * np.minimum(values, 0.0)[:, None, :]) @ vectors.swapaxes(1, 2)
+    centre = point.eta.reshape(count, size) - group.offset
+    return expansion.quadratic - excess, expansion.linear - times(excess, centre)
 
 
 def expansions(posterior: Posterior) -> list[Expanded]:
@@ -45,12 +49,15 @@ def expansions(posterior: Posterior) -> list[Expanded]:
     means = posterior.values.mean(axis=(0, 1))
     for group, arms in zip(problem.studies, posterior.design.group_arms, strict=True):
         eta, coefficients = means[len(means) - problem.predictor_count :][group.predictors], means[group.columns]
-        baselines = times(np.linalg.pinv(group.b), eta - group.offset - times(group.x, coefficients))
+        baselines = times(np.asarray(np.linalg.pinv(group.b)), eta - group.offset - times(group.x, coefficients))
+        precision, term = np.zeros((2, *baselines.shape))
         for k, prior in enumerate(group.baseline_priors):
             baselines[:, k] = inside(prior, Point.first(group).baselines[:, k], baselines[:, k])
+            precision[:, k], term[:, k] = expand_prior(prior, baselines[:, k])
         point = Point(eta.reshape(group.start.shape), baselines, coefficients)
         offset, x, b = linear_design(group, point, problem.baseline_centre)
-        found.append(Expanded(replace(group, offset=offset, x=x, b=b, g=None), arms, point))
+        linear = replace(group, offset=offset, x=x, b=b, g=None)
+        found.append(Expanded(linear, arms, *_quadratic(linear, point), (precision, term)))
     return found
 
 

@@ -11,7 +11,7 @@ from polyarm.checks.refits import Auditee, succeeded
 from polyarm.checks.result import Result
 from polyarm.checks.wording import effect, on, rows
 from polyarm.display import interval
-from polyarm.findings import Finding, listed
+from polyarm.findings import Finding, Severity, listed
 
 
 def check_predictions(auditee: Auditee) -> Result:
@@ -34,7 +34,7 @@ def check_predictions(auditee: Auditee) -> Result:
         f"{effect(new, scale)} in a new study, which has a {against:.0%} chance of the opposite direction. Report both, "
         "and look for what modifies the effect (--regression)."
     )
-    severity = "caution" if against > 1 - thresholds.UNCLEAR else "note"
+    severity: Severity = "caution" if against > 1 - thresholds.UNCLEAR else "note"
     return Result([Finding("heterogeneity", severity, names, message)])
 
 

@@ -17,7 +17,6 @@ from polyarm.checks.wording import frame, rows
 from polyarm.data.geometry import comparisons
 from polyarm.display import figure
 from polyarm.engine.expansion import normal_stand_in
-from polyarm.engine.families import Density, Family
 from polyarm.findings import Finding
 from polyarm.results.fit import Fit
 
@@ -26,20 +25,16 @@ _LONGEST_MOVE = 4.0  # units of the link scale; the 95% interval of an arm witho
 
 
 def _precision(fit: Fit, part: Expanded, share: float) -> Floats:
-    """(study, predictor, predictor): of a study's results about X beta, at `share` of the baseline prior's precision."""
-    problem, group = fit.design.problem, part.group
-    precisions = [
-        max(normal_stand_in(prior)[1] * share, 1e-12 / fit.design.scale.unit**2) for prior in group.baseline_priors
-    ]
-    expansion = part.in_predictors(tuple(Density(Family.NORMAL, 0.0, value**-0.5) for value in precisions))
-    study, identity = expansion.unrotated(), np.eye(group.z.shape[2])
-    if problem.lkj is None:
+    """(study, predictor, predictor): of a study's results about X beta, at `share` of its baseline's prior."""
+    group, weights = part.group, part.without_baselines(share)[0]
+    identity, cross = np.eye(group.z.shape[2]), weights @ group.z
+    if fit.design.problem.lkj is None:
         covariance = (group.tau_shares @ fit.posterior.taus.mean(axis=(0, 1)) ** 2)[:, None, None] * identity
     else:
         factors = deviation_factors(fit.posterior)
         covariance = (factors @ factors.swapaxes(1, 2)).mean(axis=0)
-    kept = np.linalg.solve(identity + covariance @ study.precision, covariance @ study.pull_slope)
-    return np.asarray(expansion.quadratic - study.pull_slope.swapaxes(1, 2) @ kept)
+    spread = identity + covariance @ group.z.swapaxes(1, 2) @ cross
+    return np.asarray(weights - cross @ np.linalg.solve(spread, covariance @ cross.swapaxes(1, 2)))
 
 
 def _moves(fit: Fit, part: Expanded) -> tuple[Floats, Ints]:
@@ -51,8 +46,8 @@ def _moves(fit: Fit, part: Expanded) -> tuple[Floats, Ints]:
         variances = design.network.variance[arms]
     else:
         own = np.ones((width, 1)) if design.gap_count else np.eye(width, design.effect_width)
-        unit, arms = np.kron(np.eye(size // width), own), np.repeat(part.arms, own.shape[1], axis=1)
-        variances = 1 / np.maximum(np.einsum("pm,spq,qm->sm", unit, part.likelihood.quadratic, unit), 1e-300)
+        unit, arms = np.asarray(np.kron(np.eye(size // width), own)), np.repeat(part.arms, own.shape[1], axis=1)
+        variances = 1 / np.maximum(np.einsum("pm,spq,qm->sm", unit, part.weights, unit), 1e-300)
     lengths = np.minimum(2 * Z_95 * np.sqrt(np.maximum(variances, 0)), _LONGEST_MOVE * design.scale.unit)
     return unit * lengths.reshape(count, 1, -1), arms
 

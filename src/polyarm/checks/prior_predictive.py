@@ -59,7 +59,7 @@ def check_prior_predictive(auditee: Auditee) -> Result:
     shown = {
         "effects": (scale.label, LINKS["log" if scale.is_ratio else "identity"].inverse),
         "baseline": (f"{arm} in an arm", LINKS[scale.link].inverse),
-        "tau": ("tau", np.asarray),
+        "tau": ("tau", LINKS["identity"].inverse),
     }
     findings, records = list[Finding](), list[dict[str, Any]]()
     for name, (names, draws) in _quantities(fit, fit.posterior).items():

@@ -30,7 +30,7 @@ def _counts(group: Studies, eta: Floats, random: np.random.Generator) -> tuple[F
     """The real counts, and for each draw the expected and the simulated ones; the last axis is the cell."""
     if group.likelihood == Likelihood.POISSON:
         expected = group.data[..., 1:] * np.exp(eta)
-        return group.data[..., :1], expected, 1.0 * random.poisson(expected)
+        return group.data[..., :1], expected, random.poisson(expected).astype(float)
     cells = eta.shape[3] + 1
     real, one_patient, chances = group.data[..., :cells], group.data.copy(), []
     for cell in np.eye(cells):  # the likelihood of one patient in a cell is that cell's probability
@@ -38,7 +38,7 @@ def _counts(group: Studies, eta: Floats, random: np.random.Generator) -> tuple[F
         chances.append(np.nan_to_num(np.exp(evaluate(group.likelihood, one_patient, eta)[0])))
     shares, patients = np.stack(chances, axis=-1), real.sum(axis=-1)
     shares /= shares.sum(axis=-1, keepdims=True)
-    return real, patients[..., None] * shares, 1.0 * random.multinomial(np.rint(patients).astype(int), shares)
+    return real, patients[..., None] * shares, random.multinomial(np.rint(patients).astype(int), shares).astype(float)
 
 
 def _statistics(group: Studies, eta: Floats, random: np.random.Generator) -> Floats:
