@@ -40,6 +40,7 @@ class Cell:
     answer: Answer
     unbounded: tuple[str, ...]
     made_by_correction: tuple[str, ...]
+    better: str | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -213,7 +214,7 @@ def _cell(network: Network, start: Analysis, options: Mapping[str, Any], publish
     analysis = start.with_options({key: value for key, value in options.items() if key not in revisions})
     fit = refit(revise(network, **revisions), analysis.model, analysis.sampling)
     unbounded = fit.unbounded if fit.is_consistent else ()
-    return Cell(answer(fit, published=published, dic=True), unbounded, made_by_correction(fit))
+    return Cell(answer(fit, published=published, dic=True), unbounded, made_by_correction(fit), fit.network.better)
 
 
 def sweep(
