@@ -46,7 +46,7 @@ def figure(value: float, digits: int = 3) -> str:
 
 
 def interval(median: float, lower: float, upper: float, *, ratio: bool = False) -> str:
-    """ "0.52 (0.10 to 0.94)". With `ratio`, of exp() of each. A difference gets the decimals that its width deserves."""
+    """As in 0.52 (0.10 to 0.94); with `ratio`, of exp() of each. A difference gets the decimals its width deserves."""
     if ratio:
         shown = [figure(math.exp(min(value, 700.0))) for value in (median, lower, upper)]
     elif 1e-5 < upper - lower < 1e6:

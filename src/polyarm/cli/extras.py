@@ -37,6 +37,7 @@ class Extras(Options):
 
     def sections(self, fit: "Fit") -> list[Section]:
         from polyarm.results import summary
+        from polyarm.results.pairwise import UNBOUNDED
 
         tables, pairs = self.tables(fit), ["outcome", "treatment", "versus"]
         found = summary.league_sections(fit) if self.league else []
@@ -45,7 +46,7 @@ class Extras(Options):
         if self.threshold is not None:
             rows = [
                 [row.treatment, row.versus, row.outcome or ""]
-                + ([percent(row.probability), percent(row.mcse)] if row.bounded else [summary.UNBOUNDED, ""])
+                + ([percent(row.probability), percent(row.mcse)] if row.bounded else [UNBOUNDED, ""])
                 for row in tables["probability_above"].itertuples()
             ]
             title = f"Probability that the {fit.design.scale.link_label} exceeds {self.threshold:g}"

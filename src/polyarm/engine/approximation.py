@@ -87,17 +87,16 @@ class _Search:
             quadratic += np.bincount((grid * count**2 + cells).ravel(), square.ravel(), len(quadratic))
             linear += np.bincount((grid * count + group.columns.ravel()).ravel(), line.ravel(), len(linear))
             constant += level
-        quadratic, linear = quadratic.reshape(-1, count**2), linear.reshape(-1, count)
-        diagonal = quadratic[:, :: count + 1]
+        diagonal, terms = quadratic.reshape(-1, count**2)[:, :: count + 1], linear.reshape(-1, count)
         diagonal += 1e-13 * np.abs(diagonal)
         for coefficients, span in self.spans:
             if coefficients.sampled_sd is None:
                 precision, term = expand_prior(coefficients.prior, self.beta[span])
                 diagonal[:, span] += precision
-                linear[:, span] += term
+                terms[:, span] += term
             else:
                 diagonal[:, span] += self.sds[coefficients.sampled_sd] ** -2
-        return quadratic.reshape(-1, count, count), linear, constant
+        return quadratic.reshape(-1, count, count), terms, constant
 
     def find_mode(self) -> None:
         for _ in range(_NEWTON_STEPS):
@@ -134,7 +133,7 @@ class _Search:
         return found
 
     def marginals(self) -> tuple[list[Marginal], list[Marginal]]:
-        """Of the taus, and of the sampled SDs. Several taus each get an equal share of the evidence about a common one."""
+        """Of the taus and the sampled SDs. Several taus get equal shares of the evidence about a common one."""
         problem, share = self.problem, 1 / max(len(self.problem.taus), 1)
         by_prior = {
             prior: marginal(prior, lambda taus: share * self.tau_log_likelihood(taus), self.data_size)
@@ -179,7 +178,7 @@ class _Search:
         others = np.setdiff1d(np.arange(self.count), members)
         follow = -np.linalg.solve(precision[1][np.ix_(others, others)], precision[1][np.ix_(others, members)])
         mixing[np.ix_(others, members)] = follow @ mixing[np.ix_(members, members)]
-        unmixing = np.linalg.inv(mixing)
+        unmixing = np.asarray(np.linalg.inv(mixing), float)
         return CoefficientCoordinates(
             times(unmixing, centre), unmixing @ root, growth, width, mixing, data_precision, norm
         )

@@ -16,7 +16,7 @@ KNOTS = np.arange(-5.0, 6.0)  # the values of z at which a hyperparameter's spli
 class StudyCoordinates:
     """For one group of studies. Every array's first axis is the study.
 
-    With its baselines integrated out, a study's log likelihood is about u'(pull + pull_slope beta) - u' precision u / 2.
+    With baselines integrated out, a study's log likelihood is about u'(pull + pull_slope beta) - u' precision u / 2.
     Given `v`, its coefficients and deviations, its baselines are baseline + baseline_slope v + baseline_root z.
     Where few events skew them, z is first bent into bend[0] + bend[1] z + bend[2] sqrt(z^2 + 4).
     """

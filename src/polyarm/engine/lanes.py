@@ -41,13 +41,13 @@ class _Tile(types.Type):  # type: ignore[misc]
 _lanes, _mask, _tile = _Vector("Lanes", ir.DoubleType()), _Vector("Mask", ir.IntType(1)), _Tile("Tile")
 
 
-@register_model(_Vector)  # type: ignore[untyped-decorator]
+@register_model(_Vector)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, vector: _Vector) -> None:
         super().__init__(manager, vector, ir.VectorType(vector.element, LANES))
 
 
-@register_model(_Tile)  # type: ignore[untyped-decorator]
+@register_model(_Tile)
 class _TileModel(models.StructModel):  # type: ignore[misc]
     def __init__(self, manager: Any, tile: _Tile) -> None:
         super().__init__(manager, tile, [("start", types.CPointer(types.float64)), ("columns", types.intp)])

@@ -235,7 +235,7 @@ class _Builder:
         bounded = group.likelihood == group.likelihood.BINOMIAL_LOG or any(p.bounded for p in group.baseline_priors)
         shared = len(problem.taus) <= 1 and problem.lkj is None and problem.student_df is None
         sizes = (*group.start.shape[1:], group.data.shape[2], group.x.shape[2], group.z.shape[2], group.b.shape[2])
-        shape = Shape(group.likelihood, *sizes, shared and not bounded and not sloped)  # type: ignore[call-arg, arg-type]
+        shape = Shape(group.likelihood, *sizes, shared and not bounded and not sloped)  # type: ignore[call-arg]
         return {**shape._asdict(), "bounded": bounded, "sloped": sloped}
 
     def finish(self, mixed: bool) -> Layout:

@@ -41,7 +41,7 @@ class Marginal:
 
     def at(self, z: Floats | float) -> Floats:
         """The quantiles that match those of a standard normal."""
-        return constrain(self.prior, np.interp(z, KNOTS, self.spline))[0]
+        return constrain(self.prior, np.asarray(np.interp(z, KNOTS, self.spline)))[0]
 
 
 def _interpolate(grid: Floats, values: Floats, fine: Floats) -> Floats:

@@ -25,7 +25,7 @@ STATE = np.dtype(
     + [(name, "i8") for name in ("max_depth", "iterations", "gradients", "stop")]
 )
 
-CENTRE, SCALE, SUM, SQUARES, POSITION = range(5)  # the first rows of a chain's memory; the sums are of y in warm-up
+CENTRE, SCALE, SUM, SQUARES, POSITION = range(5)  # the first rows of a chain's memory; sums are over warm-up
 _Z, _GRADIENT, _SPANS = 5, 6, 7
 
 
@@ -48,7 +48,7 @@ def memory_size(layout: Layout, max_depth: int) -> int:
 def _advance(
     posterior: Posterior, work: Work, chain: _Chain, end: Tile, motion: Any, span: Tile
 ) -> tuple[float, float]:
-    """Half a kick, a drift or rotation, half a kick. Starts a span there; returns the log density and kinetic energy."""
+    """Half a kick, a drift or rotation, half a kick. Starts a span; returns the log density and kinetic energy."""
     kick, cosine, sine = motion
     size, rows, split = chain.size, chain.rows, chain.state.split
     y, force = after(end, size), after(end, 2 * size)
@@ -183,7 +183,7 @@ def run_chain(
     draws: Floats,
     diverged: Any,
 ) -> bool:
-    """Tune the step for `warm_up` iterations by dual averaging, then fill `draws`. False if the start has no density."""
+    """Tune the step for `warm_up` iterations by dual averaging, then fill `draws`. False for an impossible start."""
     posterior = Posterior(arrays[0][0], arrays[1], arrays[2], arrays[3], arrays[4], tile(arrays[5]))
     work = open_work(posterior.head, tile(memories[0]))
     state, size = states[0], posterior.head.dimension

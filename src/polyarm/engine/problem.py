@@ -61,7 +61,7 @@ class Studies:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """A posterior. A study's deviations are independent and normal with its tau, unless `lkj` or `student_df` is set."""
+    """A posterior. A study's deviations are independent normals with its tau, unless `lkj` or `student_df` is set."""
 
     studies: tuple[Studies, ...]
     coefficients: tuple[Coefficients, ...]

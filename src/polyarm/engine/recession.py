@@ -8,6 +8,7 @@ as asking which treatments are strongly connected by arrows from an event to a n
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -76,7 +77,8 @@ class _Limits:
         cross = gram[:, :split, split:] @ vectors / np.sqrt(np.where(values > _NEGLIGIBLE, values, np.inf))[:, None, :]
         reduced = gram[:, :split, :split] - cross @ cross.swapaxes(1, 2)
         cells = (columns[:, :, None] * count + columns[:, None, :]).ravel()
-        return np.bincount(cells, reduced.ravel(), count**2).reshape(count, count), (values <= _NEGLIGIBLE).any(axis=1)
+        total = np.bincount(cells, reduced.ravel(), count**2).reshape(count, count)
+        return np.asarray(total, float), np.asarray((values <= _NEGLIGIBLE).any(axis=1))
 
 
 def _null_space(limits: list[_Limits], held: Bools, only_tight: bool) -> tuple[Floats, tuple[Bools, ...]]:
@@ -107,7 +109,8 @@ def _tighten(limits: list[_Limits], signs: Floats, held: Bools) -> Bools:
     bounds = np.tile([-np.inf, np.inf], (variables + slack.shape[1], 1))
     bounds[:count][held], bounds[variables:] = 0.0, (0.0, 1.0)
     gain = np.concatenate([np.zeros(variables), np.ones(slack.shape[1])])
-    solution = linprog(-gain, A_ub=sparse.hstack([-matrix, slack]), b_ub=np.zeros(len(tight)), bounds=bounds)
+    constraints: Any = sparse.hstack([-matrix, slack])
+    solution = linprog(-gain, A_ub=constraints, b_ub=np.zeros(len(tight)), bounds=bounds.tolist())
     assert solution.x is not None, solution.message  # zero is feasible and the gain is bounded
     tight[~tight] = solution.x[variables:] < 0.5
     *pieces, stuck = np.split(tight, np.cumsum([part.tight.size for part in limits]))
@@ -143,7 +146,9 @@ def _recession(problem: Problem, held: Bools, signs: Floats, flat_only: bool) ->
 def unbounded_directions(problem: Problem, held: Bools | None = None, positive: Bools | None = None) -> Recession:
     """Whatever the priors. Coefficients that are `held` do not move; `positive` ones are so by their meaning."""
     none = np.zeros(problem.coefficient_count, bool)
-    return _recession(problem, none if held is None else held, 1.0 * (none if positive is None else positive), False)
+    return _recession(
+        problem, none if held is None else held, (none if positive is None else positive).astype(float), False
+    )
 
 
 def improper_directions(problem: Problem) -> Recession | None:

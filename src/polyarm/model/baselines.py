@@ -52,7 +52,8 @@ def build_baselines(
     if observations.likelihood == Likelihood.MULTINOMIAL:
         if placement == "mean" and not centred_normal(prior):
             raise ModelError(
-                f"Only a normal prior with mean 0 treats the categories alike. For {prior}, add --baseline-prior-on first."
+                f"Only a normal prior with mean 0 treats the categories alike. For {prior}, add "
+                "--baseline-prior-on first."
             )
         return Baselines(placement, (density,) * observations.width)
     if observations.likelihood == Likelihood.NORMAL_SD:

@@ -93,14 +93,16 @@ class Design:
 def _check_baseline_risk(network: Network, model: Model, observations: Observations) -> None:
     if observations.width > 1 or observations.likelihood == Likelihood.BINOMIAL_LOG or model.consistency != "assumed":
         raise ModelError(
-            "A regression on baseline risk is not available for categories, patient rows, the log link of a risk or unrelated effects."
+            "A regression on baseline risk is not available for categories, patient rows, the log link of "
+            "a risk or unrelated effects."
         )
     on_reference = network.treatment == network.reference_index
     without = np.bincount(network.study, on_reference) == 0
     unknown = (network.is_contrast[network.first_arm] & ~without) | (without & (model.interactions != "common"))
     if unknown.any() or without.all():
         raise ModelError(
-            f"The effects in {listed([network.studies[s] for s in np.flatnonzero(unknown | without.all())])} depend on a "
+            "The effects in "
+            f"{listed([network.studies[s] for s in np.flatnonzero(unknown | without.all())])} depend on a "
             f"baseline risk that needs arm data on {network.reference}. Leave them out with --exclude or, if they lack "
             "that arm, use --interactions common, under which the slope cancels."
         )

@@ -46,7 +46,7 @@ class Heterogeneity:
     def deviations(self, treatment: Ints) -> Floats:
         """(study, arm, deviation), for studies given as their arms' treatments."""
         if self.lkj is not None:
-            return (treatment[:, :, None] == np.array(self.active)).astype(float)
+            return np.asarray(treatment[:, :, None] == np.array(self.active), float)
         factor = _shared_factor(treatment.shape[1]) if self.names else np.zeros((treatment.shape[1], 0))
         return np.broadcast_to(factor, (len(treatment), *factor.shape))
 

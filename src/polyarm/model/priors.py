@@ -1,4 +1,4 @@
-"""Prior distributions, and their text form: `normal(0, 2.5)`. A spread is always an SD or a scale, never a precision."""
+"""Prior distributions, and their text form: `normal(0, 2.5)`. A spread is an SD or a scale, never a precision."""
 
 import math
 import re

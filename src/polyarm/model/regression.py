@@ -52,7 +52,9 @@ class Regression:
             raise ModelError(f"The regression {model.regression!r} has no covariate.")
         self.observed = pd.DataFrame({name: _column(network, name) for name in self.formula.variables})
         self.categorical = {
-            name for name in self.observed if self.observed[name].dtype != float or f"C({name})" in self.formula.text
+            name
+            for name in self.formula.variables
+            if self.observed[name].dtype != float or f"C({name})" in self.formula.text
         }
         weights = 1 / network.arm_count[network.study]
         self.centre: dict[str, float | str] = {name: self._typical(name, weights) for name in self.formula.variables}

@@ -83,7 +83,8 @@ def choose_scale(network: Network, model: Model) -> Scale:
     if network.measure and network.measure not in measures:
         raise ModelError(f"--measure {network.measure} does not suit {kind} data, which give {' or '.join(measures)}.")
     wanted = model.link or ("cloglog" if kind == "binomial" and np.isfinite(network.time).any() else None)
-    measure = network.measure or next((name for name, link in measures.items() if wanted in (None, link)), None)
+    usual = next((name for name, link in measures.items() if wanted in (None, link)), None)
+    measure = network.measure or usual
     if measure is None:
         links = " or ".join(dict.fromkeys(measures.values()))
         raise ModelError(f"--link {model.link} does not suit {kind} data, which take {links}.")

@@ -22,7 +22,7 @@ def category_mixing(width: int, symmetric: bool) -> Floats:
 
     If `symmetric`, every two categories differ with the variance of one variable; otherwise the first is pinned.
     """
-    return np.linalg.cholesky((np.eye(width) + 1) / 2) if symmetric else np.eye(width)
+    return np.asarray(np.linalg.cholesky((np.eye(width) + 1) / 2) if symmetric else np.eye(width), float)
 
 
 def _each_category(matrices: Floats, mixing: Floats) -> Floats:

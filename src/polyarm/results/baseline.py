@@ -45,7 +45,8 @@ class Population:
             known = {network.studies[s]: s for s in network.study[chosen]}
             if unknown := [name for name in model.absolute_studies if name not in known]:
                 raise ModelError(
-                    f"--absolute-studies: there is no arm data on {network.treatments[treatment]} in {listed(unknown)}. "
+                    f"--absolute-studies: there is no arm data on {network.treatments[treatment]} in "
+                    f"{listed(unknown)}. "
                     f"Choose from {listed(list(known), 30)}."
                 )
             chosen &= np.isin(network.study, [known[name] for name in model.absolute_studies])
@@ -110,7 +111,7 @@ class Population:
         if len(rates) != max(len(network.categories), 1) or not whole or above_one or not np.isfinite(predictor).all():
             wanted = "a proportion for each category, summing to 1" if network.categories else "one possible value"
             raise ModelError(f"--absolute-rate takes {wanted}; risks are proportions between 0 and 1.")
-        return predictor
+        return np.asarray(predictor)
 
     def draws(self, predictors: Floats, cutpoints: Floats, seed: int) -> Floats:
         """(chain, draw, outcome), from the `predictors` of `arms` and, for ordered data, the cut-points."""

@@ -108,7 +108,8 @@ def _baseline(estimates: Estimates) -> Iterator[Finding]:
             "data",
             "serious",
             studies,
-            f"{start} No arm of it bounds that rate, so the prior sets every absolute rate. Give a baseline with --absolute-rate.",
+            f"{start} No arm of it bounds that rate, so the prior sets every absolute rate. Give a baseline "
+            "with --absolute-rate.",
         )
     elif studies and source == "link_mean":
         alone = np.bincount(network.study, cells(network).T[zero.any(axis=0)].min(axis=0) > 0) == 0
@@ -117,7 +118,8 @@ def _baseline(estimates: Estimates) -> Iterator[Finding]:
             "data",
             severity,
             studies,
-            f"{start} A mean of linear predictors follows such an arm as far as the prior lets it, and drags every rate along. Use --absolute-from rate_mean.",
+            f"{start} A mean of linear predictors follows such an arm as far as the prior lets it, and "
+            "drags every rate along. Use --absolute-from rate_mean.",
         )
     elif studies:
         yield Finding(
@@ -155,10 +157,16 @@ def _correlations(estimates: Estimates) -> Iterator[Finding]:
         )
     if reasons:
         subjects = _names(network.treatments, np.array(apart, int).ravel())
-        message = f"The correlation matrix Omega is still mostly its prior: {', and '.join(reasons)}. Do not interpret those correlations."
+        message = (
+            f"The correlation matrix Omega is still mostly its prior: {', and '.join(reasons)}. Do not "
+            "interpret those correlations."
+        )
         yield Finding("heterogeneity", "caution", subjects, message)
     if len(active) > _MANY_CORRELATED:
-        message = f"With {len(active)} active treatments the LKJ model has {len(active) * (len(active) + 1) // 2} taus and correlations to estimate."
+        message = (
+            f"With {len(active)} active treatments the LKJ model has {len(active) * (len(active) + 1) // 2} "
+            "taus and correlations to estimate."
+        )
         yield Finding("heterogeneity", "caution", (), f"{message} Consider --heterogeneity shared.")
 
 
@@ -170,7 +178,10 @@ def _extrapolation(estimates: Estimates) -> Iterator[Finding]:
         if name not in regression.categorical:
             low, high = regression.observed_range(name)
             if not low <= float(value) <= high:
-                message = f"The effects are given at {name} = {value:g}, outside the studies' range of {low:.4g} to {high:.4g}."
+                message = (
+                    f"The effects are given at {name} = {value:g}, outside the studies' range of {low:.4g} to "
+                    f"{high:.4g}."
+                )
                 yield Finding(
                     "data",
                     "caution",
@@ -181,7 +192,10 @@ def _extrapolation(estimates: Estimates) -> Iterator[Finding]:
         without = np.flatnonzero(np.bincount(network.study, network.treatment == network.reference_index) == 0)
         if len(without):
             studies = _names(network.studies, without)
-            message = f"There is no {network.reference} arm in {listed(studies)}. The slope on baseline risk cancels there, so they inform the effects only."
+            message = (
+                f"There is no {network.reference} arm in {listed(studies)}. The slope on baseline risk cancels "
+                "there, so they inform the effects only."
+            )
             yield Finding("data", "note", studies, message)
 
 

@@ -24,10 +24,15 @@ def sampling_findings(run: Run, wanted_ess: int, *, unbounded: bool) -> list[Fin
         share = run.divergences / total
         severity: Severity = "note" if unbounded else "serious" if share > _BIASING_DIVERGENCES else "caution"
         meaning = {
-            "note": "That is usual beside an effect that the data do not bound, where the prior's plateau meets a cliff.",
+            "note": (
+                "That is usual beside an effect that the data do not bound, where the prior's plateau meets a cliff."
+            ),
             "caution": "So few are unlikely to move the estimates.",
             "serious": "Part of the posterior was missed, which can bias tau and the intervals. Use narrower priors.",
         }[severity]
-        message = f"{counted(run.divergences, 'draw')} of {total:,} ({share:.2%}) diverged at target acceptance {run.target_accept:g}."
+        message = (
+            f"{counted(run.divergences, 'draw')} of {total:,} ({share:.2%}) diverged at target acceptance "
+            f"{run.target_accept:g}."
+        )
         found.append(Finding("sampling", severity, (), f"{message} {meaning}"))
     return found

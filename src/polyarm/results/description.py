@@ -57,7 +57,8 @@ def describe_model(fit: "Fit") -> str:
     if regression := fit.design.regression:
         how = "by class" if model.interactions == "class" else model.interactions
         parts.append(
-            f"regression on {listed(regression.columns)} with slopes {how}, centred at {describe_values(regression.centre)}"
+            f"regression on {listed(regression.columns)} with slopes {how}, centred at "
+            f"{describe_values(regression.centre)}"
         )
     if model.zero_correction:
         parts.append(f"zero correction {model.zero_correction:g}")
@@ -74,6 +75,8 @@ def describe_at(fit: "Fit") -> str:
 def describe_run(fit: "Fit | TrialFit") -> str:
     run = fit.run
     return (
-        f"{counted(run.chains, 'chain')} of {run.draws:,} draws after {run.warm_up} of warm-up, seed {fit.sampling.seed}. "
-        f"Largest R-hat {run.rhat:.3f}, smallest effective sample size {run.ess:,.0f}, {counted(run.divergences, 'divergence')}."
+        f"{counted(run.chains, 'chain')} of {run.draws:,} draws after {run.warm_up} of warm-up, seed "
+        f"{fit.sampling.seed}. "
+        f"Largest R-hat {run.rhat:.3f}, smallest effective sample size {run.ess:,.0f}, "
+        f"{counted(run.divergences, 'divergence')}."
     )

@@ -82,7 +82,7 @@ class Fit(Printable):
         return tuple(name for name, known in zip(self.network.treatments, bounded, strict=True) if not known)
 
     def reported(self, **options: Any) -> "Fit":
-        """The same draws, reported at other covariate values (`at`) or another baseline (`absolute_...`, `follow_up`)."""
+        """The same draws at other covariate values (`at`) or another baseline (`absolute_...`, `follow_up`)."""
         if unknown := sorted(set(options) - REPORTING_OPTIONS):
             raise ModelError(
                 f"{listed(unknown)} cannot change without a refit; {listed(sorted(REPORTING_OPTIONS))} can."
@@ -121,7 +121,7 @@ class Fit(Printable):
         return self.estimates.effects(later, earlier)
 
     def league(self, outcome: str | None = None) -> pd.DataFrame:
-        """Text for people: the row against the column, as a median and 95% interval; ratios where the measure is one."""
+        """Text for people: the row against the column, as a median and 95% interval, and as ratios if they apply."""
         return pairwise.league(self.estimates, outcome)
 
     def probability_above(
@@ -203,7 +203,7 @@ class Fit(Printable):
         return self.deviance.totals()
 
     def loo(self) -> pd.DataFrame:
-        """PSIS-LOO for each point. Where `pareto_k` passes 0.7, as it often does under random effects, `elpd` is rough."""
+        """PSIS-LOO for each point. Where `pareto_k` passes 0.7, as is usual under random effects, `elpd` is rough."""
         return self.deviance.loo.copy()
 
     def save(self, path: PathLike) -> None:

@@ -48,7 +48,7 @@ class Posterior:
 
     @property
     def predictors(self) -> Floats:
-        """(..., arm, predictor), as the likelihood takes them. For a contrast they are differences from its first arm."""
+        """(..., arm, predictor), as the likelihood takes them. Contrasts are differences from the first arm."""
         flat = self.values[:, :, self.values.shape[2] - self.design.problem.predictor_count :]
         return flat.reshape(*flat.shape[:2], len(self.design.network.study), -1)
 
@@ -74,7 +74,7 @@ class Posterior:
     def combine(self, rows: Floats) -> Floats:
         """(..., row, effect width): combinations of the design's terms, given as (row, term)."""
         lifted = self.design.lift(rows)
-        used = lifted.any(axis=(0, 1))  # the others may be NaN, in draws from a flat prior
+        used = np.asarray(lifted.any(axis=(0, 1)))  # the others may be NaN, in draws from a flat prior
         flat = self.coefficients[:, :, used] @ lifted.reshape(-1, len(used))[:, used].T
         return np.asarray(flat.reshape(*self.values.shape[:2], *lifted.shape[:2]))
 
@@ -151,7 +151,7 @@ class Posterior:
             return self.taus[:, :, index] if index >= 0 else np.full(self.values.shape[:2], np.nan)
         signs = np.array([(t == treatment) - (t == versus) for t in heterogeneity.active])
         weights = self.taus * signs
-        return np.sqrt(np.einsum("cdi,cdij,cdj->cd", weights, self.correlations, weights))
+        return np.asarray(np.sqrt(np.einsum("cdi,cdij,cdj->cd", weights, self.correlations, weights)))
 
     def new_study(self, treatment: int, versus: int) -> Floats:
         """(..., effect outcome): the true effect in a new study."""

@@ -33,7 +33,7 @@ def tie_sharing(posterior: Posterior, among: Ints) -> Floats:
 
 
 def rank_table(estimates: Estimates, among: Ints) -> pd.DataFrame:
-    """For each outcome: bounded treatments first, then by SUCRA. `mcse` and the other diagnostics are the mean rank's."""
+    """For each outcome: bounded treatments first, then by SUCRA. `mcse`, ESS and R-hat are the mean rank's."""
     posterior, count, tables = estimates.posterior, len(among), []
     ranks = rank_draws(posterior, among)
     if count < 2:
