@@ -256,7 +256,17 @@ def gather(typing: Any, source: Any, indices: Any, row: Any) -> Any:
     return (_lanes(source, indices, types.intp), generate) if indices.layout == "C" else None
 
 
+def _keep_loop_rolled(builder: Any) -> None:
+    """Loops over tiles mostly run a few times, and LLVM's unrolling for long runs costs more than they do.
+
+    This emits no instruction, but a `convergent` call may not be copied into the remainder of an unrolled loop.
+    """
+    nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
+    builder.call(nothing, [], attrs=("convergent", "readnone"))
+
+
 def _entry_pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    _keep_loop_rolled(builder)
     kind = signature.args[1]
     wanted = types.UniTuple(types.intp, 2) if isinstance(kind, types.BaseTuple) else types.intp
     index = context.cast(builder, values[1], kind, wanted)

@@ -56,7 +56,7 @@ class _Chain:
         self.state["max_depth"], self.state["longest_path"] = tuning.max_depth, tuning.longest_path
         self.warm = False
 
-    def _run(self, warm_up: int, values: Floats, diverged: Bools) -> bool:
+    def run(self, warm_up: int, values: Floats, diverged: Bools) -> bool:
         layout = self.layout
         return nuts.run_chain(
             self.random,
@@ -74,7 +74,7 @@ class _Chain:
         """Start near the centre: from a unit normal, separated data can strand a chain far out."""
         for spread in (0.5, 0.1, 0.0):
             self.rows[nuts.POSITION, self.layout.free] = self.random.uniform(-spread, spread, len(self.layout.free))
-            if self._run(warm_up, values, diverged):
+            if self.run(warm_up, values, diverged):
                 return
         raise ModelError("The data are impossible near the most probable parameters. Check the priors' ranges.")
 
@@ -91,12 +91,12 @@ class _Chain:
 
     def fill(self, values: Floats, diverged: Bools) -> None:
         if self.warm:
-            self._run(0, values, diverged)
+            self.run(0, values, diverged)
             return
         self.warm, windows = True, self.tuning.windows
         for index, window in enumerate(windows):
             kept = len(values) if index == len(windows) - 1 else 0
-            (self._run if index else self._start)(window, values[:kept], diverged[:kept])
+            (self.run if index else self._start)(window, values[:kept], diverged[:kept])
             if not kept:
                 self._update_metric(window)
 
@@ -109,6 +109,8 @@ class Sampler:
         self._chains = [_Chain(layout, tuning, child) for child in seed.spawn(chains)]
         self._width = len(layout.recorded)
         self._planned = chains * sum(tuning.windows)
+        # Any compilation happens here, on the thread that Ctrl-C reaches.
+        self._chains[0].run(0, np.empty((0, self._width)), np.empty(0, bool))
 
     def _total(self, name: str) -> int:
         return sum(int(chain.state[name][0]) for chain in self._chains)
