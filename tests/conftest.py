@@ -2,6 +2,9 @@ from pathlib import Path
 
 import pytest
 
+import polyarm as pa
+from polyarm.examples import FOLDER
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
@@ -11,3 +14,13 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("the reference data in ../shared are absent")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def smoking():
+    return pa.read(FOLDER / "smoking.csv", better="higher")
+
+
+@pytest.fixture(scope="session")
+def myeloma():
+    return pa.read(FOLDER / "myeloma.csv", categories=["complete", "partial", "less_than_partial"], reference="Dex")

@@ -35,8 +35,6 @@ def network_of(case: Case) -> pa.Network:
         table = table.drop(columns="time", errors="ignore")
     if case.get("standard_error") == "sd / sqrt(n)":
         table = table.drop(columns="se")
-    if case["name"] == "social_anxiety_node_split":  # its comparisons are of classes, which the case does not say
-        table = table.assign(treatment=table["class"])
     options = {"reference": case["reference"], "better": case["better"], "exclude": case.get("exclude_studies", ())}
     if "categories" in case:
         return pa.read(table, categories=case["categories"][::-1], likelihood="ordered", **options)
@@ -94,3 +92,14 @@ def model_of(case: Case) -> pa.Model:
 def outcome_of(case: Case, cut_off: str) -> int:
     """The cases list cut-offs from the loosest, and polyarm from the strictest."""
     return int(np.flatnonzero(np.array(case["cut_offs"][::-1]) == cut_off)[0])
+
+
+def with_original_baseline_prior(case: Case) -> Case:
+    """gemtc stored its diabetes results before it moved its baseline prior from the link scale to the probability.
+
+    Until then a baseline had the normal prior of the effects. Only that prior reproduces the stored figures.
+    """
+    if not case["name"].startswith("diabetes_no_offset"):
+        return case
+    priors = {name: prior for name, prior in case["priors"].items() if name != "baseline_probability"}
+    return {**case, "priors": priors | {"baseline": priors["effect"]}}

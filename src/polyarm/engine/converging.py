@@ -57,7 +57,7 @@ def tunings(problem: Problem, target_accept: float | None, unbounded: bool) -> l
     if unbounded:
         return [careful]
     if len(problem.hyperpriors) > 1 or problem.student_df or any(group.g is not None for group in problem.studies):
-        quick = Tuning(target_accept or (0.85 if problem.lkj is None else 0.95), True, (75, 150, 100), 7, 0.85, 2.0)
+        quick = Tuning(target_accept or (0.9 if problem.lkj is None else 0.95), True, (75, 150, 100), 7, 0.85, 2.5)
     else:
         quick = Tuning(target_accept or 0.8, True, (150,), 6, 0.85, 1.9)
     slowest = Tuning(max(target_accept or 0.0, 0.995), False, careful.windows, 11, 1.5, math.inf)

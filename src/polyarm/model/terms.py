@@ -36,6 +36,7 @@ class Terms:
     levels: Floats  # (treatment, coefficient), at the centre of the covariates
     slopes: Floats  # (column of the regression, treatment, coefficient)
     reported: dict[str, Floats]  # slopes, components, class effects and a split's parts, by name
+    evidence: dict[str, Floats]  # for each of those, what the data must bound: itself, or a class's members' mean
     comparisons: dict[tuple[str, str], Floats]  # under unrelated effects, each (treatment, versus)
     pooled: Bools  # slopes that other treatments' slopes hold in place
     symmetric: bool  # whether the effects prior is one that treats all categories alike
@@ -207,10 +208,26 @@ class _Builder:
             elif not block.by_arm:
                 levels[:, span] = block.matrix
         reported = {name: np.pad(row, (at, len(names) - at - len(row))) for name, (at, row) in self.reported.items()}
+        evidence = dict(reported)
+        if self.model.class_effects:
+            classes, members = class_membership(network, "--class-effects")
+            means = members.T @ levels / members.sum(axis=0)[:, None]
+            means -= members[network.reference_index] @ means
+            evidence |= {f"class[{name}]": row for name, row in zip(classes, means, strict=True) if row.any()}
         comparisons = {pair: np.eye(1, len(names), k)[0] for k, pair in enumerate(self.pairs)}
         groups = tuple(block.group for block in self.blocks)
         return Terms(
-            tuple(names), groups, self.sds, arms, levels, slopes, reported, comparisons, pooled, self.symmetric
+            tuple(names),
+            groups,
+            self.sds,
+            arms,
+            levels,
+            slopes,
+            reported,
+            evidence,
+            comparisons,
+            pooled,
+            self.symmetric,
         )
 
 

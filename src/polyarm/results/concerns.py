@@ -68,7 +68,7 @@ def _unbounded_treatments(estimates: Estimates) -> Iterator[Finding]:
 def _unbounded_coefficients(estimates: Estimates) -> Iterator[Finding]:
     design, terms = estimates.design, estimates.design.terms
     rows = {f"{treatment} against {versus}": row for (treatment, versus), row in terms.comparisons.items()}
-    rows |= {name: row for name, row in terms.reported.items() if not name.startswith("class[")}
+    rows |= terms.evidence
     loose = [name for name, row in rows.items() if not rows_bounded(design, row[None])[0]]
     if design.gap_count:
         loose += [f"the cut-point of {outcome}" for outcome in estimates.cutpoints().query("not bounded")["outcome"]]

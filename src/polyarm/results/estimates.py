@@ -112,14 +112,16 @@ class Estimates:
             self._pairs(first, second, outcomes), Summary(*np.hstack(summaries)), prior_sd, bounded=bounded
         )
 
-    def combinations(self, labels: Mapping[str, Sequence[Any]], rows: Floats) -> pd.DataFrame:
+    def combinations(
+        self, labels: Mapping[str, Sequence[Any]], rows: Floats, evidence: Floats | None = None
+    ) -> pd.DataFrame:
         """Of the terms. For multinomial data each has a row for every `category`, as log odds against the first."""
         design, width = self.design, self.design.effect_width
         rows = rows.reshape(-1, len(design.terms.names))
         labels = {name: [value for value in values for _ in range(width)] for name, values in labels.items()}
         if design.network.likelihood == "multinomial":
             labels["category"] = list(design.network.categories[1:]) * len(rows)
-        bounded = np.repeat(rows_bounded(design, rows), width)
+        bounded = np.repeat(rows_bounded(design, rows if evidence is None else evidence.reshape(rows.shape)), width)
         return summary_table(labels, summarise(self.posterior.combine(rows)), prior_sds(design, rows), bounded=bounded)
 
     def cutpoints(self) -> pd.DataFrame:

@@ -150,8 +150,9 @@ class Fit(Printable):
 
     def coefficients(self) -> pd.DataFrame:
         """Regression slopes, component effects, and class effects against the reference's class."""
-        reported = self.design.terms.reported
-        return self.estimates.combinations({"parameter": list(reported)}, np.array(list(reported.values())))
+        terms = self.design.terms
+        rows, evidence = (np.array(list(named.values())) for named in (terms.reported, terms.evidence))
+        return self.estimates.combinations({"parameter": list(terms.reported)}, rows, evidence)
 
     def cutpoints(self) -> pd.DataFrame:
         """For ordered data: P(outcome) = F(predictor - cut-point), with the loosest outcome's cut-point at zero."""

@@ -25,7 +25,7 @@ _FROM_PRIOR = f"{UNBOUNDED}: the data do not limit it on one side or both, so an
 
 
 def _diagnostics(row: Row) -> list[str]:
-    contraction = "" if pd.isna(row.contraction) else f"{row.contraction:z.2f}"
+    contraction = "" if pd.isna(getattr(row, "contraction", None)) else f"{row.contraction:z.2f}"
     return [figure(row.mcse, 2), f"{min(row.ess_bulk, row.ess_tail):.0f}", f"{row.rhat:.3f}", contraction]
 
 

@@ -41,7 +41,7 @@ def rows_bounded(design: Design, rows: Floats) -> Bools:
 
 def leaves_unbounded(design: Design, model: Model) -> bool:
     """Whether anything that is reported is left to the prior."""
-    rows = [*design.terms.comparisons.values(), *design.terms.reported.values()]
+    rows = [*design.terms.comparisons.values(), *design.terms.evidence.values()]
     if rows and not rows_bounded(design, np.array(rows)).all():
         return True
     return not design.terms.comparisons and not Support.of(design, model).bounded.all()

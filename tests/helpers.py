@@ -1,0 +1,31 @@
+import numpy as np
+import pandas as pd
+
+import polyarm as pa
+
+
+def binary(*rows, **options):
+    """A network from rows of study, treatment, events, n."""
+    return pa.read(pd.DataFrame(rows, columns=["study", "treatment", "events", "n"]), repeated_arms=True, **options)
+
+
+def errors_apart(one, other):
+    """The largest difference of two tables' means, in combined Monte Carlo errors."""
+    gaps = one["mean"].to_numpy() - other["mean"].to_numpy()
+    return np.abs(gaps / np.hypot(one["mcse"].to_numpy(), other["mcse"].to_numpy())).max()
+
+
+def assert_moments(row, mean, sd):
+    """A row of estimates has this exact mean and SD, within four Monte Carlo errors."""
+    assert abs(row["mean"] - mean) < 4 * row["mcse"]
+    assert abs(row["sd"] / sd - 1) < 4 / np.sqrt(min(row["ess_bulk"], row["ess_tail"]))
+
+
+def moments(values, log_weights):
+    weights = np.exp(log_weights - log_weights.max())
+    mean = (weights * values).sum() / weights.sum()
+    return mean, np.sqrt((weights * (values - mean) ** 2).sum() / weights.sum())
+
+
+def findings_of(fit, check, severity=None):
+    return [item for item in fit.findings if item.check == check and severity in (None, item.severity)]
