@@ -1,7 +1,8 @@
 """`polyarm trial`"""
 
 import argparse
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 from polyarm.cli.flags import add_flags, add_json_flag, given, show
 from polyarm.errors import InputError
@@ -42,14 +43,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
         add_flags(parser, title, group)
 
 
+def keywords(arguments: argparse.Namespace, groups: Iterable[type[Options]]) -> dict[str, Any]:
+    """The flags that were given, as `fit_trial` and `plan_trial` name them."""
+    return {group.key(name): value for group in groups for name, value in given(arguments, group).items()}
+
+
 def analyse(arguments: argparse.Namespace, data: str) -> tuple["TrialFit", "Leak | None"]:
-    options = {group.key(name): value for group in GROUPS.values() for name, value in given(arguments, group).items()}
     arms = names(arguments.leak or "")
     if len(arms) > 3:
         raise InputError(f"--leak: expected TREATMENT,VERSUS,OTHER, got {arguments.leak!r}.")
     from polyarm.trial.fitting import fit_trial
 
-    fit = fit_trial(arguments.formula, data, **options)
+    fit = fit_trial(arguments.formula, data, **keywords(arguments, GROUPS.values()))
     return fit, None if arguments.leak is None else fit.leak(*arms)
 
 

@@ -9,8 +9,10 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.engine import priors as engine_priors
@@ -25,6 +27,8 @@ from polyarm.model.priors import Flat, HalfStudentT, Prior, StudentT
 from polyarm.trial.data import TrialData
 from polyarm.trial.observations import TrialObservations, observe_trial
 from polyarm.trial.options import TrialPriors
+
+Link: TypeAlias = Literal["prior", "design", "none"]
 
 
 def _intercept_default(data: TrialData, arms: Ints, placement: str) -> Prior:
@@ -123,6 +127,9 @@ class TrialDesign:
     def recession(self) -> Recession:
         return unbounded_directions(self.problem)
 
+    def priors_table(self) -> pd.DataFrame:
+        return pd.DataFrame([{**vars(use), "prior": str(use.prior)} for use in self.priors])
+
     def contrasts(self, first: Ints, second: Ints) -> Floats:
         """(pair, parameter): each of `first` minus its partner in `second`."""
         identity = np.eye(len(self.priors))
@@ -155,6 +162,11 @@ class TrialDesign:
             if density != Density(Family.FLAT) and len(tied):
                 labels[np.isin(labels, tied)] = tied.min()
         return labels
+
+    def link(self, other: int, *pair: int) -> Link:
+        """What ties an arm to a pair: a prior; only a shared residual SD or slope; or nothing."""
+        groups = self.prior_groups
+        return "prior" if groups[other] in groups[list(pair)] else "design" if self.shared else "none"
 
     @property
     def shared(self) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from polyarm.findings import Finding, Severity, listed
 from polyarm.parallel import Failure, run_jobs
 from polyarm.results.records import plain
 from polyarm.trial.data import TrialData
-from polyarm.trial.design import TrialDesign, build_trial_design
+from polyarm.trial.design import Link, TrialDesign, build_trial_design
 from polyarm.trial.likelihood import likelihood_table
 from polyarm.trial.options import SuccessRule, TrialPriors
 from polyarm.trial.prediction import Prediction, predict_contrast
@@ -42,7 +42,7 @@ def _analyse(data: TrialData, priors: TrialPriors, rule: SuccessRule, pair: tupl
     row = likelihood_table(design, *np.array(pair)[:, None]).iloc[0]
     likelihood = {f"ml_{name}": float(row[name]) for name in ("estimate", "lower", "upper")}
     rows, levels = len(design.observations.x), np.array([0.025, 0.975, rule.quantile])
-    points = 256 if rows <= 100 else 64 if rows <= 1000 else 16  # more rows make the posterior nearer to normal
+    points = 512 if rows <= 100 else 256 if rows <= 1000 else 32  # more rows make the posterior nearer to normal
     integral = None if design.impropriety else integrate_contrast(design, *pair, levels, points)
     return _Point(integral, predict_contrast(design, *pair), likelihood)
 
@@ -67,8 +67,7 @@ def _checked_values(data: TrialData, other: int, values: Sequence[float]) -> Flo
 
 def _row(point: _Point, observed: _Point, rule: SuccessRule) -> dict[str, Any]:
     assert observed.integral is not None  # an improper posterior is never fitted
-    blank = np.full(_RULE_BOUND + 1, np.nan)
-    integral = point.integral or Integral(blank, np.array([blank, blank]), blank)
+    integral = point.integral or Integral(*(np.nan * part for part in vars(observed.integral).values()))
     change = integral - observed.integral
     judged = point.integral is not None and rule.better is not None and rule.threshold_on == "link"
     return {
@@ -117,10 +116,9 @@ class Leak(Printable):
         return f"{'mean' if self.design.data.likelihood == 'normal' else 'events'} in {self.other}"
 
     @property
-    def link(self) -> Literal["prior", "design", "none"]:
+    def link(self) -> Link:
         """What ties the other arm to the pair: a prior, which is a leak; only a shared SD or slope; or nothing."""
-        groups = self.design.prior_groups[[self.design.data.index(arm) for arm in self._arms]]
-        return "prior" if groups[2] in groups[:2] else "design" if self.design.shared else "none"
+        return self.design.link(*map(self.design.data.index, reversed(self._arms)))
 
     @property
     def _arms(self) -> tuple[str, str, str]:
@@ -280,7 +278,7 @@ def sweep_leak(
     chosen = np.union1d(chosen, data.observed[other])
     jobs = [partial(_analyse, data.with_outcome(other, value), priors, rule, (treatment, versus)) for value in chosen]
     points = []
-    for value, point in zip(chosen, run_jobs(jobs, executor, "Sweeping", threads=1), strict=True):
+    for value, point in zip(chosen, run_jobs(jobs, executor, "Sweeping"), strict=True):
         if isinstance(point, Failure):
             raise ModelError(f"The leak sweep failed where {data.arms[other]} has {value:g}: {point.message}")
         points.append(point)

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 from polyarm.errors import InputError
 from polyarm.model.priors import Prior, parse_prior
-from polyarm.options import Options, assignments, declared_options, number, one_of, option, switch, text, whole
+from polyarm.options import Options, assignments, declared_options, number, one_of, option, switch, text, whole, written
 
 TrialLikelihood: TypeAlias = Literal["binomial", "poisson", "normal"]
 _LIKELIHOODS = one_of("binomial", "poisson", "normal")
@@ -92,7 +92,7 @@ class SuccessRule(Options):
     threshold_on: Literal["link", "difference", "ratio"] = option(
         "link",
         one_of("link", "difference", "ratio"),
-        "The log odds ratio, log rate ratio or mean difference (default), or the difference or ratio of risks or rates.",
+        "The log odds ratio, log rate ratio or mean difference (default); or a difference or ratio of risks or rates.",
     )
     level: float = option(
         0.95, number(0, 1, ends=False), "Of the central interval that must pass. Default: 0.95.", metavar="LEVEL"
@@ -159,6 +159,11 @@ class PlannedTrial(Options):
     )
     simulations: int = option(2000, whole(10, 10**6), "Trials to simulate for each truth. Default: 2000.", metavar="N")
     seed: int = option(1, whole(0, 2**63), "Default: 1, so that a rerun repeats.", metavar="N")
+
+
+def as_keywords(*groups: Options) -> dict[str, Any]:
+    """The reverse of `share_out`, for the options that differ from their defaults."""
+    return {group.key(name): written(value) for group in groups for name, value in group.changed().items()}
 
 
 def share_out(keywords: Mapping[str, Any], *groups: type[Options]) -> list[Any]:

@@ -5,6 +5,7 @@ spread by slices through the posterior and weighted by its exact density. Every 
 the error cancels between two data sets. Independent scramblings, and a grid of half the nodes, measure what is left.
 """
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -16,8 +17,8 @@ from polyarm.trial.design import TrialDesign
 
 REPLICATES = 8
 _SLICE = np.sinh(np.linspace(-9.0, 9.0, 241))  # in SDs; it reaches the far tails of a Student t prior
+_EDGES = np.sinh(np.linspace(-9.0, 9.0, 8001))
 _NODES = np.linspace(-8.0, 8.0, 161)  # the contrast is its centre plus 2 sinh(node) SDs
-_TEMPERING = 0.75  # the points are spread wider than the slices, so that no weight is large
 _PILOT_POINTS, _NEGLIGIBLE = 16, 1e-7
 _REFINEMENT = 16
 
@@ -48,14 +49,18 @@ def _points(dimension: int, count: int) -> Floats:
 
 
 class _Coordinates:
-    """Nearly independent coordinates about the mode. The last one moves the treatment's predictor alone."""
+    """Nearly independent coordinates about the mode. The last moves only `gridded`, the less certain arm of the pair."""
 
     def __init__(self, design: TrialDesign, treatment: int, versus: int) -> None:
         found = choose_coordinates(design.problem).coefficients
         self.design, self.centre = design, design.to_parameters @ found.centre
         root, arms, count = design.to_parameters @ found.root, len(design.data.arms), len(design.priors)
+        self.partner, self.gridded = sorted((treatment, versus), key=lambda arm: float(root[arm] @ root[arm]))
         others = [arm for arm in range(arms) if arm not in (treatment, versus)]
-        order = [*reversed(range(arms, count)), versus, *others, treatment]
+        order = [*reversed(range(arms, count)), self.partner, *others, self.gridded]
+        # An arm that nothing ties to the pair is a factor of the posterior, and integrating it would only add error.
+        apart = [arm for arm in others if design.link(arm, treatment, versus) == "none"]
+        self.axes = [axis for axis in range(count - 1) if order[axis] not in apart]
         self.root = root @ np.linalg.qr(root[order].T)[0]
         self.root *= np.sign(self.root[order, np.arange(count)])
         self.sd = float(np.linalg.norm(root[treatment] - root[versus]))
@@ -68,20 +73,30 @@ class _Coordinates:
             moves[..., :-1] *= np.exp(stretch)[..., None]
         return self.centre + moves, stretch
 
+    def _slice(self, axis: int) -> Floats:
+        """The density from which one coordinate is drawn, constant between the `_EDGES`.
+
+        It is wider than the slice, so that the weights fall smoothly to zero; less so in many dimensions, where
+        that would waste most of the points.
+        """
+        design, count, middles = self.design, len(self.centre), (_EDGES[1:] + _EDGES[:-1]) / 2
+        parameters, stretch = self.parameters(np.outer(_SLICE, np.eye(count)[axis]))
+        logs = design.observations.log_likelihood(parameters) + design.log_prior(parameters) + (count - 1) * stretch
+        logs = np.nan_to_num(logs - np.nanmax(logs), nan=-1e4, neginf=-1e4)
+        density = np.exp(np.interp(middles, _SLICE, logs) * (1 - 1 / math.sqrt(2 * count)))
+        if any(prior.bounded for prior in design.densities):  # a bound that cuts this slice may not cut the others
+            density += 0.2 * np.exp(-(middles**2) / 4)
+        return np.asarray(density)
+
     def spread(self, uniforms: Floats) -> tuple[Floats, Floats]:
         """Parameters for points of the unit cube, and the log of the volume that each stands for."""
-        design, count = self.design, len(self.centre)
+        count = len(self.centre)
         coordinates, log_volume = np.zeros((len(uniforms), count)), np.zeros(len(uniforms))
-        for axis in range(count - 1):
-            parameters, stretch = self.parameters(np.outer((_SLICE[1:] + _SLICE[:-1]) / 2, np.eye(count)[axis]))
-            logs = design.observations.log_likelihood(parameters) + design.log_prior(parameters)
-            logs = np.nan_to_num(logs + (count - 1) * stretch, nan=-np.inf, neginf=-np.inf)
-            density = np.exp(_TEMPERING * (logs - logs.max()))
-            if any(prior.bounded for prior in design.densities):  # a bound that cuts this slice may not cut the others
-                density += 0.2 * np.exp(-((_SLICE[1:] + _SLICE[:-1]) ** 2) / 16)
-            mass = np.append(0.0, np.cumsum(density * np.diff(_SLICE)))
-            coordinates[:, axis] = np.interp(uniforms[:, axis] * mass[-1], mass, _SLICE)
-            log_volume -= np.log(density[np.searchsorted(mass, uniforms[:, axis] * mass[-1], "right") - 1])
+        for axis, levels in zip(self.axes, uniforms.T, strict=True):
+            density = self._slice(axis)
+            mass = np.append(0.0, np.cumsum(density * np.diff(_EDGES)))
+            coordinates[:, axis] = np.interp(levels * mass[-1], mass, _EDGES)
+            log_volume -= np.log(density[np.searchsorted(mass, levels * mass[-1], "right") - 1])
         parameters, stretch = self.parameters(coordinates)
         return parameters, log_volume + (count - 2) * stretch
 
@@ -99,17 +114,20 @@ def _summaries(nodes: Floats, masses: Floats, levels: Floats) -> Floats:
     return np.column_stack([mean, np.sqrt(weights @ effects**2 - mean**2), quantiles])
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def integrate_contrast(design: TrialDesign, treatment: int, versus: int, levels: Floats, points: int) -> Integral:
     """`points`, for each replicate, is a power of two. The posterior must be proper."""
     coordinates, observations = _Coordinates(design, treatment, versus), design.observations
-    own, others = (observations.take(rows) for rows in (observations.arm == treatment, observations.arm != treatment))
+    gridded, partner = coordinates.gridded, coordinates.partner
+    own, others = (observations.take(rows) for rows in (observations.arm == gridded, observations.arm != gridded))
     centre = coordinates.centre[treatment] - coordinates.centre[versus]
-    parameters, log_volume = coordinates.spread(_points(len(design.priors) - 1, points))
+    parameters, log_volume = coordinates.spread(_points(len(coordinates.axes), points))
     log_weight = log_volume + others.log_likelihood(parameters)
 
     def masses(nodes: Floats, some: slice) -> Floats:
         grid = np.repeat(parameters[some, None], len(nodes), axis=1)
-        grid[:, :, treatment] = grid[:, :, versus] + centre + 2 * coordinates.sd * np.sinh(nodes)
+        effects = centre + 2 * coordinates.sd * np.sinh(nodes)
+        grid[:, :, gridded] = grid[:, :, partner] + (effects if gridded == treatment else -effects)
         logs = log_weight[some, None] + own.log_likelihood(grid) + design.log_prior(grid)
         logs = np.nan_to_num(logs, nan=-np.inf, neginf=-np.inf)
         return np.asarray(np.exp(logs - logs.max()) * np.cosh(nodes))
@@ -117,6 +135,8 @@ def integrate_contrast(design: TrialDesign, treatment: int, versus: int, levels:
     pilot = masses(_NODES, slice(_PILOT_POINTS)).sum(axis=0)
     needed = np.flatnonzero(pilot * np.cosh(_NODES) ** 2 > _NEGLIGIBLE * pilot.max())
     nodes = _NODES[max(needed[0] - 3, 0) // 2 * 2 : needed[-1] + 4]
+    if any(prior.bounded for prior in design.densities):  # the density may end in a cliff
+        nodes = np.linspace(nodes[0], nodes[-1], 16 * len(nodes) + 1)
     replicates = masses(nodes, slice(None)).reshape(REPLICATES, points, -1).sum(axis=1)
     pooled = replicates.sum(axis=0, keepdims=True)
     standard = [_summaries(nodes, np.vstack([pooled, replicates]), levels)]

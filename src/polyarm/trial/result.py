@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +15,6 @@ from polyarm.engine.converging import Run
 from polyarm.errors import InputError
 from polyarm.findings import Finding, most_serious_first
 from polyarm.model.options import Sampling
-from polyarm.options import Options, written
 from polyarm.results.convergence import sampling_findings
 from polyarm.results.estimates import summary_table
 from polyarm.trial import summary
@@ -24,7 +23,7 @@ from polyarm.trial.data import TrialData
 from polyarm.trial.design import TrialDesign
 from polyarm.trial.leak import Leak, sweep_leak
 from polyarm.trial.likelihood import likelihood_table
-from polyarm.trial.options import SuccessRule, TrialMethod, TrialPriors, TrialReading, share_out
+from polyarm.trial.options import SuccessRule, TrialMethod, TrialPriors, TrialReading, as_keywords, share_out
 from polyarm.trial.posterior import TrialPosterior, check_rule, decide, summarise_long
 
 
@@ -42,9 +41,8 @@ class TrialOptions:
 
     def to_dict(self) -> dict[str, Any]:
         """The keywords of `fit_trial` that differ from their defaults, and always the seed."""
-        groups: list[Options] = list(vars(self).values())
-        changed = {group.key(name): written(value) for group in groups for name, value in group.changed().items()}
-        return {key: value for key, value in changed.items() if key != "threads"} | {"seed": self.sampling.seed}
+        groups = self.reading, self.priors, self.rule, self.method, replace(self.sampling, threads=None)
+        return as_keywords(*groups) | {"seed": self.sampling.seed}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -170,7 +168,7 @@ class TrialFit(Printable):
 
     def priors(self) -> pd.DataFrame:
         """Each prior, the quantity that it sits on, and whether it is the default."""
-        return pd.DataFrame([{**vars(use), "prior": str(use.prior)} for use in self.design.priors])
+        return self.design.priors_table()
 
     def _decisions(self, first: Ints, second: Ints, rule: SuccessRule) -> pd.DataFrame:
         check_rule(rule, self.data.likelihood)
