@@ -7,7 +7,7 @@ import numpy as np
 
 from polyarm.arrays import Floats, Ints
 from polyarm.data.crude import outcome_names
-from polyarm.engine.links import LINKS, softmax
+from polyarm.engine.links import LINKS
 from polyarm.engine.simulation import correlation_factor
 from polyarm.errors import ModelError
 from polyarm.model.design import Design
@@ -19,7 +19,7 @@ from polyarm.results.baseline import Population
 
 def cumulative_logits(logits: Floats) -> Floats:
     """The log odds of each cumulative outcome, from those of each later category against the first."""
-    logs = softmax(logits)
+    logs = np.concatenate([np.zeros_like(logits[..., :1]), logits], axis=-1)  # their normaliser would cancel
     better = np.logaddexp.accumulate(logs[..., :-1], axis=-1)
     return np.asarray(better - np.logaddexp.accumulate(logs[..., :0:-1], axis=-1)[..., ::-1])
 
