@@ -30,7 +30,7 @@ class Observed:
         multiples, log_weights = variance_mixture(design.problem.student_df)
         for (first, second), estimate, variance in zip(self.arms, self.estimate, self.variance, strict=True):
             mean = others.combine((design.terms.arms[first] - design.terms.arms[second])[None])[:, :, 0, :, None]
-            tau = np.nan_to_num(others.pair_tau(*design.network.treatment[[first, second]]))[:, :, None, None]
+            tau = np.nan_to_num(others.pair_tau(*design.network.treatment[[first, second]].tolist()))[:, :, None, None]
             below = ndtr((estimate[:, None] - mean) / np.sqrt(variance[:, None] + multiples * tau**2))
             share = below.mean(axis=(0, 1)) @ np.exp(log_weights)
             tails += [2 * min(value, 1 - value) for value in share[np.isfinite(share)].tolist()]
