@@ -1,6 +1,6 @@
-"""Figures of distributions: each prior, prior against posterior, and the chains' traces."""
+"""Figures of draws: prior against posterior, and the chains' traces."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,11 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from polyarm.arrays import Floats
-from polyarm.engine.families import Density, Family
-from polyarm.engine.links import LINKS
-from polyarm.engine.simulation import quantile
-from polyarm.model.choices import PriorUse
-from polyarm.model.priors import LKJ
 from polyarm.plots.canvas import (
     BLUE,
     GREEN,
@@ -22,23 +17,18 @@ from polyarm.plots.canvas import (
     ORANGE,
     RED,
     SMALL,
-    WIDTH,
-    Chart,
     Style,
     grid,
     key_height,
-    sentence,
     shortened,
     styled,
-    wrapped,
 )
 from polyarm.plots.rulers import Ruler, padded, without_ticks
 from polyarm.plots.selecting import chosen_outcomes, of_outcome
 from polyarm.results.fit import Fit
 from polyarm.results.posterior import Posterior
 
-_MOST_PANELS, _MOST_TRACES, _MOST_PRIORS, _TRACE_POINTS = 16, 6, 10, 250
-_LEVELS = (np.arange(20_000) + 0.5) / 20_000
+_MOST_PANELS, _MOST_TRACES, _TRACE_POINTS = 16, 6, 250
 _PRIOR: Style = {"color": RED, "linestyle": "--", "linewidth": 1.0}
 
 
@@ -109,7 +99,7 @@ def _density(draws: Floats, at: Floats, support: tuple[float, float]) -> Floats:
     return np.asarray(kernels @ counts / (len(draws) * bandwidth * np.sqrt(2 * np.pi)))
 
 
-def _fill(axes: Axes, xs: Floats, heights: Floats) -> None:
+def fill_density(axes: Axes, xs: Floats, heights: Floats) -> None:
     axes.fill([xs[0], *xs, xs[-1]], [0, *heights, 0], color=BLUE, alpha=0.25, linewidth=0)
     axes.plot(xs, heights, color=BLUE, linewidth=1.0, gid="density")
 
@@ -119,7 +109,7 @@ def _overlay(axes: Axes, fit: Fit, quantity: _Quantity, ticks: int) -> None:
     low, high = np.clip(padded(np.quantile(draws, 0.002), np.quantile(draws, 0.998), 0.25), *support)
     at = np.linspace(0.0 if support[0] == 0 else low, high, 80)
     heights = _density(draws, at, support)
-    _fill(axes, ruler.shown(at), heights)
+    fill_density(axes, ruler.shown(at), heights)
     with np.errstate(all="ignore"):
         prior = quantity.draws(fit.estimates.prior)
     if np.isfinite(prior).all():
@@ -191,85 +181,3 @@ def traces(fit: Fit, *, outcome: str | None = None) -> Figure:
         Ruler("").apply(axes, 0, length, ticks=4)
         Ruler("").apply(axes, *padded(draws.min(), draws.max()), along="y", ticks=4)
     return chart
-
-
-@dataclass(frozen=True)
-class PriorView:
-    """A prior, and what turns its quantiles into probabilities, where the outcome has such a scale."""
-
-    use: PriorUse
-    density: Density
-    probabilities: Callable[[Floats], Floats] | None = None
-    meaning: str = ""
-
-
-def _view(fit: Fit, use: PriorUse) -> PriorView:
-    if isinstance(use.prior, LKJ):
-        return PriorView(
-            use, Density(Family.SYMMETRIC_BETA, shape=use.prior.eta - 1 + len(fit.design.problem.taus) / 2)
-        )
-    density = fit.design.baselines.priors[0] if use.name == "baseline" else use.prior.density
-    if fit.design.scale.measure not in ("or", "rr", "probit") and fit.design.scale.link != "cloglog":
-        return PriorView(use, density)
-    link = LINKS[fit.design.scale.link]
-    start = link.of(np.array(0.2))
-    normal = LINKS["probit"].of(np.arange(1, len(_LEVELS) + 1) * (np.sqrt(5) - 1) / 2 % 1)  # evenly mixed, not random
-    between = " (of two categories)" * (fit.network.likelihood == "multinomial")
-    views: dict[str, tuple[Callable[[Floats], Floats], str]] = {
-        "baseline": (link.inverse, f"Baseline risk{between}"),
-        "effects": (lambda effect: link.inverse(start + effect), "Risk, if the comparator's is 20%"),
-        "tau": (lambda tau: link.inverse(start + tau * normal), "Risk in one study, if typically 20%"),
-    }
-    return PriorView(use, density, *views.get(use.name, (None, "")))
-
-
-def _prior_curve(axes: Axes, density: Density) -> None:
-    """From the spacing of the quantiles, so that the curve is of the very prior that the sampler was given."""
-    levels = np.linspace(0.0005, 0.9995, 2000)
-    values = quantile(density, levels)
-    lower, upper = values[500], values[1500]
-    seen = np.abs(values - values[1000]) < 4 * (upper - lower)
-    at = np.linspace(values[seen][0], values[seen][-1], 120)
-    heights = np.interp(at, values, np.gradient(levels) / np.maximum(np.gradient(values), 1e-300))
-    _fill(axes, at, heights)
-    Ruler("").apply(axes, *padded(at[0], at[-1], 0.03))
-    axes.set_ylim(0, 1.08 * heights.max())
-    without_ticks(axes, "y")
-
-
-def _prior_bands(axes: Axes, risks: Floats) -> None:
-    counts, edges = np.histogram(risks, 20, (0, 1))
-    shares = counts / max(counts.sum(), 1)
-    axes.stairs(shares, edges, fill=True, color=BLUE, alpha=0.6, gid="bands")
-    Ruler("", "percent").apply(axes, 0, 1, ticks=5)
-    Ruler("", "percent").apply(axes, 0, 1.08 * shares.max() or 1.0, along="y", ticks=4)
-
-
-def prior_panels(views: Sequence[PriorView]) -> Chart:
-    shown, both = views[:_MOST_PRIORS], any(view.probabilities for view in views)
-    notes = [
-        "Left: the density on the scale that the prior sits on. Right: its share in each 5-point band of risk."
-    ] * both
-    notes += [f"Only the first {len(shown)} of {len(views)} priors are shown."] * (len(shown) < len(views))
-    chart, cells = grid(len(shown), 1 if both else 2, 112, notes=notes)
-    half = WIDTH / 2 - MARGIN
-    for view, (left, top, _) in zip(shown, cells, strict=True):
-        title = f"{sentence(view.use.name.replace('_', ' '))}: {view.use.prior.text()}{' (default)' * view.use.default}"
-        chart.write(left, top + 8, shortened(title, WIDTH - 20 if both else half - 8, bold=True), bold=True)
-        for k, line in enumerate(wrapped(sentence(view.use.sits_on), half - 16, SMALL)[:2]):
-            chart.write(left + half / 2, top + 92 + 9 * k, line, size=SMALL, ha="center")
-        values = quantile(view.density, _LEVELS)
-        if np.isnan(values).any():
-            chart.write(left + half / 2, top + 50, "Flat, with no density to draw", ha="center", color=GREY)
-            continue
-        _prior_curve(chart.panel(left + 10, top + 18, half - 24, 54), view.density)
-        if view.probabilities:
-            _prior_bands(chart.panel(left + half + 32, top + 18, half - 44, 54), view.probabilities(values))
-            chart.write(left + 1.5 * half + 10, top + 92, view.meaning, size=SMALL, ha="center")
-    return chart
-
-
-@styled
-def priors(fit: Fit) -> Figure:
-    """Each prior on the scale that it sits on and, for risks, on the probability scale."""
-    return prior_panels([_view(fit, use) for use in fit.design.priors])

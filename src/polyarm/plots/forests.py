@@ -14,7 +14,14 @@ from polyarm.model.terms import find_treatment
 from polyarm.plots.canvas import sentence, shortened, styled
 from polyarm.plots.rows import ESTIMATE, MARKS, MOST_ROWS, OUTER, Row, figures, forest
 from polyarm.plots.rulers import Ruler
-from polyarm.plots.selecting import best_first, chosen_outcomes, chosen_treatments, of_outcome, records
+from polyarm.plots.selecting import (
+    best_first,
+    chosen_outcomes,
+    chosen_treatments,
+    correction_marks,
+    of_outcome,
+    records,
+)
 from polyarm.results import summary
 from polyarm.results.description import describe_at
 from polyarm.results.fit import Fit
@@ -55,15 +62,15 @@ def relative_effects(
         return _unrelated_effects(fit)
     versus = versus or fit.network.reference
     table, outer = fit.relative_effects(versus), _new_study(fit, versus)
-    names, notes = chosen_treatments(fit, among, MOST_ROWS)
+    (names, notes), (labels, stars) = chosen_treatments(fit, among, MOST_ROWS), correction_marks(fit)
     first = table["treatment"].iloc[0] if len(fit.network.treatments) == 2 else "treatment"
     ruler, rows = Ruler.of_effects(fit.design.scale, fit.network.better, first, versus), []
     for name in chosen_outcomes(fit.posterior.effect_outcomes, outcome):
         rows += [Row(f"Outcome: {name}")] if name else []
         own = _in_order(fit, of_outcome(table, name), names)
-        rows += [Row.of(row.treatment, row, ruler, outer=outer.get((row.treatment, name))) for row in own]
+        rows += [Row.of(labels[row.treatment], row, ruler, outer=outer.get((row.treatment, name))) for row in own]
     key = [("Median and 95% credible interval", MARKS["estimate"]), _PREDICTION] if outer else []
-    notes = [f"Each treatment against {versus}.{describe_at(fit)}", *notes]
+    notes = [f"Each treatment against {versus}.{describe_at(fit)}", *notes, *stars]
     return forest(rows, ruler, ["Treatment", ESTIMATE], key=key, notes=notes)
 
 
@@ -71,7 +78,7 @@ def relative_effects(
 def absolute(fit: Fit, *, outcome: str | None = None, among: Sequence[str] | None = None) -> Figure:
     """Each treatment's risk, rate or mean at the fit's baseline; `fit.reported(...)` gives another."""
     table, risks, rows = fit.absolute(), summary.shows_risks(fit), []
-    names, notes = chosen_treatments(fit, among, MOST_ROWS)
+    (names, notes), (labels, stars) = chosen_treatments(fit, among, MOST_ROWS), correction_marks(fit)
     label = "risk" if risks else "mean" if fit.design.scale.measure in ("md", "smd", "rom") else "rate"
     label = "probability" if risks and fit.network.better != "lower" else label
     better = f" ({fit.network.better} is better)" if fit.network.better else ""
@@ -79,8 +86,10 @@ def absolute(fit: Fit, *, outcome: str | None = None, among: Sequence[str] | Non
     for name in chosen_outcomes(fit.posterior.rate_outcomes, outcome):
         rows += [Row(f"Outcome: {name}")] if name else []
         own = _in_order(fit, of_outcome(table, name), names)
-        rows += [Row.of(row.treatment, row, ruler, text=summary.shown_risk(row) if risks else "") for row in own]
-    notes = [f"Baseline: {fit.posterior.population}.{describe_at(fit)}", *notes]
+        rows += [
+            Row.of(labels[row.treatment], row, ruler, text=summary.shown_risk(row) if risks else "") for row in own
+        ]
+    notes = [f"Baseline: {fit.posterior.population}.{describe_at(fit)}", *notes, *stars]
     return forest(rows, ruler, ["Treatment", ESTIMATE], notes=notes)
 
 

@@ -33,7 +33,14 @@ from polyarm.plots.canvas import (
     styled,
     widest,
 )
-from polyarm.plots.selecting import best_first, chosen_outcomes, chosen_treatments, of_outcome, records
+from polyarm.plots.selecting import (
+    best_first,
+    chosen_outcomes,
+    chosen_treatments,
+    correction_marks,
+    of_outcome,
+    records,
+)
 from polyarm.results.description import describe_at
 from polyarm.results.fit import Fit
 from polyarm.results.pairwise import pair_quantiles
@@ -84,7 +91,8 @@ def league(fit: Fit, outcome: str | None = None, *, among: Sequence[str] | None 
         (i, j): interval(*quantiles[:, i, j], ratio=ratio).replace("-", "−").replace(" to ", ", ").split(" ", 1)
         for i, j in np.argwhere(known & numbered).tolist()
     }
-    labels = [shortened(fit.network.treatments[t], 200) for t in order]
+    marked, stars = correction_marks(fit)
+    labels = [shortened(marked[fit.network.treatments[t]], 200) for t in order]
     left, top = MARGIN + widest(labels) + 5, MARGIN + 0.71 * widest(labels) + 10
     small = SMALL if len(order) <= 8 else 6.0
     cell = (max(widest([text[1] for text in texts.values()], small) + 6, 48), 22.0) if numbered else (10.5, 10.5)
@@ -99,7 +107,11 @@ def league(fit: Fit, outcome: str | None = None, *, among: Sequence[str] | None 
     key += [("Not bounded by the data", swatch | {"color": LEAGUE_COLOURS(np.nan)})] * bool(np.isnan(shades).any())
     about = f"{sentence(fit.design.scale.label)} of row against column{f', on {outcome}' if outcome else ''}"
     about += ": median (95% credible interval). Bold" if numbered else ". A dot"
-    notes = [f"{about}: the interval excludes no effect. Deeper colours are larger effects.{describe_at(fit)}", *notes]
+    notes = [
+        f"{about}: the interval excludes no effect. Deeper colours are larger effects.{describe_at(fit)}",
+        *notes,
+        *stars,
+    ]
     chart = Chart.sized(width, bottom + 6 + key_height(key, width - MARGIN), notes)
     chart.key(MARGIN, bottom + 12, key)
     axes = _cells(chart, left, top, cell, shades, cmap=LEAGUE_COLOURS, vmin=-1, vmax=1)
@@ -119,7 +131,7 @@ def league(fit: Fit, outcome: str | None = None, *, among: Sequence[str] | None 
 def _ranking(
     fit: Fit, among: Sequence[str] | None, bounded: bool, most: int
 ) -> tuple[pd.DataFrame, list[str], list[str]]:
-    """The table, the treatments to show in the first outcome's order, and notes."""
+    """The table with a `label` for each row, the treatments to show in the first outcome's order, and notes."""
     table = fit.ranks(among, bounded=bounded)
     if table.empty:
         raise ModelError("There is nothing to rank: that needs two treatments whose contrast the data bound.")
@@ -130,11 +142,9 @@ def _ranking(
         notes.append("† Not bounded by the data: these ranks are the prior's, and displace all the others.")
     if len(names) > most:
         notes.append(f"Only the {most} with the highest SUCRA of {len(names)} treatments are shown.")
-    return table, names[:most], notes
-
-
-def _marked(record: Any) -> str:
-    return shortened(record.treatment, 200) + " †" * (not record.bounded)
+    labels, stars = correction_marks(fit)
+    shown = [shortened(labels[row.treatment], 200) + " †" * (not row.bounded) for row in records(table)]
+    return table.assign(label=shown), names[:most], notes + stars
 
 
 def _rank_panel(chart: Chart, rows: Sequence[Any], left: float, top: float, cell: tuple[float, float]) -> None:
@@ -149,7 +159,7 @@ def _rank_panel(chart: Chart, rows: Sequence[Any], left: float, top: float, cell
         chart.write(x, top - 6, name, ha="right", bold=True)
     for k, row in enumerate(rows):
         y = top + cell[1] * (k + 0.5)
-        chart.write(left - 4, y, _marked(row), ha="right")
+        chart.write(left - 4, y, row.label, ha="right")
         chart.write(right + 40, y, percent(row.p_best), ha="right")
         chart.write(right + 80, y, percent(row.sucra, 0), ha="right")
         for rank in np.flatnonzero(shares[k] >= 0.005).tolist() if numbered else ():
@@ -164,7 +174,7 @@ def ranks(fit: Fit, *, outcome: str | None = None, among: Sequence[str] | None =
     """The probability of each rank, in one order for all outcomes. `bounded=False` also ranks unbounded treatments."""
     table, names, notes = _ranking(fit, among, bounded, _MOST_RANKED)
     outcomes = chosen_outcomes(fit.posterior.effect_outcomes, outcome)
-    left = MARGIN + widest([_marked(row) for row in records(table) if row.treatment in names]) + 6
+    left = MARGIN + widest([row.label for row in records(table) if row.treatment in names]) + 6
     across = float(np.clip((WIDTH - left - 80 - MARGIN) / len(names), 5, 60))
     cell = (across, 11.0 if len(names) > 24 else 12.5 if len(names) > 8 else 18.0)
     height = cell[1] * len(names) + 34
@@ -198,7 +208,7 @@ def cumulative_ranks(fit: Fit, *, among: Sequence[str] | None = None, bounded: b
         chart.write(
             left,
             top - 7,
-            shortened(_marked(rows[0]), width + 14 * (name != names[columns - 1]), SMALL, bold=True),
+            shortened(rows[0].label, width + 8, SMALL, bold=True),
             size=SMALL,
             bold=True,
         )

@@ -73,7 +73,7 @@ def figures(estimate: tuple[float, float, float], ruler: Ruler) -> str:
     return interval(*estimate, ratio=ruler.kind == "ratio").replace("-", "−")
 
 
-def _limits(rows: Sequence[Row], ruler: Ruler) -> tuple[float, float]:
+def row_limits(rows: Sequence[Row], ruler: Ruler) -> tuple[float, float]:
     spans = [(row.estimate[0], *(row.outer or row.estimate[1:])) for row in rows if row.estimate]
     if ruler.kind == "percent" and ruler.null is None:
         return 0.0, min(1.04 * max((span[2] for span in spans), default=1.0), max([1.0, *(s[0] for s in spans)]))
@@ -92,7 +92,7 @@ def _draw_spans(
             axes.plot(ends, places[cut], arrow, color=how["color"], markersize=3 + how["linewidth"] / 2, clip_on=False)
 
 
-def _draw_marks(axes: Axes, rows: Sequence[Row], ruler: Ruler, limits: tuple[float, float]) -> None:
+def draw_marks(axes: Axes, rows: Sequence[Row], ruler: Ruler, limits: tuple[float, float]) -> None:
     if outer := [(k, *row.outer) for k, row in enumerate(rows) if row.outer]:
         _draw_spans(axes, ruler, outer, limits, **OUTER)
     for mark, style in MARKS.items():
@@ -146,6 +146,7 @@ def forest(
     key: Sequence[tuple[str, Style]] = (),
     notes: Sequence[str] = (),
     guide: float = math.nan,
+    limits: tuple[float, float] | None = None,
 ) -> Chart:
     """`header` names the labels and then each of the rows' cells. `guide` is a value to draw a dotted line at."""
     labels = [shortened(row.label, WIDTH - 20 if row.is_heading else 260, bold=row.is_heading) for row in rows]
@@ -156,7 +157,8 @@ def forest(
         for c, name in enumerate(header[1:])
     ]
     span = max(WIDTH - left - sum(columns) - MARGIN, _LEAST_PLOT)
-    width, bottom, limits = left + span + sum(columns) + MARGIN, _HEAD + _ROW * len(rows) + 2, _limits(rows, ruler)
+    width, bottom = left + span + sum(columns) + MARGIN, _HEAD + _ROW * len(rows) + 2
+    limits = limits or row_limits(rows, ruler)
     foot = bottom + 32 + 11 * bool(ruler.sides)
     ends = [end for row in rows if row.estimate for end in row.outer or row.estimate]
     arrows = ["An arrow marks an interval that runs off the axis."] * any(not limits[0] <= e <= limits[1] for e in ends)
@@ -181,7 +183,7 @@ def forest(
         axes.set_axisbelow(True)
     if math.isfinite(guide):
         axes.axvline(float(ruler.shown(guide)), color=BLUE, linewidth=0.7, linestyle=":", zorder=1)
-    _draw_marks(axes, rows, ruler, limits)
+    draw_marks(axes, rows, ruler, limits)
     room = 2 * min(left + span / 2, width - left - span / 2) - 2 * MARGIN
     chart.write(left + span / 2, bottom + 21, shortened(ruler.label, room), ha="center")
     chart.key(MARGIN, foot + 6, key)

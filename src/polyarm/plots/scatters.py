@@ -63,16 +63,17 @@ def dots(axes: Axes, xs: Floats, ys: Floats, colour: str = BLUE) -> None:
 
 
 def name_points(chart: Chart, axes: Axes, xs: Floats, ys: Floats, names: Sequence[str]) -> None:
-    """Beside each of the first few points, on a side that is inside the panel and free of other names."""
+    """Beside each of the first few points, on a side that is inside the panel and free of points and other names."""
     places = axes.transData.transform(np.column_stack([xs, ys])) * 72 / chart.dpi
     (least, _), (most, _) = axes.bbox.get_points() * 72 / chart.dpi
-    taken = [(x - 2, x + 2, y) for x, y in places[:_MOST_NAMED]]
+    points = [line.get_xydata() for line in axes.lines if line.get_linestyle() == "None"]
+    taken = [(x - 2, x + 2, y) for x, y in axes.transData.transform(np.vstack(points)) * 72 / chart.dpi]
     for (x, y), name in zip(places[:_MOST_NAMED], names, strict=False):
         text = shortened(name, 150, SMALL)
         width, outward = text_width(text, SMALL), 1 if x > (least + most) / 2 else -1
         for side, lift in ((side, lift) for lift in (0, 9, -9) for side in (outward, -outward)):
             start = x + 5 if side > 0 else x - 5 - width
-            free = all(start > end or start + width < begin or abs(y + lift - level) > 8 for begin, end, level in taken)
+            free = all(start > end or start + width < begin or abs(y + lift - level) > 7 for begin, end, level in taken)
             if free and least < start < most - width:
                 taken.append((start, start + width, y + lift))
                 how: Style = {"ha": "left" if side > 0 else "right", "bbox": backing()}
@@ -93,7 +94,7 @@ def deviance(fit: Fit) -> Figure:
         "The curves join points that add 1, 2 and 3 to the DIC; the worst beyond the last are named.",
         *["An arm or study with several data points is shown by their mean."] * bool(size.max() > 1),
     ]
-    limits = (-reach, reach, min(-0.1, table["y"].min() - 0.15), max(3.2, 1.1 * table["y"].max()))
+    limits = (-reach, reach, min(-0.2, table["y"].min() - 0.25), max(3.2, 1.1 * table["y"].max()))
     chart, axes = plane(
         Ruler("Deviance residual (above zero: more than the model expects)"), Ruler("Leverage"), limits, notes
     )

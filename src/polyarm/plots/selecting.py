@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from polyarm.arrays import Ints
+from polyarm.checks.refits import made_by_correction
 from polyarm.data.geometry import treatment_order
 from polyarm.errors import ModelError
 from polyarm.findings import listed
@@ -40,6 +41,13 @@ def chosen_treatments(fit: Fit, among: Sequence[str] | None, most: int) -> tuple
     kept = set(list(dict.fromkeys([network.reference, *treatment_order(network)]))[:most])
     note = f"Only the {most} best-studied of {len(network.treatments)} treatments are shown."
     return [name for name in network.treatments if name in kept], [note]
+
+
+def correction_marks(fit: Fit) -> tuple[dict[str, str], list[str]]:
+    """Each treatment's label, with a star where only the zero correction bounds it; and the note for the star."""
+    made = made_by_correction(fit)
+    note = f"* Bounded only by the zero correction of {fit.model.zero_correction:g}, not by the real counts."
+    return {name: name + " *" * (name in made) for name in fit.network.treatments}, [note] * bool(made)
 
 
 def best_first(fit: Fit) -> Ints:

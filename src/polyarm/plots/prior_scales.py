@@ -1,0 +1,132 @@
+"""Each prior on the scale that it sits on, and on that of probabilities."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from polyarm.arrays import Floats
+from polyarm.engine.families import Density, Family
+from polyarm.engine.links import LINKS
+from polyarm.engine.simulation import quantile
+from polyarm.model.choices import PriorUse
+from polyarm.model.priors import LKJ, Prior
+from polyarm.plots.canvas import (
+    BLUE,
+    MARGIN,
+    SMALL,
+    WIDTH,
+    Chart,
+    grid,
+    sentence,
+    shortened,
+    styled,
+    wrapped,
+)
+from polyarm.plots.densities import fill_density
+from polyarm.plots.rulers import Ruler, padded, without_ticks
+from polyarm.results.fit import Fit
+from polyarm.results.summary import shows_risks
+from polyarm.trial.result import TrialFit
+
+_MOST_PRIORS = 10
+_LEVELS = (np.arange(20_000) + 0.5) / 20_000
+
+
+@dataclass(frozen=True)
+class _View:
+    """A prior, and what turns its quantiles into probabilities, where the outcome has such a scale."""
+
+    use: PriorUse
+    density: Density
+    probabilities: Callable[[Floats], Floats] | None = None
+    meaning: str = ""
+
+
+def _meanings(link_name: str) -> dict[str, tuple[Callable[[Floats], Floats], str]]:
+    link = LINKS[link_name]
+    start = link.of(np.array(0.2))
+    normal = LINKS["probit"].of(np.arange(1, len(_LEVELS) + 1) * (np.sqrt(5) - 1) / 2 % 1)  # evenly mixed, not random
+    return {
+        "baseline": (link.inverse, "Baseline risk"),
+        "intercept": (link.inverse, "Risk"),
+        "effects": (lambda effect: link.inverse(start + effect), "Risk, if the comparator's is 20%"),
+        "tau": (lambda tau: link.inverse(start + tau * normal), "Risk in one study, if typically 20%"),
+    }
+
+
+def _view(fit: Fit, use: PriorUse) -> _View:
+    if isinstance(use.prior, LKJ):  # each correlation's marginal
+        shape = use.prior.eta - 1 + len(fit.design.problem.taus) / 2
+        return _View(use, Density(Family.SYMMETRIC_BETA, shape=shape))
+    density = use.prior.density
+    probabilities, meaning = (_meanings(fit.design.scale.link) if shows_risks(fit) else {}).get(use.name, (None, ""))
+    if use.name == "baseline" and fit.model.priors.baseline_scale == "natural" and probabilities:
+        probabilities = np.asarray
+    return _View(use, density, probabilities, meaning + " (of two categories)" * (fit.design.effect_width > 1))
+
+
+def _prior_curve(axes: Axes, density: Density) -> None:
+    """From the spacing of the quantiles, so that the curve is of the very prior that the sampler was given."""
+    levels = np.linspace(0.0005, 0.9995, 2000)
+    values = quantile(density, levels)
+    lower, upper = values[500], values[1500]
+    seen = np.abs(values - values[1000]) < 4 * (upper - lower)
+    at = np.linspace(values[seen][0], values[seen][-1], 120)
+    heights = np.interp(at, values, np.gradient(levels) / np.maximum(np.gradient(values), 1e-300))
+    fill_density(axes, at, heights)
+    Ruler("").apply(axes, *padded(at[0], at[-1], 0.03))
+    axes.set_ylim(0, 1.08 * heights.max())
+    without_ticks(axes, "y")
+
+
+def _prior_bands(axes: Axes, risks: Floats) -> None:
+    counts, edges = np.histogram(risks, 20, (0, 1))
+    shares = counts / max(counts.sum(), 1)
+    axes.stairs(shares, edges, fill=True, color=BLUE, alpha=0.6, gid="bands")
+    Ruler("", "percent").apply(axes, 0, 1, ticks=5)
+    Ruler("", "percent").apply(axes, 0, 1.08 * shares.max() or 1.0, along="y", ticks=4)
+
+
+def _panels(views: Sequence[_View]) -> Chart:
+    proper = [view for view in views if not np.isnan(quantile(view.density, np.array(0.5)))]
+    shown, both = proper[:_MOST_PRIORS], any(view.probabilities for view in proper)
+    notes = [
+        "Left: the density on the scale that the prior sits on. Right: its share in each 5-point band of risk."
+    ] * both
+    notes += [f"Only the first {len(shown)} of {len(proper)} priors are shown."] * (len(shown) < len(proper))
+    if flat := [view.use.sits_on for view in views if view not in proper]:
+        notes.append(f"Flat, with no density to draw: {'; '.join(flat)}.")
+    chart, cells = grid(len(shown), 1 if both else 2, 112, notes=notes)
+    half = WIDTH / 2 - MARGIN
+    for view, (left, top, _) in zip(shown, cells, strict=True):
+        title = f"{sentence(view.use.name.replace('_', ' '))}: {view.use.prior.text()}{' (default)' * view.use.default}"
+        chart.write(left, top + 8, shortened(title, WIDTH - 20 if both else half - 8, bold=True), bold=True)
+        for k, line in enumerate(wrapped(sentence(view.use.sits_on), half - 16, SMALL)[:2]):
+            chart.write(left + half / 2, top + 92 + 9 * k, line, size=SMALL, ha="center")
+        _prior_curve(chart.panel(left + 10, top + 18, half - 24, 54), view.density)
+        if view.probabilities:
+            _prior_bands(
+                chart.panel(left + half + 32, top + 18, half - 44, 54),
+                view.probabilities(quantile(view.density, _LEVELS)),
+            )
+            chart.write(left + 1.5 * half + 10, top + 92, view.meaning, size=SMALL, ha="center")
+    return chart
+
+
+@styled
+def priors(fit: Fit | TrialFit) -> Figure:
+    """Each prior on the scale that it sits on and, for risks, on the probability scale."""
+    if isinstance(fit, Fit):
+        return _panels([_view(fit, use) for use in fit.design.priors])
+    alike: dict[tuple[str, Prior], list[PriorUse]] = {}
+    for use in fit.design.priors:
+        alike.setdefault((use.name, use.prior), []).append(use)
+    uses = [
+        replace(first, sits_on=first.sits_on + f", and {len(rest)} more" * bool(rest))
+        for first, *rest in alike.values()
+    ]
+    meanings = _meanings("logit") if fit.data.likelihood == "binomial" else {}
+    return _panels([_View(use, use.prior.density, *meanings.get(use.name, (None, ""))) for use in uses])
