@@ -114,7 +114,7 @@ def wrapped(text: str, width: float, size: float = SIZE) -> list[str]:
 
 def backing(colour: str = "white") -> Style:
     """For text that may lie over lines."""
-    return {"facecolor": colour, "alpha": 0.85, "linewidth": 0, "pad": 0.8}
+    return {"facecolor": colour, "linewidth": 0, "pad": 0.8}
 
 
 def sentence(text: str) -> str:

@@ -110,6 +110,9 @@ def funnel(audit: Audit, *, outcome: str | None = None) -> Figure:
     table, fit = audit_table(audit, "funnel"), audit.fit
     outcome = chosen_outcomes(list(dict.fromkeys(table["outcome"])), outcome)[0]
     table, tests = of_outcome(table, outcome), of_outcome(audit.tables["small_study"], outcome)
+    alone = table.groupby(["treatment", "versus"])["study"].transform("size") == 1
+    if (table := table[~alone]).empty:
+        raise ModelError("A funnel needs a comparison that more than one study made.")
     ratio, widest_se = fit.design.scale.is_ratio, 1.08 * table["se"].max()
     label = f"{fit.design.scale.label.capitalize()} {'relative to' if ratio else 'less'} its comparison's pooled one"
     ruler = Ruler(label + " (log scale)" * ratio, "ratio" if ratio else "linear", 0.0)
@@ -120,6 +123,7 @@ def funnel(audit: Audit, *, outcome: str | None = None) -> Figure:
     notes += [
         f"Test of asymmetry: p = {figure(test.p_value, 2)}." for test in records(tests) if not math.isnan(test.p_value)
     ]
+    notes += [f"Not shown: {counted(alone.sum(), 'comparison')} that only one study made."] * bool(alone.any())
     chart, axes = plane(ruler, Ruler("Standard error"), (-reach, reach, widest_se, 0), notes)
     axes.plot(
         ruler.shown(np.array([-1.96, 0, 1.96]) * widest_se), [widest_se, 0, widest_se], "--", color=GREY, linewidth=0.7

@@ -41,7 +41,7 @@ MARKS: dict[Mark, Style] = {
     "pooled": {"color": BLUE, "marker": "D", "markersize": 5.0},
 }
 OUTER: Style = {"color": "#A6CEE6", "linewidth": 4.0}
-_HEAD, _ROW, _GAP, _LEAST_PLOT = 20.0, 12.5, 10.0, 170.0
+_HEAD, _ROW, _GAP, _LEAST_PLOT = 20.0, 12.5, 12.0, 150.0
 
 
 @dataclass(frozen=True)

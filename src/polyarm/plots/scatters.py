@@ -203,7 +203,7 @@ def bubble(
     chart.write(WIDTH / 2 + 20, bottom + 4, shortened(baseline if name == BASELINE_RISK else name, 400), ha="center")
     chart.write(MARGIN + 2, bottom / 2, ruler.label, ha="center", rotation=90)
     below, above = (shortened(side, 190, SMALL) for side in ruler.sides)
-    chart.write(WIDTH - 2 * MARGIN, 8, f"↑ {above}    ↓ {below}", size=SMALL, ha="right", color=GREY)
+    chart.write(WIDTH - 2 * MARGIN, 8, f"↑ {above}; ↓ {below}", size=SMALL, ha="right", color=GREY)
     width = (WIDTH - 2 * MARGIN - 12) / columns
     for k, (treatment, (_, top, _)) in enumerate(zip(names, cells, strict=True)):
         left, own = MARGIN + 12 + k % columns * width + 28, crude[crude["treatment"] == treatment]

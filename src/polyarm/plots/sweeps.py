@@ -16,7 +16,7 @@ from polyarm.findings import counted, listed
 from polyarm.model.scale import Scale
 from polyarm.plots.canvas import BLUE, GREY, MARGIN, PALE, SMALL, WIDTH, Chart, shortened, styled, widest
 from polyarm.plots.refits import audit_table
-from polyarm.plots.rows import Row, draw_marks, row_limits
+from polyarm.plots.rows import Row, draw_marks, row_limits, write_sides
 from polyarm.plots.rulers import Ruler, without_ticks
 from polyarm.plots.selecting import chosen_outcomes, of_outcome, records
 from polyarm.results.pairwise import UNBOUNDED
@@ -146,11 +146,7 @@ def sensitivity(
             left + width * k, 11, shortened(pair[0] if versus else " vs ".join(pair), width - 8, bold=True), bold=True
         )
         _panel(chart, refits, pair, ruler, left + width * k, width)
-    assert ruler.sides is not None
-    middle, (below, above) = (
-        (left + right) / 2,
-        (shortened(side, (right - left) / 2 - 20, SMALL) for side in ruler.sides),
-    )
+        middle = (left + right) / 2
     chart.write(middle, bottom + 22, ruler.label, ha="center")
-    chart.write(middle, bottom + 33, f"← {below}    {above} →", size=SMALL, ha="center", color=GREY)
+    write_sides(chart, ruler, middle, bottom + 33)
     return chart

@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
 
 from matplotlib.figure import Figure
 
@@ -13,7 +14,7 @@ from polyarm.display import Section
 from polyarm.findings import Finding
 
 MOST_ROWS = 600
-_PIXELS_A_POINT = 1.55  # at which the figures' type is about the size of the tables'
+_PIXELS_A_POINT = 1.65  # at which the figures' type is about the size of the tables'
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,13 @@ class Block:
     strong: Sequence[Sequence[bool]] = ()
     verbatim: bool = False
 
+    @property
+    def by_outcome(self) -> bool:
+        """Whether the first column is an outcome whose rows stand together, and so can become headings."""
+        runs = [outcome for outcome, _ in groupby(row[0] for row in self.section.rows)]
+        together = len(runs) == len(set(runs)) < len(self.section.rows) and all(runs)
+        return together and self.section.header[0] == "outcome" and self.section.labels > 1 and not self.verbatim
+
 
 @dataclass(frozen=True)
 class Part:
@@ -85,6 +93,15 @@ class Contents:
     parts: Sequence[Part]
     reliable: bool
     extra: Sequence[Drawing] = ()  # figures for a folder, which the page has in another form
+
+    @property
+    def verdict_sentences(self) -> list[str]:
+        """A full stop within a name does not end one."""
+        masked = self.verdict
+        for name in {name for finding in self.findings for name in finding.subjects if ". " in name}:
+            masked = masked.replace(name, name.replace(".", "_"))
+        cuts = [0, *(stop.end() for stop in re.finditer(r"(?<! al)(?<! vs)\. ", masked)), len(masked)]
+        return [self.verdict[start:end].strip() for start, end in pairwise(cuts)]
 
     @property
     def pictures(self) -> list[Picture]:

@@ -63,6 +63,13 @@ def league_drawings(fit: Fit) -> list[Drawing]:
     return list(_by_outcome(fit, "league", "Every pair of treatments", partial(plots.league, fit), "League table"))
 
 
+def has_results(audit: Audit, name: str) -> bool:
+    """Whether a check was made. Some give a table of what they could not assess."""
+    table = audit.tables["small_study" if name == "funnel" else name]
+    result = {"funnel": "p_value", "small_study": "p_value", "influence": "shift"}.get(name)
+    return not table.empty and (result is None or bool(table[result].notna().any()))
+
+
 def audit_drawings(audit: Audit) -> Iterator[Drawing]:
     sweep = partial(plots.sensitivity, audit)
     tabled = (
@@ -73,8 +80,7 @@ def audit_drawings(audit: Audit) -> Iterator[Drawing]:
         ("funnel", "Funnel plot", partial(plots.funnel, audit), "Small-study effects"),
     )
     for name, title, draw, beside in tabled:
-        table = audit.tables[name]
-        if not table.empty and (name != "influence" or table["shift"].notna().any()):
+        if has_results(audit, name):
             yield Drawing(f"sensitivity_{name}" if name in ("prior", "correction") else name, title, draw, beside)
     fit = audit.fit
     yield Drawing(

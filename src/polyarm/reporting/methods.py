@@ -10,6 +10,7 @@ from polyarm.model.choices import PriorUse
 from polyarm.model.components import is_additive
 from polyarm.model.observations import has_zero_cell
 from polyarm.model.regression import BASELINE_RISK, describe_values
+from polyarm.reporting.drawings import has_results
 from polyarm.results.fit import Fit
 from polyarm.trial.leak import Leak
 from polyarm.trial.result import TrialFit
@@ -66,7 +67,12 @@ def _data(fit: Fit) -> Iterator[str]:
             * (network.likelihood == "normal")
         )
         yield f"Each arm had {_likelihood(network.likelihood, fit.design.scale.link)}{categories}{spread}."
-        yield "Each study had a baseline of its own."
+        yield {
+            "multinomial": "Each study had its own baselines, and each treatment its own effects, on the log odds of "
+            "every category against the first.",
+            "ordered": "Each study had its own baseline; the gaps between cut-points were shared by all studies, and "
+            "a treatment had one effect at every cut-point.",
+        }.get(network.likelihood, "Each study had its own baseline.")
     if contrasts := int(network.is_contrast[network.first_arm].sum()):
         studies = counted(contrasts, "study", "studies")
         yield f"Contrasts, from {studies}, had a normal likelihood with their covariance taken as known."
@@ -154,7 +160,7 @@ def _reporting(audit: Audit) -> Iterator[str]:
         if fit.unbounded:
             ranks = ", and the main ranking leaves them out" * bool(network.better)
             yield f"The data do not bound the effects of {listed(fit.unbounded)}, so these are not estimated{ranks}."
-    checks = [words for name, words in _CHECKS.items() if not audit.tables[name].empty]
+    checks = [words for name, words in _CHECKS.items() if has_results(audit, name)]
     yield f"We checked the model by {listed(['its residual deviance', *checks], 20)}."
 
 

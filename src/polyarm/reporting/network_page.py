@@ -1,6 +1,7 @@
 """The contents of a network's report."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 from matplotlib.colors import to_hex
@@ -72,11 +73,27 @@ def _league(fit: Fit) -> list[Block]:
     return list(_league_blocks(fit)) if heat_maps else []
 
 
+def _like_the_figures(fit: Fit, sections: Sequence[Section]) -> Iterator[Section]:
+    """Tables of treatments get the figures' marks and, unless they are ranks, the figures' order."""
+    labels, stars = correction_marks(fit)
+    place = {fit.network.treatments[t]: k for k, t in enumerate(best_first(fit))}
+    for section in sections:
+        if "treatment" not in section.header:
+            yield section
+            continue
+        column, rows = section.header.index("treatment"), list(section.rows)
+        if "SUCRA" not in section.header:
+            groups = list(dict.fromkeys(tuple(row[:column]) for row in rows))
+            rows.sort(key=lambda row: (groups.index(tuple(row[:column])), place.get(row[column], 0)))
+        rows = [[*row[:column], labels.get(row[column], row[column]), *row[column + 1 :]] for row in rows]
+        yield replace(section, rows=rows, below=[*section.below, *stars])
+
+
 def _results(fit: Fit) -> Part:
-    graph, sections = drawings.network_drawing(fit), summary.result_sections(fit)
-    evidence = [Section("The evidence", [description.describe_data(fit)])] * bool(graph)
-    *estimates, model_fit = illustrated([*evidence, *sections], [*graph, *drawings.result_drawings(fit)])
-    return Part("results", "Results", [*estimates, *_league(fit), model_fit])
+    sections = summary.result_sections(fit)
+    sections = list(_like_the_figures(fit, sections)) if fit.is_consistent else sections
+    estimates = illustrated(sections, list(drawings.result_drawings(fit)))
+    return Part("results", "Results", [*illustrated([], drawings.network_drawing(fit)), *estimates, *_league(fit)])
 
 
 def _audit(audit: Audit) -> Part:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import cycle
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -20,11 +21,10 @@ from polyarm.trial.result import TrialFit
 
 
 def _prose(text: str) -> Markup:
-    """Commands and flags are set as code, so that no line breaks between a flag's dashes."""
-    pieces = re.split(r"(`polyarm [^`]+`|(?<![\w-])--[a-z][a-z-]+)", text)
-    return Markup("").join(
-        Markup("<code>{}</code>").format(piece.strip("`")) if k % 2 else piece for k, piece in enumerate(pieces)
-    )
+    """Commands and flags are set as code, and no line breaks between a flag's dashes."""
+    pieces = re.split(r"`(polyarm [^`]+)`|(?<![\w-])(--[a-z][a-z-]{1,30})", text)
+    forms = cycle(map(Markup, ("{}", "<code>{}</code>", '<code class="flag">{}</code>')))
+    return Markup("").join(form.format(piece) for piece, form in zip(pieces, forms, strict=False) if piece)
 
 
 def _environment() -> Environment:
