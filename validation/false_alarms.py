@@ -121,7 +121,8 @@ def main() -> int:
     counts = Counter(pair for pairs in found for pair in pairs)
     alarms = sum(any(severity == "serious" for _, severity in pairs) for pairs in found)
     print(
-        f"{alarms} of {len(found)} sound networks have a serious finding.\n\n| Check | serious | caution |\n|---|---|---|"
+        f"{alarms} of {len(found)} sound networks have a serious finding.\n\n| Check | serious | caution "
+        "|\n|---|---|---|"
     )
     for check in sorted({check for check, severity in counts if severity != "note"}):
         print(f"| `{check}` | {counts[check, 'serious']} | {counts[check, 'caution']} |", flush=True)

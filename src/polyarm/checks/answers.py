@@ -34,7 +34,7 @@ class Lead(NamedTuple):
 
     @property
     def is_tie(self) -> bool:
-        return self.p_best - self.runner_up_p_best <= thresholds.NOISE * self.noise
+        return self.p_best - self.runner_up_p_best <= max(thresholds.NOISE * self.noise, 1e-9)
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,7 +31,9 @@ from polyarm.checks.result import Result
 from polyarm.checks.splitting import directed_splits
 from polyarm.checks.verdict import verdict
 from polyarm.display import Printable, Section
-from polyarm.findings import Finding, most_serious_first
+from polyarm.errors import InputError
+from polyarm.findings import Finding, listed, most_serious_first
+from polyarm.options import names
 from polyarm.results import summary
 from polyarm.results.fit import Fit
 from polyarm.results.records import plain
@@ -117,7 +119,8 @@ def _attempt(check: Callable[[Auditee], Result], auditee: Auditee) -> Result:
     except (ArithmeticError, ValueError) as error:  # a check that breaks down must not lose the fit or the others
         name = getattr(check, "func", check).__name__.removeprefix("check_").replace("_", " ")
         message = f"One check ({name}) could not be completed, so its silence means nothing: {error}"
-        return Result([Finding("sampling", "caution", (), message)])
+        auditee.lost.append(Finding("sampling", "caution", (), message))
+        return Result()
 
 
 def _all_of(auditee: Auditee, checks: Sequence[Callable[[Auditee], Result]]) -> Result:
@@ -126,37 +129,49 @@ def _all_of(auditee: Auditee, checks: Sequence[Callable[[Auditee], Result]]) -> 
 
 def findings_without_refits(fit: Fit) -> tuple[Finding, ...]:
     """What `polyarm fit` reports: the fit's own findings, and those of every check that needs no refit."""
-    return most_serious_first([*fit.findings, *_all_of(Auditee(fit), WITHOUT_REFITS).findings])
+    auditee = Auditee(fit)
+    return most_serious_first([*fit.findings, *_all_of(auditee, WITHOUT_REFITS).findings, *auditee.lost])
+
+
+def _with_refits(fit: Fit, splits: Sequence[Sequence[str]], skip: Sequence[str]) -> list[Callable[[Auditee], Result]]:
+    own = [fit.model.split] * (set(fit.model.split) in map(set, directed_splits(fit.network, fit.model)))
+    directed = directed_splits(fit.network, fit.model, [*own, *splits])
+    checks: dict[str, Callable[[Auditee], Result]] = {
+        "correction": correction.check_constants,
+        "prior": prior.check_priors,
+        "contraction": contraction.check_collapsed,
+        "heterogeneity": heterogeneity.check_effects_model,
+        "fit": models.check_full_model,
+        "inconsistency": partial(inconsistency.check_inconsistency, splits=directed),
+        "influence": influence.check_influence,
+    }
+    if unknown := [name for name in skip if name not in checks]:
+        raise InputError(f"--skip: no check that refits is named {listed(unknown)}. They are {listed(list(checks))}.")
+    return [check for name, check in checks.items() if name not in skip]
 
 
 def audit(
-    fit: Fit, *, published: Any = None, executor: Executor | None = None, splits: Sequence[Sequence[str]] = ()
+    fit: Fit,
+    *,
+    published: Any = None,
+    executor: Executor | None = None,
+    splits: Sequence[Sequence[str]] = (),
+    skip: Sequence[str] | str = (),
 ) -> Audit:
     """Run every check, and say which conclusions the data do not support.
 
     `published` is a file or data frame of published results to reproduce. The refits run on `executor`, or on threads;
     the results are the same either way. `splits` gives the direction of node splits as (treatment, versus); the others
-    follow the model's `treatment_order`.
+    follow the model's `treatment_order`. `skip` names checks whose refits to leave out, as the verdict then says.
     """
     if not isinstance(fit, Fit):
         raise TypeError(f"audit takes a Fit from polyarm.fit, not a {type(fit).__name__}.")
-    own_split = [fit.model.split] * (set(fit.model.split) in map(set, directed_splits(fit.network, fit.model)))
-    directed = directed_splits(fit.network, fit.model, [*own_split, *splits])
-    auditee = Auditee(
-        fit, executor, None if published is None else read_published(published, fit.network, fit.design.scale)
-    )
-    with_refits = (
-        correction.check_constants,
-        prior.check_priors,
-        contraction.check_collapsed,
-        heterogeneity.check_effects_model,
-        models.check_full_model,
-        partial(inconsistency.check_inconsistency, splits=directed),
-        influence.check_influence,
-        replication.check_replication,
-    )
-    result = _all_of(auditee, (*WITHOUT_REFITS, *with_refits))
+    table = None if published is None else read_published(published, fit.network, fit.design.scale)
+    auditee, skipped = Auditee(fit, executor, table), names(skip)
+    result = _all_of(auditee, [*WITHOUT_REFITS, *_with_refits(fit, splits, skipped), replication.check_replication])
     findings = most_serious_first([*fit.findings, *result.findings, *auditee.lost])
     tables = {name: result.tables.get(name, pd.DataFrame()) for name in TABLES}
-    sections = (*result.sections, *([models.models_section(tables["models"])] if len(tables["models"]) else []))
-    return Audit(fit, verdict(findings, result.holds, result.headlines), findings, tables, sections)
+    sections = [*result.sections, *([models.models_section(tables["models"])] if len(tables["models"]) else [])]
+    gaps = [f"The refits for {listed(skipped)} were skipped."] * bool(skipped)
+    gaps += ["The audit is incomplete: see the cautions on sampling."] * bool(auditee.lost)
+    return Audit(fit, verdict(findings, result.holds, [*result.headlines, *gaps]), findings, tables, tuple(sections))

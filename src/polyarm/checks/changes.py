@@ -46,7 +46,10 @@ def _lead_changes(base: Answer, other: Answer) -> Iterator[Change]:
         )
         size = abs(fall) / thresholds.P_BEST_SERIOUS
         if (tied or now.leader != was.leader) and narrowed > max(thresholds.LEAD_LOST, noise):
-            text = f"{'the lead becomes a tie' if tied else 'the leader changes'}: {text}, against {percent(rival_share)} for {rival}"
+            text = (
+                f"{'the lead becomes a tie' if tied else 'the leader changes'}: {text}, against {percent(rival_share)} "
+                f"for {rival}"
+            )
             yield Change("serious" if size >= 1 and not tied else "caution", size, (was.leader, rival), text, True)
         elif abs(fall) >= max(thresholds.P_BEST_CAUTION, noise):
             yield Change("caution", size, (was.leader,), text)
@@ -72,7 +75,10 @@ def _effect_changes(base: Answer, other: Answer) -> Iterator[Change]:
         gained = direction_lost(now.p_above_zero, was.p_above_zero)
         noise = thresholds.NOISE * math.hypot(was.mcse, now.mcse) / was.sd
         if lost or gained or shift >= max(thresholds.SHIFT_CAUTION, noise):
-            text = f"the {base.scale.label} of {pair(was)} goes from {effect(was, base.scale)} to {effect(now, base.scale)}"
+            text = (
+                f"the {base.scale.label} of {pair(was)} goes from {effect(was, base.scale)} to "
+                f"{effect(now, base.scale)}"
+            )
             grave = (lost or gained) and shift >= max(thresholds.SHIFT_SERIOUS, noise)
             yield Change("serious" if grave else "caution", shift + (lost or gained), (was.treatment,), text)
 
@@ -107,8 +113,12 @@ def variants_section(
     random = any(not math.isnan(item.tau[0]) for item in answers.values())
     header = ["variant", *(f"leader{on(outcome)}" for outcome in outcomes), *["tau"] * random, "largest shift (SDs)"]
     lines = [
-        [label, *(leader_cell(item.leads.get(outcome)) for outcome in outcomes), *[figure(item.tau[0])] * random]
-        + ["" if item is base or math.isnan(shift := largest_shift(base, item)) else f"{shift:.2f}"]
+        [
+            label,
+            *(leader_cell(item.leads.get(outcome)) for outcome in outcomes),
+            *[figure(item.tau[0])] * random,
+            "" if item is base or math.isnan(shift := largest_shift(base, item)) else f"{shift:.2f}",
+        ]
         for label, item in answers.items()
     ]
     return Section(title, above, header, lines, refusals(results), labels=1 + len(outcomes))

@@ -83,7 +83,8 @@ def _disagreements(fit: Fit, table: pd.DataFrame) -> Iterator[Finding]:
     found = rows(table[outside & ~table["zero_cell"] & (table["direct_share"] >= thresholds.ALL_DIRECT)])
     if found:
         told = [
-            f"{pair(row)} is {effect(row, scale, 'network_')} in the model but {effect(row, scale, 'direct_')} in its studies"
+            f"{pair(row)} is {effect(row, scale, 'network_')} in the model but {effect(row, scale, 'direct_')} in its "
+            "studies"
             for row in found
         ]
         message = (

@@ -30,9 +30,9 @@ def check_predictions(auditee: Auditee) -> Result:
     names = tuple(dict.fromkeys(row.treatment for _, row, _ in found))
     message = (
         f"The mean effect of {listed(names)} against {fit.network.reference} is clear, but the prediction interval "
-        f"crosses no effect. For {new.treatment}{on(new.outcome)} the {scale.label} is {effect(mean, scale)} on average and "
-        f"{effect(new, scale)} in a new study, which has a {against:.0%} chance of the opposite direction. Report both, "
-        "and look for what modifies the effect (--regression)."
+        f"crosses no effect. For {new.treatment}{on(new.outcome)} the {scale.label} is {effect(mean, scale)} on "
+        f"average and {effect(new, scale)} in a new study, which has a {against:.0%} chance of the opposite direction. "
+        "Report both, and look for what modifies the effect (--regression)."
     )
     severity: Severity = "caution" if against > 1 - thresholds.UNCLEAR else "note"
     return Result([Finding("heterogeneity", severity, names, message)])
@@ -44,14 +44,17 @@ def _against_random(auditee: Auditee, random: Answer) -> Iterator[Finding]:
     subjects = moved[0].subjects if moved else ()
     if severity:
         message = (
-            f"The studies disagree more than common effects allow: random effects lower the DIC by {gain:.1f}, with tau "
-            f"{interval(*random.tau)}. These intervals are too narrow.{told} Use --effects random."
+            f"The studies disagree more than common effects allow: random effects lower the DIC by {gain:.1f}, with "
+            f"tau {interval(*random.tau)}. These intervals are too narrow.{told} Use --effects random."
         )
         yield Finding("heterogeneity", severity, subjects, message)
     elif moved:
         why = f"their DICs differ by {abs(gain):.1f}" if spare_contrasts(auditee.fit) else "no comparison is repeated"
         if gain > -thresholds.DIC_CAUTION:
-            message = f"The data do not choose between common and random effects ({why}), and the choice matters.{told} Report both."
+            message = (
+                f"The data do not choose between common and random effects ({why}), and the choice matters.{told} "
+                "Report both."
+            )
             yield Finding("heterogeneity", "caution", subjects, message)
 
 
@@ -59,8 +62,9 @@ def _against_common(auditee: Auditee, common: Answer) -> Iterator[Finding]:
     gain, moved = dic_gain(auditee.fit, common)[0], changes(auditee.answer, common)[:1]
     if moved and gain > -thresholds.DIC_CAUTION:
         message = (
-            f"Common effects fit about as well (their DIC is {abs(gain):.1f} {'lower' if gain > 0 else 'higher'}), and with "
-            f"them {moved[0].text}. Random effects are the more cautious choice; keep them unless the trials are alike."
+            f"Common effects fit about as well (their DIC is {abs(gain):.1f} {'lower' if gain > 0 else 'higher'}), and "
+            f"with them {moved[0].text}. Random effects are the more cautious choice; keep them unless the trials are "
+            "alike."
         )
         yield Finding("heterogeneity", "note", moved[0].subjects, message)
 

@@ -1,4 +1,4 @@
-"""The `influence` check: leave each study out, by importance weights where they are reliable and otherwise by a refit."""
+"""The `influence` check: leave each study out, by importance weights if they are reliable, else by a refit."""
 
 import math
 from collections import Counter
@@ -41,13 +41,20 @@ class Without:
     p_value: float
 
 
+def _spanning(network: Network) -> Iterator[int]:
+    """Studies that connect all that the network connects. Only one of these can cut it."""
+    part = np.arange(len(network.treatments))
+    for study, design in enumerate(designs(network)):
+        if len(joined := np.unique(part[list(design)])) > 1:
+            part[np.isin(part, joined)] = joined[0]
+            yield study
+
+
 def _cut_off(fit: Fit) -> dict[int, tuple[str, ...]]:
     """The studies without which the network falls apart, and the treatments that each takes with it."""
-    network, found = fit.network, {}
-    held, parts = designs(network), len(connected_parts(network))
-    repeats = Counter(held)
-    for study in (study for study, design in enumerate(held) if repeats[design] == 1):
-        rest = network.select(network.study != study) if len(held) > 1 else None
+    network, parts, found = fit.network, len(connected_parts(fit.network)), {}
+    for study in _spanning(network):
+        rest = network.select(network.study != study) if len(network.studies) > 1 else None
         pieces = connected_parts(rest) if rest else [()]
         kept = rest.treatments if rest and (len(pieces) <= parts or is_additive(network, fit.model)) else pieces[0]
         if lost := tuple(name for name in network.treatments if name not in kept):
@@ -182,8 +189,8 @@ def _cuts(table: pd.DataFrame) -> Iterator[Finding]:
     cutting = tuple(table["study"][table["method"] == "cuts"])
     if cutting and len(table) > 1:
         message = (
-            f"Leaving out {'any one of ' * (len(cutting) > 1)}{listed(cutting)} cuts the network: for {len(cutting)} of "
-            f"the {len(table)} studies, some comparison has no other evidence at all."
+            f"Leaving out {'any one of ' * (len(cutting) > 1)}{listed(cutting)} cuts the network: for {len(cutting)} "
+            f"of the {len(table)} studies, some comparison has no other evidence at all."
         )
         yield Finding("influence", "note", cutting, message)
 

@@ -74,7 +74,8 @@ def _responses(fit: Fit, parts: list[Expanded], moves: list[Floats], share: floa
 
 def check_leak(auditee: Auditee) -> Result:
     fit, network = auditee.fit, auditee.fit.network
-    if len(network.treatments) < 3 or not fit.is_consistent:
+    curved = fit.design.regression and fit.design.regression.on_baseline_risk  # too far from normal for this
+    if len(network.treatments) < 3 or not fit.is_consistent or curved:
         return Result()
     parts = expansions(fit.posterior)
     moves, moved = zip(*(_moves(fit, part) for part in parts), strict=True)
@@ -110,5 +111,8 @@ def check_leak(auditee: Auditee) -> Result:
     if worst.leak_in_sds >= thresholds.LEAK:
         advice = "Widen the priors on effects and baselines; for a single trial, use polyarm trial."
         return Result([Finding("leak", "caution", subjects, f"{told} {advice}")], {"leak": table})
-    message = f"No third arm moves a comparison through the priors by more than {figure(max(worst.leak_in_sds, 0.001), 1)} posterior SDs."
+    message = (
+        f"No third arm moves a comparison through the priors by more than {figure(max(worst.leak_in_sds, 0.001), 1)} "
+        "posterior SDs."
+    )
     return Result([Finding("leak", "note", (), message)] if (network.arm_count > 2).any() else [], {"leak": table})

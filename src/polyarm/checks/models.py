@@ -25,7 +25,8 @@ def models_section(table: pd.DataFrame) -> Section:
     return table_section(
         "Other models",
         [
-            f"The data have {table['data_points'][0]} points. A DIC lower by {thresholds.DIC_CAUTION:g} or more is better."
+            f"The data have {table['data_points'][0]} points. A DIC lower by {thresholds.DIC_CAUTION:g} or more is "
+            "better."
         ],
         table,
         ["model"],
@@ -65,5 +66,8 @@ def check_full_model(auditee: Auditee) -> Result:
     if not severity:
         return row + Result(holds=[f"a model with {label} fits no better than the {what}"])
     remedy = "Revise the classes" if fit.model.class_effects else "Add --component-interactions"
-    message = f"The {what} do not suit the data: a model with {label} has a DIC lower by {gain:.1f}. {remedy}, or use that model."
+    message = (
+        f"The {what} do not suit the data: a model with {label} has a DIC lower by {gain:.1f}. {remedy}, or use that "
+        "model."
+    )
     return row + Result([Finding("fit", severity, (), message)])

@@ -14,7 +14,6 @@ from polyarm.checks.result import Result
 from polyarm.findings import Finding, counted, listed
 from polyarm.model.choices import centred_normal
 from polyarm.model.components import is_additive
-from polyarm.model.empirical import EmpiricalPrior
 from polyarm.model.options import Model, Priors
 from polyarm.model.priors import LKJ, Normal, Prior
 from polyarm.results.fit import Fit
@@ -53,7 +52,7 @@ def _rescaled(fit: Fit, name: str, prior: Prior) -> dict[str, Prior]:
     if isinstance(prior, LKJ):
         return {"narrower": LKJ(prior.eta * thresholds.WIDER)}
     natural = name == "baseline" and fit.model.priors.baseline_scale == "natural"
-    if natural or isinstance(prior, EmpiricalPrior) or name not in (*_LOCATIONS, *_SPREADS, "coefficients"):
+    if natural or name not in (*_LOCATIONS, *_SPREADS, "coefficients"):
         return {}
     factor = shrink = thresholds.WIDER_SPREAD if name in _SPREADS else thresholds.WIDER
     if name in _LOCATIONS:  # stop at the weakly informative prior, or halve one that is no wider than that

@@ -44,8 +44,9 @@ def _conflicts(name: str, names: list[str], prior: Floats, fitted: Floats) -> It
     far = tuple(dict.fromkeys(names[k] for k in np.argsort(-distance) if distance[k] > thresholds.PRIOR_CONFLICT))
     if far:
         message = (
-            f"The data conflict with the {name} prior: the estimate for {listed(far, 5)} lies up to {distance.max():.1f} "
-            f"prior SDs from what it expects, even after its pull. Check its units, or widen --prior-{name}."
+            f"The data conflict with the {name} prior: the estimate for {listed(far, 5)} lies up to "
+            f"{distance.max():.1f} prior SDs from what it expects, even after its pull. Check its units, or widen "
+            f"--prior-{name}."
         )
         yield Finding("prior", "caution", far if name != "tau" else (), message)
 

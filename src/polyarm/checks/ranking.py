@@ -36,9 +36,15 @@ def _claim(auditee: Auditee, outcome: str | None, lead: Lead, table: pd.DataFram
     fit, chosen = auditee.fit, table[table["in_credible_set"]]
     alike = list(table["treatment"][1:][table["p_leader_better"][1:] < thresholds.CLEAR])
     first, second = percent(lead.p_best), percent(lead.runner_up_p_best)
-    claim = f"{lead.leader} leads{on(outcome)} with a {first} probability of being best, against {second} for {lead.runner_up}"
+    claim = (
+        f"{lead.leader} leads{on(outcome)} with a {first} probability of being best, against {second} for "
+        f"{lead.runner_up}"
+    )
     if lead.is_tie:
-        claim = f"{lead.leader} and {lead.runner_up} are tied{on(outcome)}, with probabilities of being best of {first} and {second}"
+        claim = (
+            f"{lead.leader} and {lead.runner_up} are tied{on(outcome)}, with probabilities of being best of {first} "
+            f"and {second}"
+        )
     parts = [
         claim + (f", leaving out {listed(fit.unbounded, 4)}, which the data do not bound" if fit.unbounded else "")
     ]
@@ -66,7 +72,8 @@ def _between_outcomes(table: pd.DataFrame) -> Iterator[Finding]:
     if moves:
         moves.sort(key=lambda move: -move[0])
         told = [
-            f"{one.treatment} has a SUCRA of {percent(one.sucra, 0)}{on(one.outcome)} but {percent(other.sucra, 0)}{on(other.outcome)}"
+            f"{one.treatment} has a SUCRA of {percent(one.sucra, 0)}{on(one.outcome)} but "
+            f"{percent(other.sucra, 0)}{on(other.outcome)}"
             for _, one, other in moves[:4]
         ]
         more = f", and {counted(len(moves) - 4, 'other moves', 'others move')} too" * (len(moves) > 4)

@@ -64,7 +64,7 @@ class Auditee:
     fit: Fit
     executor: Executor | None = None
     published: Published | None = None
-    lost: list[Finding] = field(default_factory=list)  # a finding for each set of refits that failed
+    lost: list[Finding] = field(default_factory=list)  # a finding for each check, or set of refits, that failed
     known: dict[Model, Answer | Failure] = field(default_factory=dict)
 
     @cached_property

@@ -16,6 +16,7 @@ from polyarm.checks.wording import Row, frame, point, rows, table_section
 from polyarm.display import Section, figure, percent
 from polyarm.findings import Finding, listed
 from polyarm.model.options import Model
+from polyarm.results.pairwise import UNBOUNDED
 
 _WORDS = {
     "rate": "the rates",
@@ -115,6 +116,10 @@ def _shown(auditee: Auditee, row: Row, value: float) -> str:
     return point(value, auditee.fit.design.scale) if row.figure.startswith("effect") else figure(value)
 
 
+def _found(auditee: Auditee, row: Row) -> str:
+    return _shown(auditee, row, row.found) + f" but {UNBOUNDED}" * (not row.bounded)
+
+
 def _worst_first(errors: pd.DataFrame) -> pd.DataFrame:
     ranked = errors.assign(size=(errors["error"] / errors["allowed"]).abs(), main=errors["figure"].isin(_WORDS))
     return ranked.sort_values(["main", "size"], ascending=False)
@@ -130,7 +135,7 @@ def _verdict(auditee: Auditee, errors: Mapping[Setting, pd.DataFrame], mismatch:
         return Result([Finding("data", "note", (), message)], headlines=[message])
     worst = rows(_worst_first(errors[own]).drop_duplicates("treatment"))[:3]
     gaps = [
-        f"{row.treatment} ({row.figure} {_shown(auditee, row, row.found)}, published {_shown(auditee, row, row.published)})"
+        f"{row.treatment} ({row.figure} {_found(auditee, row)}, published {_shown(auditee, row, row.published)})"
         for row in worst
     ]
     said = [f"The fit does not reproduce the published table: the mean absolute error is {told}."]
@@ -145,8 +150,8 @@ def _verdict(auditee: Auditee, errors: Mapping[Setting, pd.DataFrame], mismatch:
     if mismatch[best] <= 1:
         said.append(f"With {best.label} it does: the error falls to {closer}.")
         message = (
-            f"The published table is reproduced with {best.label}: the mean absolute error falls from {told} to {closer}. "
-            "The published results depend on that choice; check that the paper states it."
+            f"The published table is reproduced with {best.label}: the mean absolute error falls from {told} to "
+            f"{closer}. The published results depend on that choice; check that the paper states it."
         )
     elif mismatch[best] < _BETTER * mismatch[own]:
         message = (
@@ -174,7 +179,7 @@ def _sections(auditee: Auditee, errors: pd.DataFrame, settings: pd.DataFrame, re
             ["treatment", "outcome", "figure"],
             {
                 "published": lambda row: _shown(auditee, row, row.published),
-                "this fit": lambda row: _shown(auditee, row, row.found),
+                "this fit": lambda row: _found(auditee, row),
             },
         ),
         table_section(
@@ -195,9 +200,11 @@ def check_replication(auditee: Auditee) -> Result:
     found = _search(auditee, published, own)
     reading = published.best_reading(list(found.values()))
     errors = {setting: published.errors(figures, reading) for setting, figures in found.items()}
+    table, loose = next(iter(errors.values())), auditee.fit.unbounded if auditee.fit.is_consistent else ()
+    table["bounded"] = ~(table["treatment"].isin(loose) | (table["versus"].isin(loose) & ~table["figure"].isin(SHARES)))
     mismatch = {setting: published.mismatch(figures, reading) for setting, figures in found.items()}
     records = [{"setting": item.label, "mismatch": mismatch[item], **mean_errors(errors[item])} for item in found]
-    settings, table = frame(records).sort_values("mismatch", ignore_index=True), next(iter(errors.values()))
+    settings = frame(records).sort_values("mismatch", ignore_index=True)
     sections = _sections(auditee, table, settings, published.describe(reading))
     return _verdict(auditee, errors, mismatch) + Result(
         [], {"replication": table, "replication_settings": settings}, sections

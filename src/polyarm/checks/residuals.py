@@ -98,8 +98,8 @@ def _poor_whole(fit: Fit, checks: pd.DataFrame) -> Iterator[Finding]:
     remedy = "Look at the residual deviance of each point" if fit.design.problem.taus else "Try --effects random"
     for row in rows(checks[checks["p_value"] < thresholds.PREDICTIVE_P]):
         message = (
-            f"The model does not reproduce the data's {row.statistic}: {figure(row.real)}, against {figure(row.simulated)} "
-            f"in data simulated from it (p {p_text(row.p_value, 1 / row.draws)}). {remedy}."
+            f"The model does not reproduce the data's {row.statistic}: {figure(row.real)}, against "
+            f"{figure(row.simulated)} in data simulated from it (p {p_text(row.p_value, 1 / row.draws)}). {remedy}."
         )
         yield Finding("fit", "caution", (), message)
 

@@ -60,10 +60,11 @@ def _findings(fit: Fit, tests: pd.DataFrame) -> Result:
     if worst.p_value * len(tested) >= thresholds.SIGNIFICANT:
         return Result(holds=[f"no funnel asymmetry was found (p {p_text(worst.p_value)})"])
     message = (
-        f"Smaller studies report a {'higher' if worst.slope > 0 else 'lower'} {fit.design.scale.label}{on(worst.outcome)} "
-        f"against {fit.network.reference}, or against the more studied treatment, than larger ones do (funnel slope "
-        f"{figure(worst.slope, 2)} on {worst.studies} studies, p {p_text(worst.p_value)}). Publication bias is one "
-        "cause. Search for unpublished trials, and refit with the large studies alone."
+        f"Smaller studies report a {'higher' if worst.slope > 0 else 'lower'} "
+        f"{fit.design.scale.label}{on(worst.outcome)} against {fit.network.reference}, or against the more studied "
+        f"treatment, than larger ones do (funnel slope {figure(worst.slope, 2)} on {worst.studies} studies, p "
+        f"{p_text(worst.p_value)}). Publication bias is one cause. Search for unpublished trials, and refit with the "
+        "large studies alone."
     )
     return Result([Finding("small_study", "caution", (), message)])
 

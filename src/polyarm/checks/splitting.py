@@ -93,8 +93,13 @@ def _network_estimates(fit: Fit, treatment: str, versus: str) -> list[dict[str, 
     ]
 
 
+def _least_p(row: Row) -> float:
+    """The smallest that so many draws can tell from zero."""
+    return float(max(6 / row.draws, 1e-4))
+
+
 def _p(row: Row) -> str:
-    return p_text(row.p_value, max(2 / row.draws, 1e-4))
+    return p_text(row.p_value, _least_p(row))
 
 
 def _conflicts(fit: Fit, tested: list[Row], tests: int) -> Iterator[Finding]:
@@ -104,11 +109,12 @@ def _conflicts(fit: Fit, tested: list[Row], tests: int) -> Iterator[Finding]:
     worst = found[0]
     settled = worst.p_upper * tests < thresholds.INCONSISTENCY_CAUTION
     grave = settled and worst.p_adjusted < thresholds.INCONSISTENCY_SERIOUS
+    adjusted = p_text(worst.p_adjusted, _least_p(worst) * tests).removeprefix("= ")
     others = [f"{pair(row)} (p {_p(row)})" for row in found[1:]]
     message = (
-        f"Direct and indirect evidence {'disagree' if grave else 'may disagree'} on {pair(worst)}: the {scale.label} is "
-        f"{effect(worst, scale, 'direct_')} directly and {effect(worst, scale, 'indirect_')} indirectly (p {_p(worst)}; "
-        f"{p_text(worst.p_adjusted, max(2 / worst.draws, 1e-4) * tests).removeprefix('= ')} after allowing for {counted(tests, 'test')}). "
+        f"Direct and indirect evidence {'disagree' if grave else 'may disagree'} on {pair(worst)}: the {scale.label} "
+        f"is {effect(worst, scale, 'direct_')} directly and {effect(worst, scale, 'indirect_')} indirectly (p "
+        f"{_p(worst)}; {adjusted} after allowing for {counted(tests, 'test')}). "
         + f"They also do on {listed(others, 4)}; one faulty comparison shows in every loop that holds it. "
         * bool(others)
         + "Check the data and the patients of the trials in that loop before using an estimate that passes through it."
@@ -127,8 +133,9 @@ def _findings(fit: Fit, table: pd.DataFrame, tests: int) -> Result:
         subjects = dict.fromkeys(name for row in tested for name in (row.treatment, row.versus))
         chance = ", which so many tests often give by chance" * (least.p_value < thresholds.SIGNIFICANT)
         message = (
-            f"Node splitting found no conflict of direct and indirect evidence in {counted(len(tested), 'test')}{loops}. The "
-            f"smallest p is for {pair(least)} (p {_p(least)}){chance}. Such tests miss all but large conflicts."
+            "Node splitting found no conflict of direct and indirect evidence in "
+            f"{counted(len(tested), 'test')}{loops}. The smallest p is for {pair(least)} (p {_p(least)}){chance}. Such "
+            "tests miss all but large conflicts."
         )
         findings.append(Finding("inconsistency", "note", tuple(subjects), message))
         holds.append(f"direct and indirect evidence show no conflict in {counted(len(tested), 'test')}")

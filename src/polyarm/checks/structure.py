@@ -32,7 +32,8 @@ def _shape(network: Network) -> Finding:
     message = (
         f"{counted(len(network.studies), 'study', 'studies')}{f' ({multi_arm} multi-arm)' * bool(multi_arm)} "
         f"{'compare' if len(network.studies) > 1 else 'compares'} {'all' if made == possible else f'{made:,} of the'} "
-        f"{possible:,} pairs of treatments directly, with {counted(loops, 'independent loop')}."
+        f"{possible:,} pairs of treatments directly, with "
+        f"{counted(loops, 'independent loop') if loops else 'no independent loop'}."
     )
     return Finding("data", "note", (), message)
 

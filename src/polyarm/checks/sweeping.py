@@ -186,7 +186,10 @@ def _effects_section(cells: Mapping[int, Cell]) -> Section:
     titles = [
         f"cell {index + 1}" + f": {cell.answer.scale.label}" * (len(measures) > 1) for index, cell in cells.items()
     ]
-    above = f"{measures.pop().capitalize() if len(measures) == 1 else 'Effect'} of treatment against versus, as median (95% interval)."
+    above = (
+        f"{measures.pop().capitalize() if len(measures) == 1 else 'Effect'} of treatment against versus, as median "
+        "(95% interval)."
+    )
     return Section("Effects", [above], [*["outcome"] * named, "treatment", "versus", *titles], lines, labels=2 + named)
 
 

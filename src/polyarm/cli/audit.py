@@ -20,6 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="TREATMENT,VERSUS",
         help="The direction of a node split, if not that of --treatment-order. May be repeated.",
     )
+    parser.add_argument("--skip", default="", metavar="CHECK,...", help="Leave out the refits of these checks.")
     add_scheduler_flag(parser)
     add_flags(parser, "further tables", Extras)
     add_source(parser)
@@ -37,7 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
         from polyarm.results.records import plain
 
         further = extras.tables(fit)  # so that a faulty name is refused before the refits
-        result = audit(fit, published=arguments.published, executor=executor, splits=splits)
+        result = audit(fit, published=arguments.published, executor=executor, splits=splits, skip=arguments.skip)
     show(
         arguments,
         lambda: result.to_dict(league=extras.league) | plain(further),
