@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from polyarm.checks.auditing import audit as audit
     from polyarm.checks.batching import fit_many as fit_many
     from polyarm.checks.sweeping import sweep as sweep
+    from polyarm.data.crude import crude_estimates as crude_estimates
     from polyarm.data.network import Network as Network
     from polyarm.data.reading import read as read
     from polyarm.errors import DataError as DataError
@@ -54,6 +55,7 @@ _EXPORTS = {
     "checks.auditing": "Audit audit",
     "checks.batching": "fit_many",
     "checks.sweeping": "sweep",
+    "data.crude": "crude_estimates",
     "data.network": "Network",
     "data.reading": "read",
     "errors": "DataError InputError ModelError",

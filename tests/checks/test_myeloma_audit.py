@@ -24,7 +24,7 @@ def audit():
 
 
 def test_the_lead_is_called_weak_with_its_numbers(audit):
-    claim = only(audit.findings, "ranking", "caution", "PomBorDex leads on complete ")
+    claim = only(audit.findings, "ranking", "caution", "PomBorDex leads on complete:")
     assert claim.subjects == ("PomBorDex", "CarLenDex", "DaraLenDex")
     assert percents(claim)[:4] == pytest.approx([47.1, 38.5, 90, 93], abs=1.5)
 

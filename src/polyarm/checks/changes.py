@@ -26,10 +26,11 @@ class Change:
     subjects: tuple[str, ...]
     text: str
     of_leader: bool = False
+    far_fetched: bool = False  # found under a variant that few would choose, and so never serious
 
     @property
-    def gravity(self) -> tuple[bool, bool, float]:
-        return self.severity == "serious", self.of_leader, self.size
+    def gravity(self) -> tuple[bool, bool, bool, float]:
+        return self.severity == "serious", not self.far_fetched, self.of_leader, self.size
 
 
 def _lead_changes(base: Answer, other: Answer) -> Iterator[Change]:
@@ -83,10 +84,10 @@ def _effect_changes(base: Answer, other: Answer) -> Iterator[Change]:
             yield Change("serious" if grave else "caution", shift + (lost or gained), (was.treatment,), text)
 
 
-def changes(base: Answer, other: Answer, *, at_most_caution: bool = False) -> list[Change]:
+def changes(base: Answer, other: Answer, *, far_fetched: bool = False) -> list[Change]:
     """The gravest first."""
     found = [*_lead_changes(base, other), *_effect_changes(base, other)]
-    found = [replace(change, severity="caution") for change in found] if at_most_caution else found
+    found = [replace(change, severity="caution", far_fetched=True) for change in found] if far_fetched else found
     return sorted(found, key=lambda change: change.gravity, reverse=True)
 
 

@@ -31,7 +31,7 @@ def check_predictions(auditee: Auditee) -> Result:
     message = (
         f"The mean effect of {listed(names)} against {fit.network.reference} is clear, but the prediction interval "
         f"crosses no effect. For {new.treatment}{on(new.outcome)} the {scale.label} is {effect(mean, scale)} on "
-        f"average and {effect(new, scale)} in a new study, which has a {against:.0%} chance of the opposite direction. "
+        f"average and {effect(new, scale)} in a new study, where it may go the other way ({against:.0%}). "
         "Report both, and look for what modifies the effect (--regression)."
     )
     severity: Severity = "caution" if against > 1 - thresholds.UNCLEAR else "note"

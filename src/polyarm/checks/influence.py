@@ -79,7 +79,7 @@ def _refitted(shared: Fit, network: Network, model: Model, sampling: Sampling, s
 
 def _weights(thinned: Fit, wanted: set[int]) -> Iterator[tuple[int, float, Ints | None]]:
     """Each study's Pareto k and, if its weights are reliable, a systematic resample of the draws by them."""
-    for study, ratios in log_ratios(thinned.posterior):
+    for study, ratios in log_ratios(thinned.posterior) if wanted else ():
         if study in wanted and np.isfinite(ratios).all():
             log_weights, pareto_k = (values[0] for values in smoothed_weights(ratios[None]))
             weights: Floats = np.exp(log_weights)
@@ -92,7 +92,7 @@ def _weights(thinned: Fit, wanted: set[int]) -> Iterator[tuple[int, float, Ints 
 
 def _reweightable(fit: Fit) -> set[int]:
     """A study's own predictors must have no part in the effects, as they do in a multinomial baseline."""
-    if fit.design.regression and fit.design.regression.on_baseline_risk:
+    if fit.run.ess < thresholds.WEIGHTED_ESS or (fit.design.regression and fit.design.regression.on_baseline_risk):
         return set()
     population = fit.posterior.population if fit.network.likelihood == "multinomial" and fit.is_consistent else None
     return set(range(len(fit.network.studies))) - set(fit.network.study[population.arms].tolist() if population else ())

@@ -142,7 +142,7 @@ def _findings(auditee: Auditee, chosen: Mapping[str, Variant], answers: Mapping[
     for label, item in answers.items():
         # A placement other than the default is known to bias effects, so its disagreement is no grave matter.
         lopsided = chosen[label].part == _PLACEMENT and not label.endswith(("mean", "pairs"))
-        moved += [(label, change) for change in changes(base, item, at_most_caution=chosen[label].strict or lopsided)]
+        moved += [(label, change) for change in changes(base, item, far_fetched=chosen[label].strict or lopsided)]
     for of_leader in (True, False):
         own = [(label, change) for label, change in moved if change.of_leader == of_leader]
         if not own:

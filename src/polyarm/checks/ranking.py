@@ -37,7 +37,7 @@ def _claim(auditee: Auditee, outcome: str | None, lead: Lead, table: pd.DataFram
     alike = list(table["treatment"][1:][table["p_leader_better"][1:] < thresholds.CLEAR])
     first, second = percent(lead.p_best), percent(lead.runner_up_p_best)
     claim = (
-        f"{lead.leader} leads{on(outcome)} with a {first} probability of being best, against {second} for "
+        f"{lead.leader} leads{on(outcome)}: its probability of being best is {first}, against {second} for "
         f"{lead.runner_up}"
     )
     if lead.is_tie:
