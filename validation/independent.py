@@ -118,9 +118,9 @@ def pymc_draws(scenario: Scenario, data: pd.DataFrame) -> tuple[dict[str, Floats
 def _statistic(draws: Floats, name: str) -> tuple[float, float]:
     """With its Monte Carlo error, by ArviZ."""
     if name in ("mean", "sd"):
-        return float(draws.mean() if name == "mean" else draws.std()), float(az.mcse(draws, method=name))
+        return float(draws.mean() if name == "mean" else draws.std()), np.ravel(az.mcse(draws, method=name))[0]
     level = float(name.rstrip("%")) / 100
-    return float(np.quantile(draws, level)), float(az.mcse(draws, method="quantile", prob=level))
+    return float(np.quantile(draws, level)), np.ravel(az.mcse(draws, method="quantile", prob=level))[0]
 
 
 def agreement(scenario: Scenario) -> pd.DataFrame:

@@ -18,7 +18,7 @@ from polyarm.model.design import Design, build_design
 from polyarm.model.observations import cells
 from polyarm.model.options import Model
 from polyarm.model.priors import parse_prior
-from polyarm.model.terms import Terms
+from polyarm.model.terms import Terms, ordered_treatments
 from polyarm.options import Options, declared_options, written
 
 Record: TypeAlias = dict[str, Any]
@@ -109,6 +109,7 @@ def resolved_record(design: Design, model: Model) -> Record:
         "baseline_on": design.baselines.placement,
         "centre": dict(design.regression.centre) if design.regression else {},
         "inactive": component_design(network, model)[2] if is_additive(network, model) and not pairs else None,
+        "treatment_order": ordered_treatments(network, model) if pairs else list(model.treatment_order),
         "corrected_total": float(np.nansum(cells(network))),
         "priors": [[use.name, str(use.prior)] for use in design.priors],
     }
@@ -146,7 +147,8 @@ def _pinned(model: Model, saved: Record) -> Model:
     priors = replace(
         model.priors, **dict(saved["priors"]), effects_on=saved["effects_on"], baseline_on=saved["baseline_on"]
     )
-    return replace(model, priors=priors, link=saved["link"], centre=saved["centre"], inactive=saved["inactive"])
+    pinned = {name: saved[name] for name in ("link", "centre", "inactive", "treatment_order")}
+    return replace(model, priors=priors, **pinned)
 
 
 def restore_design(network: Network, model: Model, saved: Record) -> tuple[Model, Design]:
