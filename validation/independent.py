@@ -11,12 +11,12 @@ import sys
 from itertools import combinations
 from typing import Any
 
-import arviz as az
 import numpy as np
 import nutpie
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
+from arviz_stats.base import array_stats
 
 from polyarm.arrays import Floats
 from validation.scenarios import CONTROL, SCENARIOS, Scenario, fitted_draws, recovery, simulate
@@ -118,9 +118,9 @@ def pymc_draws(scenario: Scenario, data: pd.DataFrame) -> tuple[dict[str, Floats
 def _statistic(draws: Floats, name: str) -> tuple[float, float]:
     """With its Monte Carlo error, by ArviZ."""
     if name in ("mean", "sd"):
-        return float(draws.mean() if name == "mean" else draws.std()), np.ravel(az.mcse(draws, method=name))[0]
+        return float(draws.mean() if name == "mean" else draws.std()), float(array_stats.mcse(draws, method=name))
     level = float(name.rstrip("%")) / 100
-    return float(np.quantile(draws, level)), np.ravel(az.mcse(draws, method="quantile", prob=level))[0]
+    return float(np.quantile(draws, level)), float(array_stats.mcse(draws, method="quantile", prob=level))
 
 
 def agreement(scenario: Scenario) -> pd.DataFrame:
@@ -131,7 +131,11 @@ def agreement(scenario: Scenario) -> pd.DataFrame:
     print(f"Divergences: polyarm {fit.run.divergences}, PyMC {diverged}.")
     rows = {}
     for name, draws in ours.items():
-        rows[name] = {"polyarm": draws.mean(), "PyMC": theirs[name].mean(), "PyMC ESS": az.ess(theirs[name])}
+        rows[name] = {
+            "polyarm": draws.mean(),
+            "PyMC": theirs[name].mean(),
+            "PyMC ESS": float(array_stats.ess(theirs[name])),
+        }
         for statistic in _STATISTICS:
             (one, error), (other, other_error) = (_statistic(x, statistic) for x in (draws, theirs[name]))
             rows[name][statistic] = (one - other) / np.hypot(error, other_error)
