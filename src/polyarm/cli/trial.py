@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from polyarm.cli.flags import add_flags, add_json_flag, given, show
+from polyarm.cli.flags import add_flags, add_json_flag, add_scheduler_flag, given, show
 from polyarm.errors import InputError
 from polyarm.model.options import Sampling
 from polyarm.options import Options, names
@@ -38,6 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help="A table with a row for each patient, or for each group with --n.")
     parser.add_argument("--formula", required=True, help='Such as "outcome ~ arm" or "outcome ~ arm + age + sex".')
     add_leak_flag(parser)
+    add_scheduler_flag(parser)
     add_json_flag(parser)
     for title, group in GROUPS.items():
         add_flags(parser, title, group)
@@ -48,18 +49,22 @@ def keywords(arguments: argparse.Namespace, groups: Iterable[type[Options]]) -> 
     return {group.key(name): value for group in groups for name, value in given(arguments, group).items()}
 
 
-def analyse(arguments: argparse.Namespace, data: str) -> tuple["TrialFit", "Leak | None"]:
+def analyse(arguments: argparse.Namespace, data: str, scheduler: str | None = None) -> tuple["TrialFit", "Leak | None"]:
     arms = names(arguments.leak or "")
     if len(arms) > 3:
         raise InputError(f"--leak: expected TREATMENT,VERSUS,OTHER, got {arguments.leak!r}.")
+    from polyarm.parallel import scheduler_executor
     from polyarm.trial.fitting import fit_trial
 
     fit = fit_trial(arguments.formula, data, **keywords(arguments, GROUPS.values()))
-    return fit, None if arguments.leak is None else fit.leak(*arms)
+    if arguments.leak is None:
+        return fit, None
+    with scheduler_executor(scheduler) as executor:
+        return fit, fit.leak(*arms, executor=executor)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    fit, leak = analyse(arguments, arguments.data)
+    fit, leak = analyse(arguments, arguments.data, arguments.scheduler)
     show(
         arguments,
         lambda: fit.to_dict() | ({"leak": leak.to_dict()} if leak else {}),

@@ -51,7 +51,7 @@ def _prior_led(fit: "TrialFit") -> Iterator[Finding]:
     contrasts, top = fit.contrasts(), maximise(fit.design.observations)
     pairs, subjects = _pair_names(contrasts[contrasts["bounded"] & (contrasts["contraction"] < _LOW_CONTRACTION)])
     if pairs:
-        message = f"The data leave {listed(pairs)} more than half as uncertain as the prior did, so the prior shapes the estimate."
+        message = f"The data do not halve the prior SD of {listed(pairs)}, so the prior shapes the estimate."
         yield Finding("contraction", "caution", subjects, message)
     earlier, later = np.triu_indices(len(fit.data.arms), 1)
     rows = fit.design.contrasts(later, earlier)[:, : len(top.estimate)]
@@ -92,7 +92,7 @@ def _undecided(fit: "TrialFit") -> Iterator[Finding]:
 
 
 def _leaks(fit: "TrialFit") -> Iterator[Finding]:
-    """Where a prior ties the arms, each bounded effect is swept against each other arm, and the worst sweep reported."""
+    """Where a prior ties the arms, sweep each other arm against each bounded effect, and report the worst."""
     design, arms = fit.design, fit.data.arms
     if len(set(design.prior_groups)) == len(arms) or len(arms) == 2:
         if design.shared and len(arms) > 2:

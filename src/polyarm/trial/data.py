@@ -114,6 +114,11 @@ class TrialData:
         names = self.covariate_names
         return [names[column] + ("" if arm is None else f" in {self.arms[arm]}") for column, arm in self.slopes]
 
+    @property
+    def adjusted_for(self) -> list[str]:
+        """The covariates without their levels, for a sentence."""
+        return list(dict.fromkeys(re.sub(r"\[.*?\]", "", name) for name in self.covariate_names))
+
     def matrix(self, arm: Ints, covariates: Floats) -> Floats:
         """(row, parameter): the parameters are each arm's predictor at the mean covariates, then the slopes."""
         matrix = np.zeros((len(arm), len(self.arms) + len(self.slopes)))

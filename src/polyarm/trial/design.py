@@ -188,7 +188,7 @@ class TrialDesign:
         data, arms = self.data, len(self.data.arms)
         moving = ~found.bounds(np.round(self.to_parameters, 12))
         slopes = [f"the slope on {name}" for name, free in zip(data.slope_names, moving[arms:], strict=True) if free]
-        named = [f"arm {data.arms[arm]}{zero_cell(data, arm)}" for arm in np.flatnonzero(moving[:arms])]
+        named = [f"arm {data.arms[arm]}{zero_cell(data, arm)}" for arm in np.flatnonzero(moving[:arms]).tolist()]
         named = [name for name in named if name.endswith(")") or not slopes]
         flat = np.abs(found.directions).max(axis=1) > 1e-6
         flags = dict.fromkeys(TrialPriors.flag(use.name) for use, free in zip(self.priors, flat, strict=True) if free)

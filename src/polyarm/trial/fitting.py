@@ -14,7 +14,7 @@ _MANY_ROWS = 20_000  # beyond this a draw is dear, and the posterior so near to 
 
 
 def fit_trial(formula: str, data: Any, **options: Any) -> TrialFit:
-    """Analyse one trial, given as a file or a pandas or polars data frame: `fit_trial("outcome ~ arm + age", patients)`.
+    """Analyse one trial from a file or a pandas or polars data frame: `fit_trial("outcome ~ arm + age", patients)`.
 
     Rows are patients, or groups of them if `n` names the column of their sizes. The keywords are the flags of
     `polyarm trial`, such as `reference`, `likelihood`, `prior_on`, `prior_effects`, `better`, `threshold`, `method`,

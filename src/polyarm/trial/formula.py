@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from polyarm.arrays import Floats
+from polyarm.data.problems import Log
 from polyarm.data.vocabulary import FALLBACK_ROLES, ROLES, key
 from polyarm.errors import DataError, ModelError
 from polyarm.findings import listed
@@ -39,6 +40,8 @@ class TrialFormula:
             raise ModelError(
                 "Write 'events ~ arm', and name the time at risk with --exposure or the patients with --n."
             )
+        if "|" in sides[1] or re.search(r"(^|[\s+])\.($|[\s+-])", sides[1]):
+            raise ModelError("Name each covariate, as in 'outcome ~ arm + site'. There is no '.', and no random term.")
         counted = re.fullmatch(r"(.*)\|\s*trials\((.*)\)\s*", sides[0])
         left, trials = (counted[1], _bare(counted[2])) if counted else (sides[0], None)
         return cls(" ".join(text.split()), left.strip(), re.sub(r"\bfactor\(", "C(", sides[1]), trials)
@@ -61,7 +64,7 @@ class TrialFormula:
         refuse_rows(known & ~np.isfinite(values.iloc[:, 0]), f"{self.left} is not a finite number")
         return values.iloc[:, 0].where(known).rename(self.left)
 
-    def arm_column(self, named: str | None) -> str:
+    def arm_column(self, named: str | None, log: Log) -> str:
         terms = Covariates(self.right).terms
         mains = [names[0] for term, names in terms.items() if names and _bare(term) in (names[0], f"C({names[0]})")]
         if named is not None and named not in mains:
@@ -75,6 +78,8 @@ class TrialFormula:
             if named is None and len(likely) > 1:
                 raise ModelError(f"{listed(likely)} could each be the arms. Say which with --treatment.")
             named = named or next(iter(likely), None)
+        if named is None and len(mains) > 1:
+            log.note(f"The arms are taken from '{mains[0]}', the formula's first term; --treatment names another.")
         return named or mains[0]
 
     def covariates(self, arm: str) -> Covariates:
@@ -141,7 +146,7 @@ def covariate_matrix(
         factors = header.split(":")
         name = ":".join(factor for factor in factors if _bare(factor) != arm)
         if _bare(header) != arm and (name not in found or name != header):
-            refuse_rows(~np.isfinite(matrix[header]), f"{name} is not a finite number")  # type: ignore[arg-type]
+            refuse_rows(~np.isfinite(matrix[header]), f"{name} is not a finite number")
             found[name] = header, name != header
     headers, by_arm = zip(*found.values(), strict=True)
     return matrix[list(headers)].to_numpy(), tuple(name.replace("[T.", "[") for name in found), by_arm

@@ -25,6 +25,7 @@ from polyarm.trial.quadrature import Integral, integrate_contrast
 
 SUMMARIES = ("mean", "sd", "lower", "upper")
 MOST_ROWS = 20_000
+_POINTS = ((10, 1024), (100, 512), (1000, 256), (MOST_ROWS, 32))  # by rows; more make the posterior nearer to normal
 _MOST_VALUES, _MOST_GIVEN = 21, 1000
 _NOTICEABLE = 0.01  # of the posterior SD
 _RULE_BOUND = len(SUMMARIES)  # its place in an `Integral`
@@ -42,7 +43,7 @@ def _analyse(data: TrialData, priors: TrialPriors, rule: SuccessRule, pair: tupl
     row = likelihood_table(design, *np.array(pair)[:, None]).iloc[0]
     likelihood = {f"ml_{name}": float(row[name]) for name in ("estimate", "lower", "upper")}
     rows, levels = len(design.observations.x), np.array([0.025, 0.975, rule.quantile])
-    points = 512 if rows <= 100 else 256 if rows <= 1000 else 32  # more rows make the posterior nearer to normal
+    points = next(count for most, count in _POINTS if rows <= most)
     integral = None if design.impropriety else integrate_contrast(design, *pair, levels, points)
     return _Point(integral, predict_contrast(design, *pair), likelihood)
 
@@ -65,7 +66,9 @@ def _checked_values(data: TrialData, other: int, values: Sequence[float]) -> Flo
     return given
 
 
-def _row(point: _Point, observed: _Point, rule: SuccessRule) -> dict[str, Any]:
+def _row(point: _Point | Failure, observed: _Point, rule: SuccessRule) -> dict[str, Any]:
+    if isinstance(point, Failure):
+        return {"improper": False, "success": None, "failure": point.message}
     assert observed.integral is not None  # an improper posterior is never fitted
     integral = point.integral or Integral(*(np.nan * part for part in vars(observed.integral).values()))
     change = integral - observed.integral
@@ -79,6 +82,7 @@ def _row(point: _Point, observed: _Point, rule: SuccessRule) -> dict[str, Any]:
         **point.likelihood,
         "improper": point.integral is None,
         "success": bool(rule.passes(integral.values[_RULE_BOUND])) if judged else None,
+        "failure": "",
     }
 
 
@@ -95,6 +99,7 @@ class Leak(Printable):
     - `predicted_change`: the same, predicted without refitting; NaN where an arm has no events, or only events
     - `ml_estimate`, `ml_lower`, `ml_upper`: maximum likelihood, with its 95% profile interval
     - `improper`: whether the posterior is; `success`: whether the rule is met, missing if it cannot be judged
+    - `failure`: empty, or why the row's job was lost and its figures are NaN
     """
 
     design: TrialDesign
@@ -123,6 +128,12 @@ class Leak(Printable):
     @property
     def _arms(self) -> tuple[str, str, str]:
         return self.treatment, self.versus, self.other
+
+    @property
+    def bounded(self) -> bool:
+        """Whether the observed data bound the contrast."""
+        pair = np.array([[self.design.data.index(arm)] for arm in self._arms[:2]])
+        return bool(self.design.bounds(self.design.contrasts(*pair))[0])
 
     @property
     def error(self) -> float:
@@ -167,7 +178,7 @@ class Leak(Printable):
 
     def _extent(self) -> str:
         values = self.table["value"]
-        span = f"As the {self.swept} go{'es' * self.swept.startswith('mean')} from {values.min():.6g} to {values.max():.6g}"
+        span = f"With the {self.swept} anywhere from {values.min():.6g} to {values.max():.6g}"
         if self.movement <= 4 * self.error + 1e-6 * self.table["sd"].min():
             return f"{span}, the {self.measure} moves by no more than the error of integration, {self.error:.1g}."
         lines = self.table[["ml_estimate", "ml_lower", "ml_upper"]]
@@ -194,6 +205,10 @@ class Leak(Printable):
             said.append("The success rule does not flip.")
         if table["improper"].any():
             said.append(f"The posterior would be improper at {self._values(table['improper'])}.")
+        if lost := list(table["failure"][table["failure"] != ""]):
+            said.append(f"The sweep failed at {self._values(table['failure'] != '')} ({lost[0]}).")
+        if not self.bounded:
+            said.append("The data do not bound this contrast, so these figures are the prior's.")
         return said
 
     @property
@@ -224,9 +239,9 @@ class Leak(Printable):
         likelihood = [self._number(value) for value in (row.ml_estimate, row.ml_lower, row.ml_upper)]
         return [
             f"{row.value:.6g}" + " (observed)" * row.observed,
-            *(["improper", "", "", ""] if row.improper else posterior),
+            *(["improper" if row.improper else "failed", "", "", ""] if math.isnan(row.mean) else posterior),
             *changes,
-            "{} ({} to {})".format(*likelihood),
+            "" if row.failure else "{} ({} to {})".format(*likelihood),
             *["" if pd.isna(row.success) else "yes" if row.success else "no"] * (self.flips is not None),
         ]
 
@@ -240,8 +255,8 @@ class Leak(Printable):
         found = [Section(title, [self.verdict], header + ["success"] * (self.flips is not None), rows, below)]
         if self.leaks and math.isfinite(self.prediction.mean):
             above = (
-                f"Under flat priors the mean would be {self._number(self.prediction.flat)}. Each prior shifts it by about "
-                "the contrast's covariance with the quantity that it sits on, times the slope of the log prior there."
+                f"Under flat priors the mean would be {self._number(self.prediction.flat)}. Each prior shifts it by "
+                "about the contrast's covariance with the quantity that it sits on, times the log prior's slope there."
             )
             rows = [
                 [sits_on, prior, figure(covariance), figure(slope), self._number(shift, "+")]
@@ -252,7 +267,19 @@ class Leak(Printable):
         return found
 
     def to_dict(self) -> dict[str, Any]:
-        names = ("treatment", "versus", "other", "measure", "link", "leaks", "flips", "error", "verdict", "table")
+        names = (
+            "treatment",
+            "versus",
+            "other",
+            "measure",
+            "link",
+            "leaks",
+            "flips",
+            "bounded",
+            "error",
+            "verdict",
+            "table",
+        )
         record: dict[str, Any] = plain(
             {name: getattr(self, name) for name in names} | {"explanation": self.explanation()}
         )
@@ -277,15 +304,14 @@ def sweep_leak(
     chosen = _default_values(data, other) if values is None else _checked_values(data, other, values)
     chosen = np.union1d(chosen, data.observed[other])
     jobs = [partial(_analyse, data.with_outcome(other, value), priors, rule, (treatment, versus)) for value in chosen]
-    points = []
-    for value, point in zip(chosen, run_jobs(jobs, executor, "Sweeping"), strict=True):
-        if isinstance(point, Failure):
-            raise ModelError(f"The leak sweep failed where {data.arms[other]} has {value:g}: {point.message}")
-        points.append(point)
-    observed = points[int(np.searchsorted(chosen, data.observed[other]))]
+    points = run_jobs(jobs, executor, "Sweeping")
+    place = int(np.searchsorted(chosen, data.observed[other]))
+    observed = points[place]
+    if isinstance(observed, Failure):  # every change is measured from this point
+        observed = points[place] = jobs[place]()
     rows = [
         {"value": value, "observed": point is observed, **_row(point, observed, rule)}
         for value, point in zip(chosen, points, strict=True)
     ]
-    table = pd.DataFrame(rows).astype({"success": "boolean"})
+    table = pd.DataFrame(rows, columns=list(rows[place])).astype({"success": "boolean"})
     return Leak(design, rule, data.arms[treatment], data.arms[versus], data.arms[other], table, observed.prediction)

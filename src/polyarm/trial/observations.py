@@ -72,13 +72,13 @@ class TrialObservations:
 
 def _rotated(x: Floats, data: Floats) -> tuple[Floats, Floats]:
     """One arm's normal observations as no more rows than it has parameters, plus one, with the same likelihood."""
-    used = x.any(axis=0)
-    if len(x) <= used.sum() + 1:
+    used = np.flatnonzero(x.any(axis=0))
+    if len(x) <= len(used) + 1:
         return x, data
     triangle = np.linalg.qr(np.column_stack([x[:, used], data[:, 0]]) * np.sqrt(data[:, 1:2]), mode="r")
     shares = np.tile(data.sum(axis=0) / len(triangle), (len(triangle), 1))
     triangle /= np.sqrt(shares[:, 1:2])
-    short = np.zeros((len(triangle), len(used)))
+    short = np.zeros((len(triangle), x.shape[1]))
     short[:, used], shares[:, 0] = triangle[:, :-1], triangle[:, -1]
     return short, shares
 

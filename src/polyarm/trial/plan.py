@@ -33,7 +33,7 @@ class Scenario:
 
     @property
     def analysed(self) -> Ints:
-        return self.verdicts[(self.verdicts != Verdict.FAILED).all(axis=1)]
+        return np.asarray(self.verdicts[(self.verdicts != Verdict.FAILED).all(axis=1)])
 
     def share(self, name: str, *, any_arm: bool = False) -> dict[str, Any]:
         """Of trials in which each arm, or any arm, succeeds; and its standard error, which is never zero."""
@@ -96,24 +96,15 @@ class TrialPlan(Printable):
         return all(finding.severity != "serious" for finding in self.findings)
 
     def _rows(self) -> list[list[str]]:
-        def shown(row: Any, name: str) -> list[str]:
-            return [percent(row[name], 2), percent(row[f"{name}_mcse"], 2)]
+        def cells(row: Any, arm: str, patients: str = "", truth: str = "", null: str = "") -> list[str]:
+            power, error = ([percent(row[key], 2), percent(row[f"{key}_mcse"], 2)] for key in ("power", "type_i_error"))
+            return [arm, patients, truth, *power, null, *error]
 
         rows = [
-            [
-                row["treatment"],
-                f"{row['patients']:,}",
-                f"{row['truth']:.4g}",
-                *shown(row, "power"),
-                f"{row['null']:.4g}",
-            ]
-            + shown(row, "type_i_error")
+            cells(row, row["treatment"], f"{row['patients']:,}", f"{row['truth']:.4g}", f"{row['null']:.4g}")
             for row in self.characteristics().to_dict("records")
         ]
-        family = self.familywise()
-        return rows + [["any arm", "", "", *shown(family, "power"), "", *shown(family, "type_i_error")]] * (
-            len(rows) > 1
-        )
+        return rows + [cells(self.familywise(), "any arm")] * (len(rows) > 1)
 
     def sections(self) -> list[Section]:
         data, planned = self.design.data, self.planned
@@ -121,7 +112,7 @@ class TrialPlan(Printable):
         more += f" Each patient's exposure is {planned.exposure or 1:g}." * (data.likelihood == "poisson")
         above = [
             f"Against {data.reference}, with {counted(int(data.patients[0]), 'patient')} and a true {data.natural} of "
-            f"{self.expected.truth[0]:g}.{more} {planned.simulations:,} simulations of each truth, seed {planned.seed}.",
+            f"{self.expected.truth[0]:g}.{more} {planned.simulations:,} trials of each truth, seed {planned.seed}.",
             describe_rule(self.rule, data),
         ]
         header = [

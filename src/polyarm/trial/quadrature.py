@@ -49,7 +49,7 @@ def _points(dimension: int, count: int) -> Floats:
 
 
 class _Coordinates:
-    """Nearly independent coordinates about the mode. The last moves only `gridded`, the less certain arm of the pair."""
+    """Nearly independent coordinates about the mode. The last moves only `gridded`, the pair's less certain arm."""
 
     def __init__(self, design: TrialDesign, treatment: int, versus: int) -> None:
         found = choose_coordinates(design.problem).coefficients

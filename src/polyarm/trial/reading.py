@@ -1,4 +1,4 @@
-"""From a table and a formula to `TrialData`. What could be read in two ways is refused, with the flag that settles it."""
+"""From a table and a formula to `TrialData`. What could be read in two ways is refused, with the way out."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import pandas as pd
 
 from polyarm.arrays import Floats, Ints
 from polyarm.data.cells import clean, first_rows, group
-from polyarm.data.limits import check_limit
+from polyarm.data.limits import LIMITS
 from polyarm.data.problems import Log, unknown_names
 from polyarm.data.sources import read_table, source_name
 from polyarm.errors import DataError, ModelError
@@ -117,9 +117,8 @@ def _complete(table: pd.DataFrame, frame: pd.DataFrame, variables: list[str], lo
 
 def _arms(values: "pd.Series[Any]", name: str, reference: str | None) -> tuple[tuple[str, ...], Ints]:
     codes, labels = _labels(values)
-    if len(labels) > 100:
+    if len(labels) > LIMITS["arms in one study"]:
         raise DataError(f"'{name}' has {len(labels):,} values, too many for arms. Name their column with --treatment.")
-    check_limit("arms in one study", len(labels))
     if len(labels) < 2:
         raise DataError(f"A trial has two arms or more, and '{name}' is always '{labels[0]}'.")
     arms = order_arms(labels, reference)
@@ -164,7 +163,7 @@ def _open(source: Any, formula: TrialFormula, options: TrialReading) -> pd.DataF
 
 def read_trial(text: str, source: Any, options: TrialReading) -> TrialData:
     formula, log = TrialFormula.parse(text), Log()
-    arm_name = formula.arm_column(options.treatment)
+    arm_name = formula.arm_column(options.treatment, log)
     covariates, table = formula.covariates(arm_name), _open(source, formula, options)
     outcome = formula.outcome(table)
     variables = [name for name in covariates.variables if name != arm_name]

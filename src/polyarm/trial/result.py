@@ -187,9 +187,9 @@ class TrialFit(Printable):
     def success(self, treatment: str | None = None, versus: str | None = None, **rule: Any) -> pd.DataFrame:
         """The success rule, for `treatment` (default: each) against `versus` (the reference).
 
-        Keywords replace the fit's `better`, `threshold`, `threshold_on` and `level`. `probability` is that of the better
-        side of the threshold, `bound` is the end of the interval that must pass it, and `settled` is false if Monte
-        Carlo error could change `success`.
+        Keywords replace the fit's `better`, `threshold`, `threshold_on` and `level`. `probability` is that of the
+        better side of the threshold, `bound` is the end of the interval that must pass it, and `settled` is false if
+        Monte Carlo error could change `success`.
         """
         (chosen,) = share_out(self.options.rule.changed() | rule, SuccessRule)
         if chosen.better is None:

@@ -1,4 +1,4 @@
-"""The probability of passing a threshold as a one-dimensional integral, for trials whose arms each have their own prior.
+"""The probability of passing a threshold as a one-dimensional integral, where each arm has a prior of its own.
 
 This is exact, and so much quicker than sampling that thousands of simulated trials take seconds.
 """

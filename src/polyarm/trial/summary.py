@@ -47,8 +47,8 @@ def rule_measure(rule: SuccessRule, data: TrialData) -> str:
 def describe_rule(rule: SuccessRule, data: TrialData) -> str:
     end, side = ("upper", "below") if rule.better == "lower" else ("lower", "above")
     return (
-        f"Success: the {end} bound of the {100 * rule.level:.10g}% interval of the {rule_measure(rule, data)} is {side} "
-        f"{_threshold(rule, data)}."
+        f"Success: the {end} bound of the {100 * rule.level:.10g}% interval of the {rule_measure(rule, data)} "
+        f"is {side} {_threshold(rule, data)}."
     )
 
 
@@ -74,7 +74,7 @@ def _natural(row: Row, risks: bool) -> str:
 
 
 def _standardised(data: TrialData) -> list[str]:
-    return [f"Standardised to the {listed(data.covariate_names, 4)} of all the trial's patients."] * bool(data.slopes)
+    return [f"Standardised to the {listed(data.adjusted_for, 4)} of all the trial's patients."] * bool(data.slopes)
 
 
 def _arms_section(fit: "TrialFit") -> Section:
@@ -83,7 +83,7 @@ def _arms_section(fit: "TrialFit") -> Section:
     def seen(row: Row) -> str:
         if data.likelihood == "normal":
             return f"mean {row.observed:.5g} of {row.patients:,}"
-        return f"{row.observed:,.0f} / {getattr(row, 'exposure', row.patients):,.10g}"
+        return f"{row.observed:,.0f} / {round(getattr(row, 'exposure', row.patients), 2) or row.exposure:,.12g}"
 
     rows = [
         [row.treatment, seen(row), _natural(row, data.likelihood == "binomial")]
@@ -95,7 +95,7 @@ def _arms_section(fit: "TrialFit") -> Section:
 def _contrasts_section(fit: "TrialFit") -> Section:
     data, scale = fit.data, fit.data.scale
     above = f"{scale.label.capitalize()} of treatment against versus"
-    above += f", adjusted for {listed(data.covariate_names, 4)}" * bool(data.slopes)
+    above += f", adjusted for {listed(data.adjusted_for, 4)}" * bool(data.slopes)
     above += ", at the mean covariates" * any(data.by_arm) + "."
     above += f" MCSE is that of the mean {scale.link_label}." * scale.is_ratio
     return estimate_section(
@@ -122,16 +122,18 @@ def _likelihood_section(fit: "TrialFit") -> Section:
     scale, table = fit.data.scale, fit.maximum_likelihood()
 
     def shown(row: Row, ratio: bool) -> str:
-        if row.bounded:
-            return interval(row.estimate, row.lower, row.upper, ratio=ratio)
-        ends = (figure(math.exp(end) if ratio else end) for end in (row.lower, row.upper))
-        return "separation ({} to {})".format(*ends)
+        values = [row.estimate, row.lower, row.upper]
+        if row.bounded and (ratio or not scale.is_ratio):
+            return interval(*values, ratio=ratio)
+        estimate, lower, upper = (
+            figure(math.exp(min(x, 709))) if ratio and x < math.inf else f"{x:z.3f}" for x in values
+        )
+        return f"{estimate if row.bounded else 'separation'} ({lower} to {upper})"
 
-    rows = [
-        [row.treatment, row.versus, *(shown(row, ratio) for ratio in sorted({False, scale.is_ratio}, reverse=True))]
-        + ["<0.001" if row.p_value < 0.001 else f"{row.p_value:.3f}" if row.bounded else ""]
-        for row in list[Row](table.itertuples())
-    ]
+    rows = []
+    for row in list[Row](table.itertuples()):
+        p_value = "<0.001" if row.p_value < 0.001 else f"{row.p_value:.3f}" if row.bounded else ""
+        rows.append([row.treatment, row.versus, *[shown(row, True)] * scale.is_ratio, shown(row, False), p_value])
     how = (
         "t intervals and tests" if fit.data.likelihood == "normal" else "profile-likelihood intervals and Wald p-values"
     )
@@ -146,7 +148,8 @@ def decision_section(fit: "TrialFit", table: pd.DataFrame) -> Section:
     rows = []
     for row in list[Row](table.itertuples()):
         cells = [row.treatment + f" ({UNBOUNDED})" * (not row.bounded), row.versus]
-        cells += [percent(row.probability, 2), percent(row.mcse, 2)]
+        share = {0.0: "in no draw", 1.0: "in every draw"}.get(row.probability)
+        cells += [share, ""] if share else [percent(row.probability, 2), percent(row.mcse, 2)]
         if ruled:
             verdict = ("yes" if row.success else "no") + ("" if row.settled else ", within MCSE")
             cells += [figure(row.bound), figure(row.bound_mcse, 2), verdict]
