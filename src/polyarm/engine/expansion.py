@@ -45,6 +45,10 @@ def expand_prior(prior: Density, x: Floats) -> tuple[Floats, Floats]:
     precision = np.full(x.shape, stand_in)
     if prior.family == Family.STUDENT and prior.inverse == Inverse.IDENTITY:
         precision = (prior.shape + 1) / (prior.shape * prior.scale**2 + (x - mean) ** 2)
+    if prior.inverse == Inverse.EXP:
+        # Far below a vague prior's bulk its log density rises with slope 1, and the stand-in would pull much harder.
+        slope = (priors.evaluate(prior, x + _NUDGE) - priors.evaluate(prior, x - _NUDGE)) / (2 * _NUDGE)
+        precision = np.where(mean - x > 1, np.clip(slope / np.maximum(mean - x, 1), 0.0, stand_in), precision)
     linear = precision * mean
     for bound in filter(math.isfinite, (prior.lower, prior.upper)):  # a log barrier keeps the mode inside
         precision, linear = precision + (x - bound) ** -2, linear + (2 * x - bound) / (x - bound) ** 2
