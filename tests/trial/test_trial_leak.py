@@ -57,10 +57,13 @@ def test_the_predicted_change_is_within_a_fifth_of_the_exact_one(leaks, exact, n
     assert list(leaks[name].table["predicted_change"][others]) == pytest.approx(list(change), rel=0.2)
 
 
-def test_the_explanation_adds_up_to_the_posterior_mean():
-    leak = three_arms(5, prior_on="centred").leak(values=[])
-    assert leak.prediction.flat == pytest.approx(1.5929, abs=1e-4)
-    assert leak.explanation()["shift"].sum() == pytest.approx(leak.table["mean"].item() - 1.5929, rel=0.2)
+def test_the_explanation_is_exact_where_likelihood_and_priors_are_normal():
+    table = pd.DataFrame({"arm": list("ABC"), "mean": [1.0, 3.0, -4.0], "n": 10**5, "sd": 300})
+    priors = {"prior_on": "intercept", "prior_intercept": "normal(0, 3)", "prior_effects": "normal(0, 2)"}
+    leak = pa.fit_trial("mean ~ arm", table, n="n", sd="sd", **priors).leak(values=[])
+    assert leak.prediction.flat == pytest.approx(2)
+    assert leak.explanation()["shift"].abs().min() > 0.01
+    assert leak.explanation()["shift"].sum() == pytest.approx(leak.table["mean"].item() - 2, abs=1e-3)
 
 
 def test_a_sweep_marks_improper_points_and_goes_on(leaks):

@@ -108,6 +108,13 @@ def test_a_continuous_outcome_has_the_t_posterior_and_the_t_test():
     assert list(row[["lower", "upper", "p_value"]]) == pytest.approx([*exact.interval(0.95), 2 * exact.cdf(0)])
 
 
+@pytest.mark.parametrize("prior", ["uniform(0, 1e6)", "half_normal(1e6)", "half_cauchy(1e6)"])
+def test_a_vague_prior_on_the_residual_sd_acts_as_a_flat_one(prior):
+    fit = pa.fit_trial("score ~ arm", patients(12), prior_residual_sd=prior)
+    row = fit.maximum_likelihood().iloc[0]
+    assert_moments(fit.contrasts().iloc[0], row["estimate"], row["se"] * np.sqrt(9 / (8 - 2)))
+
+
 def test_an_interaction_with_the_arm_is_a_regression_in_each_arm():
     table = patients()
     fit = pa.fit_trial("score ~ arm * age", table)

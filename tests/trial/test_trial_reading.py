@@ -133,6 +133,14 @@ def test_the_command_says_what_each_prior_sits_on(capsys):
         assert part in text
 
 
+def test_the_command_draws_the_sweep(tmp_path, capsys):
+    assert main([*COMMAND, "--leak-figure", str(tmp_path / "leak.txt")]) == 2
+    assert main([*COMMAND, "--leak-figure", str(tmp_path / "leak.svg")]) == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["leak.svg"]
+    assert "<svg" in (tmp_path / "leak.svg").read_text()
+    assert "Leak from C into B against A" in capsys.readouterr().out
+
+
 def test_the_command_refuses_with_status_2(capsys):
     assert main(COMMAND[:-2]) == 2
     assert "--n" in capsys.readouterr().err

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from polyarm.cli.flags import add_flags, add_json_flag, add_scheduler_flag, given, show
 from polyarm.errors import InputError
+from polyarm.files import check_output, replacing
 from polyarm.model.options import Sampling
 from polyarm.options import Options, names
 from polyarm.trial.options import SuccessRule, TrialMethod, TrialPriors, TrialReading
@@ -38,6 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help="A table with a row for each patient, or for each group with --n.")
     parser.add_argument("--formula", required=True, help='Such as "outcome ~ arm" or "outcome ~ arm + age + sex".')
     add_leak_flag(parser)
+    parser.add_argument("--leak-figure", metavar="FILE", help="Draw that sweep in an .svg, .pdf or .png file.")
     add_scheduler_flag(parser)
     add_json_flag(parser)
     for title, group in GROUPS.items():
@@ -63,8 +65,21 @@ def analyse(arguments: argparse.Namespace, data: str, scheduler: str | None = No
         return fit, fit.leak(*arms, executor=executor)
 
 
+def _draw(leak: "Leak", path: str) -> None:
+    from polyarm import plots
+
+    with replacing(path) as draft:
+        plots.leak(leak).savefig(draft)
+
+
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.leak_figure is not None:
+        if check_output(arguments.leak_figure, arguments.data).suffix.lower() not in (".svg", ".pdf", ".png"):
+            raise InputError(f"--leak-figure: expected an .svg, .pdf or .png file, got {arguments.leak_figure!r}.")
+        arguments.leak = arguments.leak or ""
     fit, leak = analyse(arguments, arguments.data, arguments.scheduler)
+    if leak and arguments.leak_figure:
+        _draw(leak, arguments.leak_figure)
     show(
         arguments,
         lambda: fit.to_dict() | ({"leak": leak.to_dict()} if leak else {}),
