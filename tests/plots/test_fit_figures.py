@@ -114,7 +114,7 @@ def test_ranks_leave_out_unbounded_treatments_unless_asked_and_then_mark_them(un
 def test_the_rank_matrix_keeps_one_order_and_boxes_rank_one(myeloma):
     figure, table = plots.ranks(myeloma), myeloma.ranks()
     order = list(table[table["outcome"] == "complete"]["treatment"])
-    assert [text for text in texts(figure) if text in order] == order * 2
+    assert [name for text in texts(figure) if (name := text.removesuffix(" *")) in order] == order * 2
     assert len(marked(figure, "best")) == 2
     second = table[table["outcome"] == "complete+partial"].set_index("treatment").loc[order]
     assert np.asarray(figure.axes[1].collections[0].get_array()) ** 2 == pytest.approx(
@@ -221,3 +221,16 @@ assert "matplotlib.pyplot" not in sys.modules and matplotlib.rcParams["font.size
     assert b"Self-help" in (tmp_path / "network.svg").read_bytes()
     assert b"/Type3" not in (tmp_path / "network.pdf").read_bytes()
     assert (tmp_path / "network.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_an_effect_that_only_the_correction_bounds_is_starred(myeloma):
+    for draw in (plots.relative_effects, plots.absolute, plots.league, plots.ranks):
+        assert {text for text in texts(draw(myeloma)) if text.endswith(" *")} == {"OblDex *", "PomDex *"}
+
+
+def test_long_names_of_small_panels_stay_whole_and_apart():
+    names = ["Placebo", *(f"Fixed dose warfarin and {dose} dose aspirin" for dose in ("low", "mid", "high", "top"))]
+    fit = pa.fit(star(names, better="lower"), draws=100)
+    for figure in (plots.cumulative_ranks(fit), plots.prior_posterior(fit)):
+        assert layout_faults(figure) == []
+        assert "…" not in prose(figure)

@@ -112,6 +112,17 @@ def wrapped(text: str, width: float, size: float = SIZE) -> list[str]:
     return lines
 
 
+def title_lines(text: str, width: float) -> list[str]:
+    """A panel's name in small bold type, on two lines if it needs them."""
+    first, *rest = wrapped(text, width * text_width(text) / (text_width(text, bold=True) or 1) - 2, SMALL) or [""]
+    return [shortened(line, width, SMALL, bold=True) for line in (first, " ".join(rest)) if line]
+
+
+def title_room(names: Sequence[str], width: float) -> float:
+    """The further height that the longest of these names needs."""
+    return (SMALL + 1.5) * any(len(title_lines(name, width)) > 1 for name in names)
+
+
 def backing(colour: str = "white") -> Style:
     """For text that may lie over lines."""
     return {"facecolor": colour, "linewidth": 0, "pad": 0.8}
@@ -152,6 +163,11 @@ class Chart(Figure):
         drop = 0.0 if "rotation" in how else 0.35 * size
         how = {"va": "center" if "rotation" in how else "baseline", "rotation_mode": "anchor", **how}
         return self.text(*self._fraction(x, y + drop), harmless(text), size=size, weight=700 if bold else 400, **how)
+
+    def name_panel(self, x: float, y: float, text: str, width: float) -> None:
+        """The last line is at `y`."""
+        for k, line in enumerate(reversed(title_lines(text, width))):
+            self.write(x, y - (SMALL + 1.5) * k, line, size=SMALL, bold=True)
 
     def stroke(self, xs: Sequence[float], ys: Sequence[float], **how: Any) -> None:
         points = [self._fraction(x, y) for x, y in zip(xs, ys, strict=True)]

@@ -17,11 +17,13 @@ from polyarm.plots.canvas import (
     ORANGE,
     RED,
     SMALL,
+    WIDTH,
     Style,
     grid,
     key_height,
     shortened,
     styled,
+    title_room,
 )
 from polyarm.plots.rulers import Ruler, padded, without_ticks
 from polyarm.plots.selecting import chosen_outcomes, of_outcome
@@ -131,16 +133,18 @@ def prior_posterior(fit: Fit, *, outcome: str | None = None) -> Figure:
     against = f" against {fit.network.reference}{f', on {outcome}' if outcome else ''}" if fit.is_consistent else ""
     notes = [
         f"Effects are {fit.design.scale.label}s{against}{' (log scale)' * fit.design.scale.is_ratio}.",
-        "Contraction is 1 − posterior SD / prior SD. A flat prior has no curve.",
+        "Contraction is 1 − posterior SD / prior SD.",
+        *["A flat prior has no curve."] * any(use.prior.name == "flat" for use in fit.design.priors),
         *[f"Of {total} quantities, those with the least contraction are shown."] * (total > len(chosen)),
     ]
     key = [("Posterior", {"color": BLUE}), ("Prior", _PRIOR)]
     columns, height = (4, 76.0) if len(chosen) > 4 else (max(len(chosen), 2), 110.0)
-    chart, cells = grid(len(chosen), columns, height, top=key_height(key) + 2, notes=notes)
+    room = title_room([quantity.name for quantity in chosen], (WIDTH - 2 * MARGIN) / columns - 8)
+    chart, cells = grid(len(chosen), columns, height + room, top=key_height(key) + 2, notes=notes)
     chart.key(MARGIN, 8, key)
     for quantity, (left, top, width) in zip(chosen, cells, strict=True):
         bounded, contraction = quantity.row.get("bounded", True), quantity.row["contraction"]
-        chart.write(left + 6, top + 6, shortened(quantity.name, width - 8, SMALL, bold=True), size=SMALL, bold=True)
+        chart.name_panel(left + 6, top + room + 6, quantity.name, width - 8)
         remark = (
             "not bounded by the data"
             if not bounded
@@ -148,8 +152,10 @@ def prior_posterior(fit: Fit, *, outcome: str | None = None) -> Figure:
             if np.isnan(contraction)
             else f"contraction {contraction:z.2f}"
         )
-        chart.write(left + 6, top + 15, remark, size=SMALL, color=GREY if bounded else RED)
-        _overlay(chart.panel(left + 6, top + 21, width - 18, height - 40), fit, quantity, 3 if columns == 4 else 5)
+        chart.write(left + 6, top + room + 15, remark, size=SMALL, color=GREY if bounded else RED)
+        _overlay(
+            chart.panel(left + 6, top + room + 21, width - 18, height - 40), fit, quantity, 3 if columns == 4 else 5
+        )
     return chart
 
 

@@ -31,6 +31,7 @@ from polyarm.plots.canvas import (
     sentence,
     shortened,
     styled,
+    title_room,
     widest,
 )
 from polyarm.plots.selecting import (
@@ -93,10 +94,10 @@ def league(fit: Fit, outcome: str | None = None, *, among: Sequence[str] | None 
     }
     marked, stars = correction_marks(fit)
     labels = [shortened(marked[fit.network.treatments[t]], 200) for t in order]
-    left, top = MARGIN + widest(labels) + 5, MARGIN + 0.71 * widest(labels) + 10
+    left, top = MARGIN + widest(labels) + 5, MARGIN + (0.71 if numbered else 1) * widest(labels) + 10
     small = SMALL if len(order) <= 8 else 6.0
     cell = (max(widest([text[1] for text in texts.values()], small) + 6, 48), 22.0) if numbered else (10.5, 10.5)
-    overhang = max(0.71 * widest([text]) - cell[0] * (len(order) - k - 0.5) for k, text in enumerate(labels))
+    overhang = max(0.71 * numbered * widest([text]) - cell[0] * (len(order) - k - 0.5) for k, text in enumerate(labels))
     width, bottom = max(left + cell[0] * len(order) + max(overhang, 0) + 2 * MARGIN, 320), top + cell[1] * len(order)
 
     swatch = {"linestyle": "", "marker": "s", "markersize": 8}
@@ -118,7 +119,7 @@ def league(fit: Fit, outcome: str | None = None, *, among: Sequence[str] | None 
     axes.plot([0, len(order)], [0, len(order)], color=LIGHT, linewidth=0.5)
     for k, label in enumerate(labels):
         chart.write(left - 4, top + cell[1] * (k + 0.5), label, ha="right")
-        chart.write(left + cell[0] * (k + 0.5), top - 5, label, rotation=45)
+        chart.write(left + cell[0] * (k + 0.5), top - 5, label, rotation=45 if numbered else 90)
     for (i, j), (median, bounds) in texts.items():
         x, y = left + cell[0] * (j + 0.5), top + cell[1] * i
         chart.write(x, y + 7, median, ha="center", size=small + 1, bold=bool(clear[i, j]))
@@ -141,7 +142,7 @@ def _ranking(
     if not table["bounded"].all():
         notes.append("† Not bounded by the data: these ranks are the prior's, and displace all the others.")
     if len(names) > most:
-        notes.append(f"Only the {most} with the highest SUCRA of {len(names)} treatments are shown.")
+        notes.append(f"Of {len(names)} treatments, only the {most} with the highest SUCRA are shown.")
     labels, stars = correction_marks(fit)
     shown = [shortened(labels[row.treatment], 200) + " †" * (not row.bounded) for row in records(table)]
     return table.assign(label=shown), names[:most], notes + stars
@@ -199,12 +200,13 @@ def cumulative_ranks(fit: Fit, *, among: Sequence[str] | None = None, bounded: b
     key = [(name, style) for name, style in zip(outcomes, styles, strict=False) if name]
     columns, height = min(len(names), 4), 64.0 if len(names) > 8 else 96.0
     notes = ["Probability of each rank or better, against rank (1 is best). The percentages are SUCRA.", *notes]
-    chart, cells = grid(len(names), columns, height, top=key_height(key) + 2, foot=4, notes=notes)
+    room = title_room(list(table["label"][table["treatment"].isin(names)]), (WIDTH - 2 * MARGIN) / columns - 16)
+    chart, cells = grid(len(names), columns, height + room, top=key_height(key) + 2, foot=4, notes=notes)
     chart.key(MARGIN, 8, key)
     steps = np.arange(1, count + 1)
     for name, (left, top, width) in zip(names, cells, strict=True):
         rows = records(table[table["treatment"] == name])
-        left, top, width, tall = left + 16, top + 14, width - 24, height - 28
+        left, top, width, tall = left + 16, top + 14 + room, width - 24, height - 28
         chart.write(
             left,
             top - 7,

@@ -29,6 +29,7 @@ from polyarm.plots.canvas import (
     shortened,
     styled,
     text_width,
+    title_room,
 )
 from polyarm.plots.forests import crude_against
 from polyarm.plots.rulers import Ruler, padded
@@ -71,9 +72,11 @@ def name_points(chart: Chart, axes: Axes, xs: Floats, ys: Floats, names: Sequenc
     for (x, y), name in zip(places[:_MOST_NAMED], names, strict=False):
         text = shortened(name, 150, SMALL)
         width, outward = text_width(text, SMALL), 1 if x > (least + most) / 2 else -1
-        for side, lift in ((side, lift) for lift in (0, 9, -9) for side in (outward, -outward)):
+        for side, lift in ((side, lift) for lift in (0, 9.5, -9.5) for side in (outward, -outward)):
             start = x + 5 if side > 0 else x - 5 - width
-            free = all(start > end or start + width < begin or abs(y + lift - level) > 7 for begin, end, level in taken)
+            free = all(
+                start > end or start + width < begin or abs(y + lift - level) > 8.5 for begin, end, level in taken
+            )
             if free and least < start < most - width:
                 taken.append((start, start + width, y + lift))
                 how: Style = {"ha": "left" if side > 0 else "right", "bbox": backing()}
@@ -91,7 +94,7 @@ def deviance(fit: Fit) -> Figure:
     reach, totals = max(2.0, 1.3 * table["x"].abs().max()), fit.dic()
     notes = [
         "Residual deviance {residual_deviance:,.1f} on {data_points:,} data points; pD {pd:,.1f}.".format(**totals),
-        "The curves join points that add 1, 2 and 3 to the DIC; the worst beyond the last are named.",
+        "The curves join points that add 1, 2 and 3 to the DIC; triangles add more, and are named where there is room.",
         *["An arm or study with several data points is shown by their mean."] * bool(size.max() > 1),
     ]
     limits = (-reach, reach, min(-0.2, table["y"].min() - 0.25), max(3.2, 1.1 * table["y"].max()))
@@ -190,7 +193,7 @@ def bubble(
     assert ruler.sides is not None
     about = [
         f"Against {network.reference}{f', on {outcome}' if outcome else ''}.",
-        f"Circles are the studies with a {network.reference} arm, with area by precision.",
+        "Circles are the studies that compare the two directly, with area by precision.",
         f"Blue: the fitted median and 95% credible interval{f', at {describe_values(rest)}' if rest else ''}.",
     ]
     if name == BASELINE_RISK:
@@ -198,17 +201,19 @@ def bubble(
             "Studies stand at their observed baseline, whose error exaggerates a slope; the fit uses the true one."
         )
     columns, height = (1, 230.0) if len(names) == 1 else (2, 140.0) if len(names) <= 4 else (3, 115.0)
+    width = (WIDTH - 2 * MARGIN - 12) / columns
+    room = title_room(names, width - 32)
+    height += room
     chart, cells = grid(len(names), columns, height, top=12, foot=14, notes=[*about, *notes])
     bottom, baseline = cells[-1][1] + height, f"Baseline on {network.reference} ({fit.design.scale.link} scale)"
     chart.write(WIDTH / 2 + 20, bottom + 4, shortened(baseline if name == BASELINE_RISK else name, 400), ha="center")
     chart.write(MARGIN + 2, bottom / 2, ruler.label, ha="center", rotation=90)
     below, above = (shortened(side, 190, SMALL) for side in ruler.sides)
     chart.write(WIDTH - 2 * MARGIN, 8, f"↑ {above}; ↓ {below}", size=SMALL, ha="right", color=GREY)
-    width = (WIDTH - 2 * MARGIN - 12) / columns
     for k, (treatment, (_, top, _)) in enumerate(zip(names, cells, strict=True)):
         left, own = MARGIN + 12 + k % columns * width + 28, crude[crude["treatment"] == treatment]
-        chart.write(left, top + 9, shortened(treatment, width - 32, bold=True), bold=True)
-        axes = chart.panel(left, top + 16, width - 34, height - 36)
+        chart.name_panel(left, top + room + 9, treatment, width - 32)
+        axes = chart.panel(left, top + room + 16, width - 34, height - room - 36)
         ruler.apply(axes, low, high, along="y", ticks=6)
         if not levels:
             Ruler("").apply(

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from polyarm import plots
 from polyarm.checks.auditing import Audit
+from polyarm.checks.thresholds import FUNNEL_STUDIES
 from polyarm.data.geometry import treatment_order
 from polyarm.reporting.blocks import Drawing
 from polyarm.results.fit import Fit
@@ -47,7 +48,7 @@ def result_drawings(fit: Fit) -> Iterator[Drawing]:
         title = f"Effects against {other}, as the data do not bound the reference"
         yield Drawing("relative_effects_bounded", title, partial(plots.relative_effects, fit, other), "Relative")
     for k, name in enumerate(list(fit.design.regression.centre)[:_MOST_BUBBLES] if fit.design.regression else ()):
-        yield Drawing(f"bubble_{k + 1}", f"Effects against {name}", partial(plots.bubble, fit, name), "Coefficients")
+        yield Drawing(f"bubble_{k + 1}", f"Effects by {name}", partial(plots.bubble, fit, name), "Coefficients")
     if fit.posterior.population:
         yield Drawing("absolute", "The outcome on each treatment", partial(plots.absolute, fit), "Absolute")
     if network.better and len(network.treatments) - len(fit.unbounded) > 2:
@@ -65,8 +66,10 @@ def league_drawings(fit: Fit) -> list[Drawing]:
 
 def has_results(audit: Audit, name: str) -> bool:
     """Whether a check was made. Some give a table of what they could not assess."""
-    table = audit.tables["small_study" if name == "funnel" else name]
-    result = {"funnel": "p_value", "small_study": "p_value", "influence": "shift"}.get(name)
+    table = audit.tables[name]
+    if name == "funnel" and not table.empty:
+        return bool(audit.tables["small_study"]["studies"].iloc[0] >= FUNNEL_STUDIES)
+    result = {"small_study": "p_value", "influence": "shift"}.get(name)
     return not table.empty and (result is None or bool(table[result].notna().any()))
 
 
@@ -80,7 +83,9 @@ def audit_drawings(audit: Audit) -> Iterator[Drawing]:
         ("funnel", "Funnel plot", partial(plots.funnel, audit), "Small-study effects"),
     )
     for name, title, draw, beside in tabled:
-        if has_results(audit, name):
+        table = audit.tables[name]
+        blank = "variant" in table and not (table["bounded"] & (table["treatment"] != table["versus"])).any()
+        if has_results(audit, name) and not blank:
             yield Drawing(f"sensitivity_{name}" if name in ("prior", "correction") else name, title, draw, beside)
     fit = audit.fit
     yield Drawing(

@@ -1,0 +1,84 @@
+from importlib.resources import files
+
+import numpy as np
+import pytest
+from drawn import centres, layout_faults, marked, prose, texts
+
+import polyarm as pa
+from polyarm import plots
+
+EXAMPLES = files("polyarm.examples")
+
+
+@pytest.fixture(scope="module")
+def audit():
+    return pa.audit(pa.fit(pa.read(EXAMPLES / "smoking.csv", reference="No intervention", better="higher"), draws=1000))
+
+
+def three_arms(**options):
+    return pa.fit_trial("events ~ arm", EXAMPLES / "three_arm.csv", n="n", draws=500, **options)
+
+
+@pytest.mark.parametrize("draw", [plots.sensitivity, plots.node_splits, plots.influence, plots.funnel])
+def test_no_text_of_an_audits_figure_overlaps(draw, audit):
+    assert layout_faults(draw(audit)) == []
+
+
+@pytest.mark.parametrize("check", ["prior", "correction"])
+def test_sensitivity_follows_the_leader_through_every_refit(audit, check):
+    figure, table = plots.sensitivity(audit, check), audit.tables[check].query("treatment == 'Group counselling'")
+    assert centres(figure) == pytest.approx(np.exp(table["median"]))
+    assert {*table["variant"], *(f"{share:.1%}" for share in table["p_best"])} <= set(texts(figure))
+
+
+def test_sensitivity_draws_a_sweep_and_counts_the_cells_that_failed(audit):
+    sweep = pa.sweep(audit.fit, prior_tau=["half_normal(0.1)", "normal(0, 1)", "half_normal(2)"])
+    figure = plots.sensitivity(sweep, among=["Self-help"])
+    assert centres(figure) == pytest.approx(np.exp(sweep.effects.query("treatment == 'Self-help'")["median"]))
+    assert {"prior_tau = half_normal(0.1)", "Favours Self-help →"} <= set(texts(figure))
+    assert "1 cell that could not be fitted" in prose(figure)
+
+
+def test_node_splits_put_each_part_in_its_place(audit):
+    figure, table = plots.node_splits(audit), audit.tables["node_splits"].sort_values("p_value", kind="stable")
+    for mark, part in (("crude", "direct"), ("other", "indirect"), ("estimate", "network")):
+        assert centres(figure, mark) == pytest.approx(np.exp(table[f"{part}_median"]))
+
+
+def test_influence_leads_with_the_largest_move(audit):
+    shifts = audit.tables["influence"]["shift"]
+    assert centres(plots.influence(audit))[0] == shifts[shifts.abs().idxmax()]
+
+
+def test_the_funnel_leaves_out_comparisons_that_are_centred_on_themselves(audit):
+    figure = plots.funnel(audit)
+    repeated = audit.tables["funnel"].groupby(["treatment", "versus"]).filter(lambda studies: len(studies) > 1)
+    assert marked(figure, "points")[0].get_xdata() == pytest.approx(np.exp(repeated["centred"]))
+    assert figure.axes[0].yaxis_inverted()
+
+
+def test_an_audits_figure_refuses_a_fit(audit):
+    with pytest.raises(TypeError, match=r"polyarm\.audit"):
+        plots.funnel(audit.fit)
+
+
+def test_the_leak_figure_shows_the_exact_means():
+    figure = plots.leak(three_arms(prior_on="centred"))
+    assert marked(figure, "mean")[0].get_ydata()[[0, 2, 8, 10]] == pytest.approx(
+        [1.629, 1.589, 1.568, 1.552], abs=0.005
+    )
+    assert layout_faults(figure) == []
+
+
+def test_the_leak_figure_marks_improper_points_and_draws_no_value_there():
+    figure = plots.leak(three_arms(prior_on="intercept"))
+    assert np.flatnonzero(np.isnan(marked(figure, "mean")[0].get_ydata())).tolist() == [0, 10]
+    assert "Improper posterior" in texts(figure)
+
+
+def test_a_trials_forests_show_its_tables():
+    trial = three_arms(method="ml", better="higher")
+    figure = plots.contrasts(trial)
+    assert centres(figure) == pytest.approx(np.exp(trial.contrasts()["median"]))
+    assert centres(figure, "other") == pytest.approx([4, 1 / 4, 1 / 16], rel=1e-4)
+    assert centres(plots.arms(trial)) == pytest.approx(trial.absolute()["median"])
