@@ -207,13 +207,7 @@ def cumulative_ranks(fit: Fit, *, among: Sequence[str] | None = None, bounded: b
     for name, (left, top, width) in zip(names, cells, strict=True):
         rows = records(table[table["treatment"] == name])
         left, top, width, tall = left + 16, top + 14 + room, width - 24, height - 28
-        chart.write(
-            left,
-            top - 7,
-            shortened(rows[0].label, width + 8, SMALL, bold=True),
-            size=SMALL,
-            bold=True,
-        )
+        chart.name_panel(left, top - 7, rows[0].label, width + 8)
         # Strokes on the figure, because several dozen axes would take seconds.
         chart.stroke([left, left, left + width], [top, top + tall, top + tall], color=GREY, linewidth=0.6)
         for text, x, y, align in (
