@@ -36,7 +36,7 @@ def myeloma_refits() -> dict[tuple[float, float], pd.DataFrame]:
 
 
 def multiarm_beside_refit(data: str, eta: float, draws: int = 5000) -> pd.DataFrame:
-    """`z` is the difference of the means in combined Monte Carlo errors; `sd_ratio` is polyarm's SD over the refit's."""
+    """`z` is the difference of the means in combined Monte Carlo errors; `sd_ratio` is our SD over the refit's."""
     unit = 4 if data == "multiarm_continuous" else 1
     priors = pa.Priors(
         effects=pa.Normal(0, 5 * unit),

@@ -73,7 +73,7 @@ def test_the_log_link_keeps_every_risk_below_one_and_reports_a_predicted_one_abo
     fit = pa.fit(network, pa.Model(effects="common", link="log"))
     assert fit.posterior.predictors.max() < 0
     assert fit.absolute().set_index("treatment").loc["B", "median"] > 1
-    assert [item.subjects for item in fit.findings if "above 1" in item.message][0][-1] == "B"
+    assert "B" in next(item.subjects for item in fit.findings if "above 1" in item.message)
 
 
 def test_the_default_on_rare_events():

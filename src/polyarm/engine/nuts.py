@@ -30,7 +30,7 @@ _Z, _GRADIENT, _SPANS = 5, 6, 7
 
 
 class _Chain(NamedTuple):
-    """A point is y, then the force on it, then the outputs there. An end of the trajectory is a momentum and a point."""
+    """A point is y, then the force on it, then the outputs there. A trajectory's end is a momentum and a point."""
 
     state: Record
     size: int

@@ -18,6 +18,7 @@ from polyarm.findings import Finding, listed, most_serious_first
 from polyarm.model.design import Design
 from polyarm.model.options import REPORTING_OPTIONS, Model, Sampling
 from polyarm.model.terms import find_treatment
+from polyarm.options import names
 from polyarm.results import pairwise, ranking
 from polyarm.results.concerns import concerns
 from polyarm.results.convergence import sampling_findings
@@ -91,8 +92,8 @@ class Fit(Printable):
             options = {"absolute_studies": (), "absolute_baseline": None, "absolute_rate": (), **options}
         return replace(self, model=replace(self.model, **options)) if options else self
 
-    def _indices(self, names: Sequence[str]) -> Ints:
-        return np.array([find_treatment(self.network, name) for name in names], np.intp)
+    def _indices(self, treatments: Sequence[str]) -> Ints:
+        return np.array([find_treatment(self.network, name) for name in treatments], np.intp)
 
     def _against(self, versus: str | None) -> tuple[Ints, Ints]:
         index = find_treatment(self.network, versus or self.network.reference)
@@ -140,8 +141,8 @@ class Fit(Printable):
     def category_effects(self) -> pd.DataFrame:
         """The multinomial parameters: effects on the log odds of each category against the first."""
         first, second = self._against(None)
-        levels, names = self.design.levels(dict(self.model.at)), self.network.treatments
-        labels = {"treatment": [names[t] for t in first], "versus": [names[t] for t in second]}
+        levels, known = self.design.levels(dict(self.model.at)), self.network.treatments
+        labels = {"treatment": [known[t] for t in first], "versus": [known[t] for t in second]}
         return self.estimates.combinations(labels, levels[first] - levels[second])
 
     def heterogeneity(self) -> pd.DataFrame:
@@ -174,9 +175,9 @@ class Fit(Printable):
         """For a pairwise analysis: the share of a typical study's variance that is between studies."""
         return pairwise.i_squared(self.estimates)
 
-    def ranks(self, among: Sequence[str] | None = None, *, bounded: bool = False) -> pd.DataFrame:
+    def ranks(self, among: Sequence[str] | str | None = None, *, bounded: bool = False) -> pd.DataFrame:
         """P(best), SUCRA and rank probabilities: of all treatments, of those named, or of those that the data bound."""
-        chosen = np.arange(len(self.network.treatments)) if among is None else np.unique(self._indices(among))
+        chosen = np.arange(len(self.network.treatments)) if among is None else np.unique(self._indices(names(among)))
         return ranking.rank_table(self.estimates, chosen[self.estimates.support.bounded[chosen]] if bounded else chosen)
 
     def absolute(self, **baseline: Any) -> pd.DataFrame:

@@ -1,0 +1,148 @@
+"""Write `docs/validation.md`, with polyarm's figure beside each published one: `python -m validation.page`.
+
+The calibration and awkward-network sections come from the results that their own commands keep.
+"""
+
+import json
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from validation import awkward, calibration, published
+from validation.agreement import DRAWS, Figure, check_case
+from validation.cases import UNSUPPORTED, load_cases, with_original_baseline_prior
+
+PAGE = Path(__file__).resolve().parents[1] / "docs" / "validation.md"
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows])
+
+
+def _myeloma() -> str:
+    table = published.myeloma_beside_paper(published.fit_myeloma())
+    rows = [
+        [name, f"{row.rate_percent:.0f} ({row.lower_percent:.0f} to {row.upper_percent:.0f})"]
+        + [f"{row['mean']:.1f} ({row.lower:.1f} to {row.upper:.1f})", f"{row.sucra_percent:.0f}", f"{row.sucra:.1f}"]
+        for name, row in table.iterrows()
+    ]
+    bounds = np.abs(table[["lower", "upper"]].to_numpy() - table[["lower_percent", "upper_percent"]].to_numpy())
+    refits = []
+    for (prior_sd, correction), refit in published.myeloma_refits().items():
+        ours = published.rates_and_ranks(published.fit_myeloma(prior_sd, correction)).loc[refit.index]
+        pairs = (("mean", "rate"), ("p_best", "p_best"), ("sucra", "sucra"))
+        refits.append([prior_sd, correction, *(f"{100 * (ours[a] - refit[b]).abs().max():.2f}" for a, b in pairs)])
+    return f"""## Myeloma
+
+Complete response, in percent, beside Figure 2 of van Beurden-Tan, Sonneveld and Uyl-de Groot (BMC Cancer 2022;22:591),
+from the bundled analysis file with 4 × 25,000 draws. The mean absolute error is
+{(table["mean"] - table["rate_percent"]).abs().mean():.2f} points on the rates and {bounds.mean():.2f} on their bounds, and the
+largest on SUCRA is {(table["sucra"] - table["sucra_percent"]).abs().max():.2f}. P(best) is
+{table["p_best"]["PomBorDex"]:.1f}% for PomBorDex and {table["p_best"]["CarLenDex"]:.1f}% for CarLenDex.
+
+{_table(["Treatment", "Published rate", "polyarm", "Published SUCRA", "polyarm"], rows)}
+
+The largest difference, in points, from refits by PyMC and nutpie, over 16 treatments and both outcomes:
+
+{_table(["Prior SD", "Correction", "Rate", "P(best)", "SUCRA"], refits)}"""
+
+
+def _multiarm() -> str:
+    rows = []
+    for data, eta in (("multiarm_binary", 1), ("multiarm_binary", 4), ("multiarm_continuous", 1)):
+        table = published.multiarm_beside_refit(data, eta)
+        ratios = f"{table['sd_ratio'].min():.3f} to {table['sd_ratio'].max():.3f}"
+        rows.append([data, eta, len(table), f"{table['z'].abs().max():.1f}", ratios])
+    header = ["Data", "eta", "Quantities", "Largest difference of means, in MCSEs", "Ratio of SDs"]
+    return f"## The LKJ model\n\nEffects, taus and correlations beside refits by PyMC and nutpie.\n\n{_table(header, rows)}"
+
+
+def _side_by_side(figures: list[Figure]) -> str:
+    order = ["mean", "sd", "lower", "median", "upper", "residual_deviance", "pd", "dic", "value"]
+    figures = sorted(figures, key=lambda item: (item.quantity, item.label, order.index(item.statistic)))
+    rows = []
+    for (quantity, label), group in groupby(figures, lambda item: (item.quantity, item.label)):
+        own = list(group)
+        cells = zip(*((item.statistic, f"{item.expected:g}", f"{item.found:.3f}") for item in own), strict=True)
+        rows.append([f"{quantity} {label}".replace("_", " ").strip(), *(", ".join(cell) for cell in cells)])
+    return _table(["Quantity", "Statistics", "Published", "polyarm"], rows)
+
+
+def _cases() -> str:
+    rows, details = [], []
+    for name, case in load_cases().items():
+        figures = check_case(with_original_baseline_prior(case))
+        origins = ", ".join(sorted({item.origin for item in figures}))
+        rows.append([name, origins, len(figures), sum(item.agrees for item in figures)])
+        if printed := [item for item in figures if item.origin == "publication"]:
+            sources = {source["source"].split(";")[0] for source in case["expected"] if source["origin"] == "publication"}
+            summary = f"<details><summary>{name}: {'; '.join(sorted(sources))}</summary>"
+            details.append(f"{summary}\n\n{_side_by_side(printed)}\n\n</details>")
+    left_out = "; ".join(f"`{name}` ({reason})" for name, reason in UNSUPPORTED.items())
+    return f"""## Reference cases
+
+Figures from publications, as transcribed in multinma's tests, and from the output of multinma 0.8.0 and gemtc 0.8-4,
+beside 4 × {DRAWS:,} draws under the same priors. Where a source has a tolerance, a table agrees if each difference is
+under it or the mean difference is under that share of the mean size. Otherwise each figure must agree within its
+rounding plus four combined Monte Carlo errors. Rows that the cases mark as doubtful are skipped.
+
+gemtc stored its `diabetes_no_offset` results before it moved its baseline prior to the probability scale, so they are
+checked under its earlier normal prior. Under the later one, polyarm's effects differ from them by up to 0.011.
+
+Not fitted: {left_out}.
+
+{_table(["Case", "Sources", "Figures", "Agree"], rows)}
+
+### Each published figure
+
+""" + "\n\n".join(details)
+
+
+def _calibration() -> str:
+    results = json.loads(calibration.RESULTS.read_text("utf-8"))
+    rows = [
+        [item["scenario"], f"{item['simulations']:,}", f"{item['coverage']:.1%}", f"{item['p_value']:.2g}", item["unreliable"]]
+        for item in results
+    ]
+    return f"""## Calibration
+
+`python -m validation.calibration` draws parameters from the prior and data from them, with a simulator that shares no
+code with the models, and ranks each true value among 99 thinned posterior draws. The ranks of two effects, an arm's
+predictor, tau and any special parameter are tested for their mean, their spread and uniformity. The p-value is the
+scenario's smallest, times its number of tests; one below {calibration.LEVEL / len(results):.1g} fails. The last row
+must fail. Fits are short (2 × 750 draws), and those that called themselves unreliable are counted in.
+
+{_table(["Scenario", "Simulations", "90% intervals that cover", "p", "Unreliable fits"], rows)}"""
+
+
+def _awkward() -> str:
+    result = json.loads(awkward.RESULTS.read_text("utf-8"))
+    outcomes = {
+        "converged": "met ESS 1,000 and R-hat 1.01",
+        "flagged": "fell short, and said so",
+        "unreliable": "said not to use the results",
+        "fault": "crashed, gave NaN or fell short silently",
+    }
+    return f"""## Awkward networks
+
+`python -m validation.awkward` fits {result["networks"]:,} random networks under the defaults, over all the likelihoods
+for arms. Their shapes: {", ".join(awkward.SHAPES)}. Their data: {", ".join(awkward.DATA)}. Of these fits,
+{result["with_unbounded_effects"]} had an unbounded effect and {result["with_divergences"]} reported divergences.
+
+{_table(["The fit", "Networks"], [[words, result.get(status, 0)] for status, words in outcomes.items()])}"""
+
+
+def main() -> None:
+    head = (
+        "# Validation\n\n`python -m validation.page` writes this page. The tests repeat its comparisons, and check small "
+        "models against quadrature and closed forms.\n`python -m validation.independent` sets the newer models beside "
+        "PyMC, and [the audit's page](audit.md) has its error rates."
+    )
+    PAGE.write_text("\n\n".join([head, _myeloma(), _multiarm(), _calibration(), _awkward(), _cases()]) + "\n", "utf-8")
+
+
+if __name__ == "__main__":
+    main()
