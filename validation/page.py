@@ -25,10 +25,16 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 def _myeloma() -> str:
     table = published.myeloma_beside_paper(published.fit_myeloma())
     rows = [
-        [name, f"{row.rate_percent:.0f} ({row.lower_percent:.0f} to {row.upper_percent:.0f})"]
-        + [f"{row['mean']:.1f} ({row.lower:.1f} to {row.upper:.1f})", f"{row.sucra_percent:.0f}", f"{row.sucra:.1f}"]
+        [
+            name,
+            f"{row.rate_percent:.0f} ({row.lower_percent:.0f} to {row.upper_percent:.0f})",
+            f"{row['mean']:.1f} ({row.lower:.1f} to {row.upper:.1f})",
+            f"{row.sucra_percent:.0f}",
+            f"{row.sucra:.1f}",
+        ]
         for name, row in table.iterrows()
     ]
+    rates = (table["mean"] - table["rate_percent"]).abs()
     bounds = np.abs(table[["lower", "upper"]].to_numpy() - table[["lower_percent", "upper_percent"]].to_numpy())
     refits = []
     for (prior_sd, correction), refit in published.myeloma_refits().items():
@@ -39,7 +45,7 @@ def _myeloma() -> str:
 
 Complete response, in percent, beside Figure 2 of van Beurden-Tan, Sonneveld and Uyl-de Groot (BMC Cancer 2022;22:591),
 from the bundled analysis file with 4 × 25,000 draws. The mean absolute error is
-{(table["mean"] - table["rate_percent"]).abs().mean():.2f} points on the rates and {bounds.mean():.2f} on their bounds, and the
+{rates.mean():.2f} points on the rates and {bounds.mean():.2f} on their bounds, and the
 largest on SUCRA is {(table["sucra"] - table["sucra_percent"]).abs().max():.2f}. P(best) is
 {table["p_best"]["PomBorDex"]:.1f}% for PomBorDex and {table["p_best"]["CarLenDex"]:.1f}% for CarLenDex.
 
@@ -78,7 +84,9 @@ def _cases() -> str:
         origins = ", ".join(sorted({item.origin for item in figures}))
         rows.append([name, origins, len(figures), sum(item.agrees for item in figures)])
         if printed := [item for item in figures if item.origin == "publication"]:
-            sources = {source["source"].split(";")[0] for source in case["expected"] if source["origin"] == "publication"}
+            sources = {
+                source["source"].split(";")[0] for source in case["expected"] if source["origin"] == "publication"
+            }
             summary = f"<details><summary>{name}: {'; '.join(sorted(sources))}</summary>"
             details.append(f"{summary}\n\n{_side_by_side(printed)}\n\n</details>")
     left_out = "; ".join(f"`{name}` ({reason})" for name, reason in UNSUPPORTED.items())
@@ -104,7 +112,13 @@ Not fitted: {left_out}.
 def _calibration() -> str:
     results = json.loads(calibration.RESULTS.read_text("utf-8"))
     rows = [
-        [item["scenario"], f"{item['simulations']:,}", f"{item['coverage']:.1%}", f"{item['p_value']:.2g}", item["unreliable"]]
+        [
+            item["scenario"],
+            f"{item['simulations']:,}",
+            f"{item['coverage']:.1%}",
+            f"{item['p_value']:.2g}",
+            item["unreliable"],
+        ]
         for item in results
     ]
     return f"""## Calibration

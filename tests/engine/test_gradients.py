@@ -121,12 +121,12 @@ def test_the_density_in_z_is_the_models_density_times_the_jacobian(name):
 
 def test_both_maps_agree_where_both_apply():
     pairwise = Scenario(designs=((0, 1),) * 11)
-    layouts = []
+    layouts, shared = [], choose_coordinates(problem_of(pairwise))  # an eigenvector's sign is arbitrary, so fix beta's
     for heterogeneity in ("shared", "lkj"):
         problem = problem_of(pairwise, replace(pairwise.model, heterogeneity=heterogeneity))
         if heterogeneity == "shared":  # Helmert's contrast runs the other way
             problem = replace(problem, studies=tuple(replace(group, z=-group.z) for group in problem.studies))
-        layouts.append(lay_out(problem, choose_coordinates(problem)))
+        layouts.append(lay_out(problem, replace(choose_coordinates(problem), coefficients=shared.coefficients)))
     z = np.random.default_rng(5).normal(size=len(layouts[0].free))
     for diagonal, general in zip(*(target.evaluate(layout, z) for layout in layouts), strict=True):
         np.testing.assert_allclose(diagonal, general, rtol=1e-6, atol=1e-6)

@@ -1,6 +1,7 @@
 """Choose coordinates from a Gaussian approximation at the mode. The approximation never enters the answer."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from polyarm.engine.skew import fit_bend
 _NEWTON_STEPS = 40
 _SETTLED = 0.05  # the largest move of a predictor, on the link scale, at which Newton's method stops
 _GRID_NUMBERS = 2_000_000  # how many numbers the matrices of one stretch of the grid may hold
-_NODES, _NODE_WEIGHTS = np.array([-np.sqrt(3), 0.0, np.sqrt(3)]), np.array([1, 4, 1]) / 6  # Gauss and Hermite's
+_NODES, _MIDDLE_WEIGHT = np.array([-np.sqrt(3), 0.0, np.sqrt(3)]), 4.0  # Gauss and Hermite's rule of three points
 
 
 def _inverse(precision: Floats) -> Floats:
@@ -29,6 +30,19 @@ def _root(covariance: Floats) -> Floats:
     values, vectors = np.linalg.eigh(covariance / np.outer(sd, sd))
     root: Floats = sd[:, None] * vectors * np.sqrt(np.maximum(values, 1e-15))
     return root
+
+
+def _follow_taus(root: Floats, at_low: Floats, at_high: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """Turn a root to the directions that each tau stretches, given the precisions at a low and a high tau^2 of each.
+
+    Unequal weights part the directions of different taus. Returns the root at tau = 0, and each direction's growth.
+    """
+    stretch = np.tensordot(np.linspace(1, 2, len(low)), at_low - at_high, 1)
+    root = root @ np.linalg.eigh(root.T @ stretch @ root)[1]
+    least, most = (1 / np.maximum(((each @ root) * root).sum(axis=1).T, 1e-12) for each in (at_low, at_high))
+    rise = np.maximum(most - least, 0.0) / (high - low)
+    floor = np.maximum(1 - (1 - least + rise * low).sum(axis=1), 1e-3 * least.min(axis=1))
+    return root * np.sqrt(floor), rise / floor[:, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,12 +75,12 @@ class _Search:
         self.expansions: list[Expansion] = []
         self.expand()
         self.data_size = self._data_size()
-        self.tau = min(typical_size(problem.taus[0]), self.data_size) if problem.taus else 0.0
+        self.taus = np.array([min(typical_size(prior), self.data_size) for prior in problem.taus])
         self.sds = [min(typical_size(prior), self.data_size) for prior in problem.coefficient_sds]
 
     def expand(self) -> None:
-        pairs = zip(self.problem.studies, self.points, strict=True)
-        self.expansions = [expand(group, point, self.problem.baseline_centre) for group, point in pairs]
+        problem, pairs = self.problem, zip(self.problem.studies, self.points, strict=True)
+        self.expansions = [expand(*pair, problem.baseline_centre, correlated=problem.lkj is not None) for pair in pairs]
 
     def _data_size(self) -> float:
         """The root mean square of the studies' own estimates and standard errors, weighted by their precision."""
@@ -79,11 +93,11 @@ class _Search:
         return float(np.sqrt(squares / weight)) if weight > 0 else 1.0
 
     def conditional(self, taus: Floats) -> tuple[Floats, Floats, Floats]:
-        """For each tau: the precision and linear term of beta, and the constant term, of the log posterior."""
+        """For each row of taus: the precision and linear term of beta, and the constant term, of the log posterior."""
         count, grid = self.count, np.arange(len(taus))[:, None]
         quadratic, linear, constant = np.zeros(len(taus) * count**2), np.zeros(len(taus) * count), np.zeros(len(taus))
         for group, part, cells in zip(self.problem.studies, self.expansions, self.cells, strict=True):
-            square, line, level = part.given_tau(taus**2)
+            square, line, level = part.given_taus(taus)
             quadratic += np.bincount((grid * count**2 + cells).ravel(), square.ravel(), len(quadratic))
             linear += np.bincount((grid * count + group.columns.ravel()).ravel(), line.ravel(), len(linear))
             constant += level
@@ -100,22 +114,23 @@ class _Search:
 
     def find_mode(self) -> None:
         for _ in range(_NEWTON_STEPS):
-            precision, linear, _ = self.conditional(np.array([self.tau]))
+            precision, linear, _ = self.conditional(self.taus[None])
             beta, largest = np.linalg.solve(precision[0], linear[0]), 0.0
             for coefficients, span in self.spans:
                 beta[span] = inside(coefficients.prior, self.beta[span], beta[span])
             shift, self.beta = beta - self.beta, beta
             for i, (group, part) in enumerate(zip(self.problem.studies, self.expansions, strict=True)):
                 own = beta[group.columns]
-                self.points[i], move = step_towards(group, self.points[i], *part.mode(own, self.tau**2), own)
+                self.points[i], move = step_towards(group, self.points[i], *part.mode(own, self.taus), own)
                 largest = max(largest, move)
             self.expand()
             if largest < _SETTLED and shift @ precision[0] @ shift < 0.1 * self.count:
                 return
 
-    def tau_log_likelihood(self, taus: Floats) -> Floats:
-        """With every other parameter integrated out."""
-        numbers = len(taus) * max(self.count**2, *map(len, self.cells))
+    def tau_log_likelihood(self, index: int, grid: Floats) -> Floats:
+        """Of one tau, with the others where they are and every other parameter integrated out."""
+        taus = np.where(np.arange(len(self.taus)) == index, grid[:, None], self.taus)
+        numbers = len(taus) * max(self.count**2, *(part.design.size * part.design.shape[2] for part in self.expansions))
         values = []
         for stretch in np.array_split(taus, min(-(-numbers // _GRID_NUMBERS), len(taus))):
             precision, linear, constant = self.conditional(stretch)
@@ -133,34 +148,32 @@ class _Search:
         return found
 
     def marginals(self) -> tuple[list[Marginal], list[Marginal]]:
-        """Of the taus and the sampled SDs. Several taus get equal shares of the evidence about a common one."""
-        problem, share = self.problem, 1 / max(len(self.problem.taus), 1)
-        by_prior = {
-            prior: marginal(prior, lambda taus: share * self.tau_log_likelihood(taus), self.data_size)
-            for prior in dict.fromkeys(problem.taus)
-        }
-        taus, sds = [by_prior[prior] for prior in problem.taus], []
+        """Of the taus, and of the sampled SDs."""
+        problem, sds = self.problem, []
+        taus = [
+            marginal(prior, partial(self.tau_log_likelihood, k), self.data_size) for k, prior in enumerate(problem.taus)
+        ]
         if problem.coefficient_sds:
-            precision, linear, _ = self.conditional(np.array([self.tau]))
+            precision, linear, _ = self.conditional(self.taus[None])
             covariance = _inverse(precision[0])
             pairs = zip(problem.coefficient_sds, self.families(covariance @ linear[0], covariance), strict=True)
             sds = [marginal(prior, family.log_likelihood, self.data_size) for prior, family in pairs]
         return taus, sds
 
-    def coefficient_coordinates(self, tau: Marginal | None) -> CoefficientCoordinates:
-        """Whiten beta with covariance A + tau^2 B, about (sum p H)^-1 sum p H m over tau's marginal p."""
-        taus = tau.at(_NODES) if tau else np.zeros(3)
-        precision, linear, _ = self.conditional(taus)
-        centre = np.linalg.solve(np.tensordot(_NODE_WEIGHTS, precision, 1), _NODE_WEIGHTS @ linear)
-        covariance = _inverse(precision[1])
-        root, growth = _root(covariance), np.zeros(self.count)
-        if tau:
-            vectors = np.linalg.eigh(root.T @ (precision[0] - precision[2]) @ root)[1]
-            root = root @ vectors
-            low, high = (1 / np.maximum(((matrix @ root) * root).sum(axis=0), 1e-12) for matrix in precision[::2])
-            rise = np.maximum(high - low, 0.0) / (taus[2] ** 2 - taus[0] ** 2)
-            floor = np.maximum(low - rise * taus[0] ** 2, 1e-3 * low)
-            root, growth = root * np.sqrt(floor), rise / floor
+    def coefficient_coordinates(self, marginals: list[Marginal]) -> CoefficientCoordinates:
+        """Whiten beta with covariance A + tau^2 B, about (sum p H)^-1 sum p H m over each tau's marginal p."""
+        count = len(marginals)
+        low, middle, high = np.reshape([tau.at(_NODES) for tau in marginals], (count, 3)).T
+        alone = np.eye(count, dtype=bool)
+        precision, linear, _ = self.conditional(
+            np.vstack([middle, np.where(alone, low, middle), np.where(alone, high, middle)])
+        )
+        weights = np.array([_MIDDLE_WEIGHT * max(count, 1)] + [1.0] * 2 * count)
+        centre = np.linalg.solve(np.tensordot(weights, precision, 1), weights @ linear)
+        covariance = _inverse(precision[0])
+        root, growth = _root(covariance), np.zeros((self.count, 0))
+        if count:
+            root, growth = _follow_taus(root, precision[1 : 1 + count], precision[1 + count :], low**2, high**2)
         width = np.sqrt(np.abs(np.diag(covariance)))
         for coefficients, span in self.spans:
             centre[span] = inside(coefficients.prior, self.beta[span], centre[span])
@@ -176,7 +189,7 @@ class _Search:
             norm[family.members] = sd / np.sqrt(1 + sd**2 * family.precision)
         members = np.concatenate([family.members for family in families])
         others = np.setdiff1d(np.arange(self.count), members)
-        follow = -np.linalg.solve(precision[1][np.ix_(others, others)], precision[1][np.ix_(others, members)])
+        follow = -np.linalg.solve(precision[0][np.ix_(others, others)], precision[0][np.ix_(others, members)])
         mixing[np.ix_(others, members)] = follow @ mixing[np.ix_(members, members)]
         unmixing = np.asarray(np.linalg.inv(mixing), float)
         return CoefficientCoordinates(
@@ -189,15 +202,15 @@ def choose_coordinates(problem: Problem) -> Coordinates:
     search.find_mode()
     taus, sds = search.marginals()
     if taus or sds:
-        search.tau = float(taus[0].at(0.0)) if taus else 0.0
+        search.taus = np.array([tau.at(0.0) for tau in taus])
         search.sds = [float(sd.at(0.0)) for sd in sds]
         search.find_mode()
         taus, sds = search.marginals()
-    # The logit of a symmetric beta has an SD of about sqrt(2 / (shape - 1 / 2)); data will narrow it.
+    # The logit of a symmetric beta has an SD of about sqrt(2 / (shape - 1 / 2)). Data narrow it, so start below that.
     partials = [KNOTS * np.sqrt(1.2 / max(prior.shape - 0.4, 0.2)) for prior in problem.partial_correlations]
     splines = np.reshape([tau.spline for tau in taus] + partials + [sd.spline for sd in sds], (-1, len(KNOTS)))
     studies = tuple(
-        replace(part.rotated if problem.lkj is None else part.unrotated(), bend=fit_bend(group, point, part))
+        replace(part.study, bend=fit_bend(group, point, part))
         for group, point, part in zip(problem.studies, search.points, search.expansions, strict=True)
     )
-    return Coordinates(studies, search.coefficient_coordinates(taus[0] if taus else None), splines)
+    return Coordinates(studies, search.coefficient_coordinates(taus), splines)

@@ -16,6 +16,7 @@ from polyarm.engine.sampling import Draws, Progress, Sampler, Tuning
 from polyarm.errors import InputError
 
 RHAT_LIMIT = 1.01
+BIASING_DIVERGENCES = 0.005  # from about 1% of draws, divergences came with a biased tau in testing
 MOST_BYTES = 4e9  # of draws that a user may ask for
 _BUDGET_DRAWS, _BUDGET_BYTES = 40_000, 1e9  # a chain's draws, and all draws' size, up to which a run is extended
 _BUDGET_WORK = 1e10  # gradients times free parameters: a few minutes of one core
@@ -121,7 +122,8 @@ def sample(
 
     budget = min(_BUDGET_DRAWS, int(_BUDGET_BYTES / 8 / request.chains / width))
     while not request.draws and run.draws < budget and (run.ess < request.ess or run.rhat > RHAT_LIMIT):
-        if run.gradients * len(layout.free) > _BUDGET_WORK:
+        hopeless = not unbounded and run.divergences > BIASING_DIVERGENCES * run.chains * run.draws
+        if hopeless or run.gradients * len(layout.free) > _BUDGET_WORK:
             break
         more = sampler.draw(min(run.draws, budget - run.draws), threads, progress)
         draws = Draws(np.hstack([draws.values, more.values]), np.hstack([draws.diverged, more.diverged]))

@@ -33,14 +33,14 @@ class StudyCoordinates:
 
 @dataclass(frozen=True, eq=False)
 class CoefficientCoordinates:
-    """beta = mixing (r^2 centre + r root (sqrt(1 + growth tau^2) z)), then pressed inside its bounds over `width`.
+    """beta = mixing (r^2 centre + r root (sqrt(1 + growth @ tau^2) z)), then pressed inside its bounds over `width`.
 
     For a coefficient with a sampled SD s, r = s / (norm sqrt(1 + s^2 precision)); for the others r = 1.
     """
 
     centre: Floats
     root: Floats
-    growth: Floats
+    growth: Floats  # (direction, tau)
     width: Floats
     mixing: Floats | None  # None where no SD is sampled
     precision: Floats

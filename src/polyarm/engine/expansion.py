@@ -1,7 +1,7 @@
 """Quadratic expansions of a problem's likelihood and priors, for one group of studies or of coefficients."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -113,48 +113,43 @@ class Expansion:
 
     quadratic: Floats
     linear: Floats
-    rotated: StudyCoordinates
-    rotation: Floats
+    study: StudyCoordinates
     offset: Floats
-    design: Floats  # [X Z B], not rotated
+    design: Floats  # [X Z B]
+    tau_shares: Floats
 
-    def given_tau(self, variances: Floats) -> tuple[Floats, Floats, Floats]:
-        """For each tau^2: the quadratic, linear and constant terms with the deviations integrated out too."""
-        study = self.rotated
-        spread = 1 + variances[:, None, None] * study.precision
-        keep = variances[:, None, None] / spread
-        squares = study.pull_slope[:, :, :, None] * study.pull_slope[:, :, None, :]
+    def _deviation_covariance(self, taus: Floats) -> tuple[Floats, Floats]:
+        """For each row of taus: (S^-2 + P)^-1 for each study, and the sum of log det(I + S P S). LKJ is taken as I."""
+        precision = self.study.precision
+        identity = np.eye(precision.shape[1])
+        if precision.ndim == 2:
+            variance = (taus**2 @ self.tau_shares.T)[:, :, None]
+            spread = 1 + variance * precision
+            return (variance / spread)[..., None] * identity, np.log(spread).sum(axis=(1, 2))
+        outer = (taus[:, :, None] * taus[:, None, :])[:, None]
+        spread = identity + outer * precision
+        return outer * np.linalg.inv(spread), np.linalg.slogdet(spread)[1].sum(axis=1)
+
+    def given_taus(self, taus: Floats) -> tuple[Floats, Floats, Floats]:
+        """For each row of taus: the quadratic, linear and constant terms with the deviations integrated out too."""
+        covariance, log_determinant = self._deviation_covariance(taus)
+        transposed, mean = self.study.pull_slope.swapaxes(1, 2), times(covariance, self.study.pull)
         return (
-            self.quadratic - np.einsum("gsj,sjab->gsab", keep, squares),
-            self.linear + np.einsum("gsj,sja->gsa", keep * study.pull, study.pull_slope),
-            (keep * study.pull**2 - np.log(spread)).sum(axis=(1, 2)) / 2,
+            self.quadratic - transposed @ covariance @ self.study.pull_slope,
+            self.linear + times(transposed, mean),
+            ((mean * self.study.pull).sum(axis=(1, 2)) - log_determinant) / 2,
         )
 
-    def mode(self, coefficients: Floats, variance: float) -> tuple[Floats, Floats]:
-        """The predictors and baselines that are most probable given the coefficients and tau^2."""
-        study = self.rotated
-        keep = variance / (1 + variance * study.precision)
-        deviations = keep * (study.pull + times(study.pull_slope, coefficients))
-        baselines = study.baseline + times(study.baseline_slope, np.hstack([coefficients, deviations]))
-        local = np.hstack([coefficients, times(self.rotation, deviations), baselines])
-        return self.offset + times(self.design, local), baselines
-
-    def unrotated(self) -> StudyCoordinates:
-        study, rotation, back = self.rotated, self.rotation, self.rotation.swapaxes(1, 2)
-        columns = study.pull_slope.shape[2]
-        return replace(
-            study,
-            z=study.z @ back,
-            precision=(rotation * study.precision[:, None, :]) @ back,
-            pull=times(rotation, study.pull),
-            pull_slope=rotation @ study.pull_slope,
-            baseline_slope=np.dstack(
-                [study.baseline_slope[:, :, :columns], study.baseline_slope[:, :, columns:] @ back]
-            ),
-        )
+    def mode(self, coefficients: Floats, taus: Floats) -> tuple[Floats, Floats]:
+        """The predictors and baselines that are most probable given the coefficients and taus."""
+        study, covariance = self.study, self._deviation_covariance(taus[None])[0][0]
+        known = np.hstack([coefficients, times(covariance, study.pull + times(study.pull_slope, coefficients))])
+        baselines = study.baseline + times(study.baseline_slope, known)
+        return self.offset + times(self.design, np.hstack([known, baselines])), baselines
 
 
-def expand(group: Studies, point: Point, baseline_centre: float) -> Expansion:
+def expand(group: Studies, point: Point, baseline_centre: float, *, correlated: bool = False) -> Expansion:
+    """Unless the deviations are `correlated`, they are rotated so that their precision is diagonal."""
     offset, x, b = linear_design(group, point, baseline_centre)
     design = np.concatenate([x, group.z, b], axis=2)
     count, rows, size = design.shape
@@ -173,19 +168,23 @@ def expand(group: Studies, point: Point, baseline_centre: float) -> Expansion:
     linear = linear[:, :first] - times(quadratic[:, :first, first:], baseline)
     quadratic = quadratic[:, :first, :first] + quadratic[:, :first, first:] @ baseline_slope
 
-    precision, rotation = np.linalg.eigh(quadratic[:, columns:, columns:])
-    back = rotation.swapaxes(1, 2)
+    precision, rotation = quadratic[:, columns:, columns:], np.eye(first - columns)
+    if not correlated:
+        values, rotation = np.linalg.eigh(precision)
+        precision = np.maximum(values, 0.0)
+    back = rotation.swapaxes(-1, -2)
     baseline_slope[:, :, columns:] = baseline_slope[:, :, columns:] @ rotation
-    rotated = StudyCoordinates(
-        z=group.z @ rotation,
-        precision=np.maximum(precision, 0.0),
+    design[:, :, columns:first] = group.z @ rotation
+    study = StudyCoordinates(
+        z=design[:, :, columns:first],
+        precision=precision,
         pull=times(back, linear[:, columns:]),
         pull_slope=-back @ quadratic[:, columns:, :columns],
         baseline=baseline,
         baseline_slope=baseline_slope,
         baseline_root=np.linalg.cholesky(covariance),
     )
-    return Expansion(quadratic[:, :columns, :columns], linear[:, :columns], rotated, rotation, offset, design)
+    return Expansion(quadratic[:, :columns, :columns], linear[:, :columns], study, offset, design, group.tau_shares)
 
 
 def step_towards(

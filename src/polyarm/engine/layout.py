@@ -124,7 +124,7 @@ def _spread(values: Floats, places: Ints, packs: int, fill: float = 0.0) -> Floa
     """(item, entry) -> (pack, entry, lane), with item i at `places[i]`."""
     padded = np.full((packs * LANES, *values.shape[1:]), fill)
     padded[places] = values
-    return padded.reshape(packs, LANES, -1).transpose(0, 2, 1)
+    return padded.reshape(packs, LANES, values[0].size).transpose(0, 2, 1)
 
 
 def _coefficient_blocks(coordinates: CoefficientCoordinates, places: Ints, splines: Floats) -> dict[str, Floats]:

@@ -77,14 +77,6 @@ def _product(a: Tile, row: int, x: Tile, count: int) -> Lanes:
     return fma(a[row, count - 1], plain[count - 1], even) + odd if count % 2 else even + odd
 
 
-@inlined
-def _mean_square(hyper: Tile, count: int) -> Lanes:
-    mean = splat(0.0)
-    for h in range(count):
-        mean = fma(hyper[h] * (1.0 / count), hyper[h], mean)
-    return mean
-
-
 @kernel
 def _map_sampled_sds(posterior: Posterior, kept: Tile, spare: Tile, hyper: Tile, beta: Tile) -> Lanes:
     """Follow each sampled SD: a coefficient's conditional SD moves by a ratio r, and its mean by r^2."""
@@ -121,11 +113,17 @@ def _pull_sampled_sds(posterior: Posterior, kept: Tile, spare: Tile, slope: Tile
 def map_coefficients(posterior: Posterior, work: Work, z: Tile, hyper: Tile, beta: Tile) -> Lanes:
     """See `CoefficientCoordinates`."""
     head, constants, kept, packs = posterior.head, posterior.constants, work.kept_beta, posterior.coefficient_packs
-    spare, tau_squared, log_jacobian = after(work.beta_slope, len(packs)), _mean_square(hyper, head.taus), splat(0.0)
+    spare, growth, log_jacobian = (
+        after(work.beta_slope, len(packs)),
+        matrix(constants, head.growth, head.taus),
+        splat(0.0),
+    )
     for i in range((head.coefficients + LANES - 1) // LANES):
         spread = splat(1.0)
+        for h in range(head.taus):
+            spread = fma(growth[i, h] * hyper[h], hyper[h], spread)
         if head.taus:
-            spread = sqrt(fma(constants[head.growth + i], tau_squared, 1.0))
+            spread = sqrt(spread)
             log_jacobian += log(spread)
         kept[i, _SPREAD], spare[i] = spread, spread * z[i]
     for i in range(len(packs)):
@@ -151,10 +149,13 @@ def pull_coefficients(posterior: Posterior, work: Work, z: Tile, hyper: Tile, gr
             slope[i] = fma(slope[i], kept[i, _DERIVATIVE], kept[i, _CURVE])
     if head.mixed:
         _pull_sampled_sds(posterior, kept, after(slope, packs), slope, work.hyper_slope)
-    transposed, square_slope = matrix(constants, head.root_transposed, packs * LANES), splat(0.0)
+    transposed, growth = (
+        matrix(constants, head.root_transposed, packs * LANES),
+        matrix(constants, head.growth, head.taus),
+    )
     for i in range((head.coefficients + LANES - 1) // LANES):
         spread = kept[i, _SPREAD]
         gradient[i] = spread * _product(transposed, i, slope, packs * LANES)
-        square_slope += fma(gradient[i], z[i], 1.0) * constants[head.growth + i] / (spread * spread)
-    for h in range(head.taus):
-        work.hyper_slope[h] += square_slope * hyper[h] * (1.0 / head.taus)
+        variance_slope = fma(gradient[i], z[i], 1.0) / (spread * spread)
+        for h in range(head.taus):
+            work.hyper_slope[h] += variance_slope * growth[i, h] * hyper[h]

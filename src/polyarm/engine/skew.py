@@ -30,7 +30,7 @@ def _quantiles(log_density: Floats) -> Floats:
 
 
 def fit_bend(group: Studies, point: Point, expansion: Expansion) -> Floats | None:
-    root = expansion.rotated.baseline_root
+    root = expansion.study.baseline_root
     skewed = np.flatnonzero((np.abs(root) > _NEARLY_NORMAL).any(axis=(1, 2)))
     unsuited = group.likelihood in (Likelihood.NORMAL, Likelihood.NORMAL_SD, Likelihood.BINOMIAL_LOG)
     if unsuited or not len(skewed) or any(prior.bounded for prior in group.baseline_priors):

@@ -62,6 +62,8 @@ def _unbounded_treatments(estimates: Estimates) -> Iterator[Finding]:
     advice = " Report them as not estimable" + (
         ", and use the ranks without them." if support.bounded.sum() > 1 else "."
     )
+    if network.reference in names and support.bounded.sum() > 1:
+        advice += f" As {network.reference} is the reference, choose another to see the effects that are bounded."
     yield Finding("unidentified", "serious", names, message + advice)
 
 

@@ -1,11 +1,10 @@
 """The `sampling` findings: whether the draws can be trusted."""
 
-from polyarm.engine.converging import RHAT_LIMIT, Run
+from polyarm.engine.converging import BIASING_DIVERGENCES, RHAT_LIMIT, Run
 from polyarm.findings import Finding, Severity, counted
 
 _UNRELIABLE_ESS = 400  # below this, R-hat and the Monte Carlo errors are themselves unreliable
 _UNRELIABLE_RHAT = 1.05
-_BIASING_DIVERGENCES = 0.005  # from about 1% of draws, divergences came with a biased tau in testing
 
 
 def sampling_findings(run: Run, wanted_ess: int, *, unbounded: bool) -> list[Finding]:
@@ -22,7 +21,7 @@ def sampling_findings(run: Run, wanted_ess: int, *, unbounded: bool) -> list[Fin
         found.append(Finding("sampling", "serious" if unreliable else "caution", (), message))
     if run.divergences:
         share = run.divergences / total
-        severity: Severity = "note" if unbounded else "serious" if share > _BIASING_DIVERGENCES else "caution"
+        severity: Severity = "note" if unbounded else "serious" if share > BIASING_DIVERGENCES else "caution"
         meaning = {
             "note": (
                 "That is usual beside an effect that the data do not bound, where the prior's plateau meets a cliff."
