@@ -82,7 +82,7 @@ def test_the_verdict_comes_first_and_the_record_is_plain_json(audit):
 
 
 def test_the_uncorrected_fit_is_traced_to_the_missing_correction():
-    audit = pa.audit(example("myeloma", zero_correction=0), published=PUBLISHED)
+    audit = pa.audit(example("myeloma", zero_correction=0), published=PUBLISHED, skip="prior,inconsistency,influence")
     assert 100 * audit.tables["replication"].query("figure == 'rate'")["error"].abs().mean() == pytest.approx(
         19.6, abs=1
     )
@@ -90,6 +90,9 @@ def test_the_uncorrected_fit_is_traced_to_the_missing_correction():
     assert "reproduced with K = 1:" in only(audit.findings, "correction", "caution").message
     assert list(audit.tables["replication_settings"].query("mismatch <= 1")["setting"]) == ["K = 1"]
     assert "With K = 1 it does" in audit.verdict
+    assert "prior, inconsistency and influence were skipped" in audit.verdict
+    assert audit.tables["prior"].empty
+    assert set(audit.tables["replication"].query("not bounded")["treatment"]) == MADE
     collapsed = audit.tables["collapsed_contraction"]
     assert set(collapsed.query("not binomial_bounded")["treatment"]) == MADE
 

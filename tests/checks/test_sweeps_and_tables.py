@@ -82,11 +82,25 @@ def test_the_setting_that_a_paper_used_is_named():
     assert "reproduced with common effects:" in result.findings[-1].message
 
 
+def test_a_prior_that_a_paper_used_is_named_and_strange_columns_are_left_alone():
+    fit, narrow = (
+        example("smoking"),
+        example("smoking", prior_effects="normal(0, 2.5)", prior_baseline="normal(0, 2.5)"),
+    )
+    table = narrow.relative_effects()[["treatment", "mean", "rhat", "lower", "upper"]]
+    published = read_published(table, fit.network, fit.design.scale)
+    assert published.unused == ("rhat", "lower", "upper")
+    result = check_replication(Auditee(fit, published=published))
+    assert result.findings[-1].check == "prior"
+    assert "normal(0, 2.5)" in result.findings[-1].message
+
+
 @pytest.mark.parametrize(
     ("table", "message"),
     [
         ({"treatment": ["Hypnosis"], "or": [2]}, "no treatment Hypnosis"),
         ({"treatment": ["Self-help"], "colour": [2]}, "no column holds figures"),
+        ({"treatment": ["Self-help"], "RR": [2]}, "this model's measure, the odds ratio"),
         ({"arm": ["Self-help"], "or": [2]}, "no column is named treatment"),
         ({"treatment": ["Self-help"], "or": ["2 or 3"]}, "cannot read '2 or 3'"),
     ],
@@ -125,6 +139,7 @@ def test_the_sweep_command_splits_values_outside_parentheses(capsys):
         (["sweep", "--vary", "events=a,b"], "cannot be varied"),
         (["sweep", "--vary", "reference=X,Y"], "Every cell was refused"),
         (["audit", "--node-split", "Self-help"], "two different treatments"),
+        (["audit", "--skip", "leak"], "no check that refits is named leak"),
         (["audit", "--published", "absent.csv"], "Cannot open absent.csv"),
     ],
 )

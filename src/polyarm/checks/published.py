@@ -44,6 +44,8 @@ _FILLER = r"\b(percent|pct|95|ci|cri|credible|interval|limit|bound|posterior|mea
 _NUMBER = r"(-?\d*\.?\d+)\s*%?"
 _CELL = re.compile(rf"{_NUMBER}(?:\s*[(\[]\s*{_NUMBER}\s*(?:to|[,;–-])\s*{_NUMBER}\s*[)\]])?")
 SHARES = ("sucra", "p_best")
+RANKS = (*SHARES, "mean_rank")
+_MEASURES = {"or": "or|odds ratio", "rr": "rr|risk ratio|relative risk", "hr": "hr|hazard ratio"}
 
 
 class Reading(NamedTuple):
@@ -62,6 +64,7 @@ class Published:
     readings: tuple[Reading, ...]
     outcomes: tuple[str, ...]
     scale: Scale
+    unused: tuple[str, ...]  # the columns that hold nothing known
 
     def figures(self, fit: Fit) -> Floats:
         """(reading, figure): this fit's value of each; NaN where it has none."""
@@ -69,7 +72,7 @@ class Published:
         if not fit.is_consistent:
             return found
         ranks: dict[str, Floats] = {}
-        if fit.network.better and self.table["quantity"].isin([*SHARES, "mean_rank"]).any():
+        if fit.network.better and self.table["quantity"].isin(RANKS).any():
             p_best, sucra, _ = rank_shares(fit, np.arange(len(names)))
             ranks = {"p_best": p_best, "sucra": sucra, "mean_rank": len(names) - sucra * (len(names) - 1)}
         seen: dict[tuple[Any, ...], dict[str, Floats]] = {}
@@ -137,7 +140,8 @@ class Published:
         said = [f"posterior {centre}s"] * (len({item.centre for item in self.readings}) > 1)
         said += [f"the outcome {self.outcomes[outcome]}"] * any(item.outcome for item in self.readings)
         said += ["ratios" if as_ratio else "logarithms"] * any(item.as_ratio for item in self.readings)
-        return f"The table is read as giving {listed(said)}, which suits it best." if said else ""
+        read = f"The table is read as giving {listed(said)}, which suits it best." * bool(said)
+        return (read + f" Columns not used: {listed(self.unused)}." * bool(self.unused)).strip()
 
 
 def _words(header: str) -> str:
@@ -156,13 +160,12 @@ def _columns(headers: Sequence[str]) -> Iterator[tuple[str, str, str | None]]:
         if part and not rest:
             quantity = last
         elif not (rest or centre) or (quantity == "mean_rank" and centre != "mean"):
-            continue
-        if quantity in (*SHARES, "mean_rank"):
-            if not part:
-                yield header, quantity, None
-            last = None
-        elif quantity:
-            yield header, (last := quantity), part or (None if rest.startswith(("diff", "standard")) else centre)
+            quantity = None
+        if quantity in RANKS and not part:
+            yield header, quantity, None
+        elif quantity and quantity not in RANKS:
+            yield header, quantity, part or (None if rest.startswith(("diff", "standard")) else centre)
+        last = last if rest in ("se", "sd") else quantity
 
 
 def _numbers(cell: Any, header: str) -> list[float]:
@@ -207,12 +210,23 @@ def _labels(table: pd.DataFrame, network: Network) -> list[dict[str, str | None]
     return [dict(zip(found, cells, strict=True)) for cells in zip(*found.values(), strict=True)]
 
 
+def _check_measure(header: str, quantity: str, network: Network, scale: Scale) -> None:
+    named = [name for name, words in _MEASURES.items() if re.search(rf"\b({words})\b", _words(header))]
+    other = network.likelihood == "binomial" and named and scale.measure not in named
+    if (quantity == "ratio" and not scale.is_ratio) or (quantity in ("ratio", "effect") and other):
+        raise DataError(
+            f"--published: the column '{header}' does not hold this model's measure, the {scale.label}. "
+            "Fit the same one with --measure."
+        )
+
+
 def _figures(table: pd.DataFrame, network: Network, scale: Scale) -> pd.DataFrame:
     labels, records = _labels(table, network), list[dict[str, Any]]()
     for header, quantity, part in _columns(list(map(str, table))):
+        _check_measure(header, quantity, network, scale)
         marked = bool(re.search(r"percent|pct|(?<!\d)%", header.casefold())) or "%" in "".join(map(str, table[header]))
         for label, cell in zip(labels, table[header], strict=True):
-            numbers = _numbers(cell, header)[: 1 if quantity in (*SHARES, "mean_rank") else 3]
+            numbers = _numbers(cell, header)[: 1 if quantity in RANKS else 3]
             is_effect = quantity in ("ratio", "effect", "either")
             if label["treatment"] and not (is_effect and label["treatment"] == label["versus"]):
                 parts = zip((part, *_ENDS), numbers, strict=False)
@@ -234,21 +248,22 @@ def _figures(table: pd.DataFrame, network: Network, scale: Scale) -> pd.DataFram
     )
     found["value"] /= divisor
     ratios = found["quantity"] == "ratio"
-    if ratios.any() and not scale.is_ratio:
-        raise DataError(f"--published: the table has ratios, but this model's effect is a {scale.label}.")
     return found[~ratios | (found["value"] > 0)].drop(columns="percent").reset_index(drop=True)  # 0.00 has no logarithm
 
 
 def read_published(source: Any, network: Network, scale: Scale) -> Published:
     """From a file or data frame with a row for each treatment. `docs/audit.md` lists the columns."""
-    table, outcomes = _figures(read_table(source), network, scale), outcome_names(network)
-    if not network.better and table["quantity"].isin([*SHARES, "mean_rank"]).any():
+    raw, outcomes = read_table(source), outcome_names(network)
+    table, headers = _figures(raw, network, scale), list(map(str, raw))
+    used = {header for header, _, _ in _columns(headers)}
+    unused = tuple(h for h in headers if h not in used and not re.fullmatch("|".join(_LABELS.values()), _words(h)))
+    if not network.better and table["quantity"].isin(RANKS).any():
         raise DataError("--published: the table has ranks, which need --better higher or --better lower.")
     either = table["value"][table["quantity"] == "either"]
-    estimates = table["part"].isna() & ~table["quantity"].isin([*SHARES, "mean_rank"])
+    estimates = table["part"].isna() & ~table["quantity"].isin(RANKS)
     choices = product(
         range(len(outcomes) if table["outcome"].isna().any() else 1),
         ("mean", "median")[: 1 + estimates.any()],
         (False, True)[: 1 + bool(scale.is_ratio and len(either) and (either > 0).all())],
     )
-    return Published(table, tuple(Reading(*choice) for choice in choices), outcomes, scale)
+    return Published(table, tuple(Reading(*choice) for choice in choices), outcomes, scale, unused)

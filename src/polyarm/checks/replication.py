@@ -72,20 +72,22 @@ def _figures(auditee: Auditee, settings: list[Setting]) -> dict[Setting, Floats]
 
 
 def _search(auditee: Auditee, published: Published, own: Floats) -> dict[Setting, Floats]:
-    """The grid and each other prior; then, if none agrees, the other priors on top of the closest of the grid."""
-    start, priors = Setting(auditee.model()), prior.variants(auditee)
+    """The fit. Unless it agrees, the grid and each other prior. Unless one does, the priors on the grid's closest."""
+    start = Setting(auditee.model())
 
-    def with_priors(setting: Setting) -> list[Setting]:
-        return [setting.then(f"priors: {label}", "prior", priors=model.priors) for label, model in priors.items()]
+    def closest(found: Mapping[Setting, Floats]) -> tuple[float, Setting]:
+        reading = published.best_reading(list(found.values()))
+        return min(((published.mismatch(found[item], reading), item) for item in found), key=lambda pair: pair[0])
 
-    found = {start: own} | _figures(auditee, with_priors(start))
-    if published.mismatch(own, published.best_reading([own])) <= 1:
-        return found
+    def with_priors(setting: Setting) -> dict[Setting, Floats]:
+        variants = prior.variants(auditee).items()
+        return _figures(auditee, [setting.then(f"priors: {name}", "prior", priors=m.priors) for name, m in variants])
+
+    if closest({start: own})[0] <= 1:
+        return {start: own}
     grid = {start: own} | _figures(auditee, _grid(auditee, published))
-    reading = published.best_reading([*found.values(), *grid.values()])
-    closest = min(grid, key=lambda setting: published.mismatch(grid[setting], reading))
-    further = _figures(auditee, with_priors(closest)) if published.mismatch(grid[closest], reading) > 1 else {}
-    return found | grid | further
+    found = grid | with_priors(start)
+    return found if closest(found)[0] <= 1 else found | with_priors(closest(grid)[1])
 
 
 def mean_errors(errors: pd.DataFrame) -> dict[str, float]:
@@ -148,11 +150,15 @@ def _verdict(auditee: Auditee, errors: Mapping[Setting, pd.DataFrame], mismatch:
     best = min(errors, key=lambda item: (max(mismatch[item], 1), len(item.changes), mismatch[item]))
     closer = _told(auditee, mean_errors(errors[best]))
     if mismatch[best] <= 1:
+        rivals = [
+            f'"{s.label}"' for s in errors if s != best and mismatch[s] <= 1 and len(s.changes) == len(best.changes)
+        ]
         said.append(f"With {best.label} it does: the error falls to {closer}.")
         message = (
             f"The published table is reproduced with {best.label}: the mean absolute error falls from {told} to "
             f"{closer}. The published results depend on that choice; check that the paper states it."
         )
+        message += f" The table cannot tell it from {listed(rivals, 3)}." * bool(rivals)
     elif mismatch[best] < _BETTER * mismatch[own]:
         message = (
             f"No setting tried reproduces the published table, but {best.label} comes closer, at {closer}. {advice}"
