@@ -55,3 +55,11 @@ def combinations(studies: int, seed: int = 0) -> pd.DataFrame:
     names = ["Placebo", "A", "B", "C", "D", "A + B", "A + C", "B + C", "B + D", "C + D", "A + B + C"]
     arms = binary(web(studies, len(names), seed=seed), seed=seed)
     return arms.assign(treatment=[names[int(label[1:])] for label in arms["treatment"]])
+
+
+def trial(size: int, seed: int = 0) -> pd.DataFrame:
+    """One trial of three arms, with a row for each patient, a binary outcome and a covariate."""
+    random, arm = np.random.default_rng(seed), np.arange(size) % 3
+    age = random.normal(60, 10, size).round()
+    outcome = random.binomial(1, expit(0.3 * arm + 0.03 * (age - 60) - 0.5))
+    return pd.DataFrame({"arm": np.array(["Control", "Low", "High"])[arm], "age": age, "outcome": outcome})

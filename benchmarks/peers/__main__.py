@@ -15,7 +15,7 @@ from benchmarks.peers.racing import CHAINS, LEAST_ESS, MOST_ERRORS, Result, disa
 
 @dataclass(frozen=True)
 class Peer:
-    """Its module has `version()`, `forms(case)` and `sample(problem, form, chains, draws, seed)`."""
+    """Its module has `version()`, `forms(problem)` and `sample(problem, form, chains, draws, seed)`."""
 
     label: str
     module_name: str
@@ -81,7 +81,7 @@ def _search(cases: list[Case], arguments: argparse.Namespace) -> None:
         own, problem = measure(polyarm_runner(case, arguments.draws), arguments.seconds), formulate(case)
         for key in (key for key in arguments.peers if key in case.forms):
             peer = PEERS[key]
-            for form in peer.module.forms(case, **peer.options):
+            for form in peer.module.forms(problem, **peer.options):
                 result = peer.measure(problem, form, arguments)
                 apart = f"{disagreement(own, result):.1f}"
                 print_row(case.name, peer.label, form, _cell(result), apart, "yes" * (form == case.forms[key]))

@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from benchmarks.peers.cases import Case
 from benchmarks.peers.formulation import Formulation, Sampled, parameterisations
 
 ADAPT, BURN_IN = 300, 200
@@ -25,10 +24,10 @@ def version() -> str:
     return re.search(r"JAGS [\d.]+", banner)[0]
 
 
-def forms(case: Case, *, glm: bool = False) -> list[str]:
+def forms(problem: Formulation, *, glm: bool = False) -> list[str]:
     """The glm module can take a multinomial as Poisson counts, and can update tau together with the random effects."""
-    extra = ["poisson"] if case.likelihood == "multinomial" else ["interwoven"]
-    return parameterisations(case) + extra * glm
+    extra = ["poisson"] if problem.case.likelihood == "multinomial" else ["interwoven"]
+    return parameterisations(problem.case) + extra * glm
 
 
 def _products(matrix: sparse.csr_array, vector: str) -> list[str]:

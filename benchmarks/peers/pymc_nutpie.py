@@ -11,8 +11,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from scipy import sparse
 
-from benchmarks.peers.cases import Case
-from benchmarks.peers.formulation import Formulation, Sampled, parameterisations
+from benchmarks.peers.formulation import Formulation, Sampled, nuts_forms, target_accept
 
 WARM_UP = 400
 _LARGEST_DENSE = 20_000  # entries, up to which a dense product is quicker than indexing
@@ -22,8 +21,8 @@ def version() -> str:
     return f"PyMC {metadata.version('pymc')}, nutpie {metadata.version('nutpie')}"
 
 
-def forms(case: Case) -> list[str]:
-    return [form + metric for form in parameterisations(case) for metric in ("", " low-rank")]
+def forms(problem: Formulation) -> list[str]:
+    return nuts_forms(problem, "low-rank")
 
 
 def _times(matrix: sparse.csr_array, vector: pt.TensorVariable) -> pt.TensorVariable:
@@ -106,6 +105,7 @@ def sample(problem: Formulation, form: str, chains: int, draws: int, seed: int) 
         chains=chains,
         cores=1,
         seed=seed,
+        target_accept=target_accept(form),
         progress_bar=False,
         return_raw_trace=True,
         low_rank_modified_mass_matrix="low-rank" in form,

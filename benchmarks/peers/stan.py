@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 import platformdirs
 
-from benchmarks.peers.cases import STUDENT_DF, Case
-from benchmarks.peers.formulation import Formulation, Sampled, parameterisations
+from benchmarks.peers.cases import STUDENT_DF
+from benchmarks.peers.formulation import Formulation, Sampled, nuts_forms, target_accept
 
 WARM_UP = 400
 _FLAGS = "-march=native -mtune=native -DSTAN_NO_RANGE_CHECKS"  # polyarm too is compiled for the processor at hand
@@ -25,8 +25,8 @@ def version() -> str:
     return "CmdStan {}.{}".format(*cmdstanpy.cmdstan_version()[:2])
 
 
-def forms(case: Case) -> list[str]:
-    return [form + metric for form in parameterisations(case) for metric in ("", " dense")]
+def forms(problem: Formulation) -> list[str]:
+    return nuts_forms(problem, "dense")
 
 
 def _matrices(problem: Formulation) -> dict:
@@ -107,7 +107,7 @@ def _read(folder: Path, names: list[str], seconds: float) -> Sampled:
 def sample(problem: Formulation, form: str, chains: int, draws: int, seed: int) -> Sampled:
     """The time is that of one process, which runs the chains in turn."""
     command = (
-        f"sample num_chains={chains} num_warmup={WARM_UP} num_samples={draws} "
+        f"sample num_chains={chains} num_warmup={WARM_UP} num_samples={draws} adapt delta={target_accept(form)} "
         f"algorithm=hmc metric={'dense_e' if 'dense' in form else 'diag_e'} "
         f"data file=data.json init=starts.json random seed={seed} output file=draws.csv refresh=0 sig_figs=6"
     )
