@@ -113,7 +113,7 @@ FUNCTIONS: dict[str, dict[str, Step]] = {
         "pa.read(workbook)": _reading(".xlsx"),
         "pa.fit": lambda subject: partial(pa.fit, subject.network),
         "pa.sweep(three priors)": lambda subject: partial(
-            pa.sweep, subject.fit, prior_tau=["half_normal(0.5)", "half_normal(2)", "uniform(0, 5)"]
+            pa.sweep, subject.fit, {"prior_tau": ["half_normal(0.5)", "half_normal(2)", "uniform(0, 5)"]}
         ),
         "pa.compare": lambda subject: partial(
             pa.compare, random=subject.fit, common=pa.fit(subject.network, pa.Model(effects="common"))

@@ -55,8 +55,8 @@ def _race(case: Case, peers: list[str], target: float | None, arguments: argpars
         print_row(case.label, _cell(own), *cells, "", "", "")
         return 0.0, 0.0
     ratio = own.speed / max(result.speed for result in results.values())
-    apart = max((disagreement(own, result) for result in results.values() if result.ess >= LEAST_ESS), default=0.0)
-    agreement = f"{apart:.1f}" + " **differ**" * (apart > MOST_ERRORS) if apart else "too few draws"
+    apart = max((disagreement(own, result) for result in results.values() if result.sound), default=0.0)
+    agreement = f"{apart:.1f}" + " **differ**" * (apart > MOST_ERRORS) if apart else "no sound peer"
     goal = verdict(f"{target}", ratio >= target) if target else "none"
     print_row(case.label, _cell(own), *cells, figure(ratio), goal, agreement)
     return ratio, apart

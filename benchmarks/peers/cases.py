@@ -44,7 +44,11 @@ class Case:
         return not isinstance(self.source, Path) or self.source.exists()
 
     def table(self) -> pd.DataFrame:
-        return pd.read_csv(self.source) if isinstance(self.source, Path) else self.source()
+        """A covariate is standardised, without which the peers warm up slowly."""
+        table = pd.read_csv(self.source) if isinstance(self.source, Path) else self.source()
+        if self.covariate in table:
+            table[self.covariate] = (table[self.covariate] - table[self.covariate].mean()) / table[self.covariate].std()
+        return table
 
     def network(self) -> pa.Network:
         return pa.read(
@@ -154,7 +158,6 @@ _MODELS = (
         "Unvaccinated",
         _ALL,
         covariate="latitude",
-        centre=33.46,
     ),
     Case("classes", "Classes (social anxiety)", *_SOCIAL_ANXIETY, _ALL, "contrast", classes=True),
 )

@@ -30,6 +30,11 @@ class Result:
     def speed(self) -> float:
         return self.ess / self.seconds
 
+    @property
+    def sound(self) -> bool:
+        """Whether to hold polyarm's posterior to this one. Its speed counts either way."""
+        return self.ess >= LEAST_ESS and not self.divergences
+
 
 def _stacked(draws: Arrays) -> np.ndarray:
     return np.dstack([draws[name] for name in sorted(draws)])
