@@ -9,7 +9,6 @@ from importlib import metadata
 from pathlib import Path
 
 import numpy as np
-import psutil
 
 import polyarm
 
@@ -57,7 +56,7 @@ def print_machine(packages: Iterable[str] = (), programs: Iterable[str] = ()) ->
     versions = [f"{name} {metadata.version(name)}" for name in ("numba", "numpy", "pandas", "arviz-stats", *packages)]
     print(
         f"{processor[1] if processor else platform.machine()}, {os.cpu_count()} cores, "
-        f"{psutil.virtual_memory().total / 2**30:.0f} GB, {platform.system()}; "
+        f"{os.sysconf('SC_PHYS_PAGES') * os.sysconf('SC_PAGE_SIZE') / 2**30:.0f} GB, {platform.system()}; "
         f"load average {os.getloadavg()[0]:.1f} at the start. "
         f"polyarm {polyarm.__version__}, Python {platform.python_version()}, {', '.join([*versions, *programs])}.",
         flush=True,

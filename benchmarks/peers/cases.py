@@ -1,5 +1,6 @@
-"""The data and model of each line of the comparison, and the form in which each peer fits it best."""
+"""The data and model of each line of the comparison."""
 
+import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +13,7 @@ from benchmarks import simulated
 from benchmarks.measuring import EXAMPLES, NETWORKS, SHARED
 
 STUDENT_DF = 4
+_FORMS = tomllib.loads(Path(__file__).with_name("forms.toml").read_text())
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,6 @@ class Case:
     label: str
     source: Path | Callable[[], pd.DataFrame]
     reference: str
-    forms: Mapping[str, str]  # for each peer that fits it, the best that `--search` found
     likelihood: str = "logit"  # a binomial link; or poisson, normal, patients, contrast, ordered or multinomial
     spread: str = "shared"  # or common, lkj, student or by_class
     categories: tuple[str, ...] = ()
@@ -34,6 +35,11 @@ class Case:
     prior_sd: float = 10.0
     effects_on: str = "pairs"
     baseline_on: str = "mean"  # otherwise on each study's first row
+
+    @property
+    def forms(self) -> Mapping[str, str]:
+        """For each peer that fits it, the best form."""
+        return _FORMS[self.name]
 
     @property
     def baseline_risk(self) -> bool:
@@ -95,28 +101,22 @@ class Group:
     mean_target: float | None = None
 
 
-def _forms(stan: str, pymc: str | None = None, jags: str | None = None, glm: str | None = None) -> dict[str, str]:
-    return {peer: form for peer, form in {"jags": jags, "glm": glm, "pymc": pymc, "stan": stan}.items() if form}
+def _shipped(name: str, label: str) -> Case:
+    return Case(name, label, NETWORKS / f"{name}.csv", "T01")
 
 
-def _shipped(name: str, label: str, forms: Mapping[str, str]) -> Case:
-    return Case(name, label, NETWORKS / f"{name}.csv", "T01", forms)
-
-
-def _shape(name: str, label: str, design: simulated.Design, tau: float, forms: Mapping[str, str]) -> Case:
-    return Case(name, label, partial(simulated.binary, design, tau, seed=len(design)), simulated.REFERENCE, forms)
+def _shape(name: str, label: str, design: simulated.Design, tau: float) -> Case:
+    return Case(name, label, partial(simulated.binary, design, tau, seed=len(design)), simulated.REFERENCE)
 
 
 _SMOKING, _SOCIAL_ANXIETY = (EXAMPLES / "smoking.csv", "No intervention"), (SHARED / "social_anxiety.csv", "Waitlist")
-_ALL = _forms("noncentred", "noncentred", "centred", "centred")
-_STAN = _forms("noncentred")
 
 _NETWORKS = (
-    _shipped("four_trials", "Four trials", _ALL),
-    Case("smoking", "Smoking, 24 trials", *_SMOKING, _ALL),
-    _shipped("rare_events", "Rare events, 40 trials", _ALL),
-    _shipped("low_heterogeneity", "Low heterogeneity, 50 trials", _ALL),
-    _shipped("large", "Large, 500 trials", _ALL),
+    _shipped("four_trials", "Four trials"),
+    Case("smoking", "Smoking, 24 trials", *_SMOKING),
+    _shipped("rare_events", "Rare events, 40 trials"),
+    _shipped("low_heterogeneity", "Low heterogeneity, 50 trials"),
+    _shipped("large", "Large, 500 trials"),
 )
 _MODELS = (
     Case(
@@ -124,7 +124,6 @@ _MODELS = (
         "Multinomial (myeloma, as published)",
         EXAMPLES / "myeloma.csv",
         "Dex",
-        _forms("common", "common", "common", "common"),
         likelihood="multinomial",
         spread="common",
         categories=("complete", "partial", "less_than_partial"),
@@ -138,47 +137,31 @@ _MODELS = (
         "Ordered probit (psoriasis)",
         SHARED / "hta_psoriasis.csv",
         "Supportive care",
-        _forms("noncentred", "noncentred", "centred"),
         likelihood="ordered",
         categories=("pasi_90_100", "pasi_75_90", "pasi_50_75", "pasi_0_50"),
     ),
-    Case("contrast", "Contrasts (social anxiety)", *_SOCIAL_ANXIETY, _ALL, "contrast"),
-    Case(
-        "lkj",
-        "LKJ (multi-arm example)",
-        EXAMPLES / "multiarm_binary.csv",
-        "Control",
-        _forms("noncentred", "noncentred"),
-        spread="lkj",
-    ),
-    Case(
-        "regression",
-        "Regression (BCG)",
-        SHARED / "bcg_vaccine.csv",
-        "Unvaccinated",
-        _ALL,
-        covariate="latitude",
-    ),
-    Case("classes", "Classes (social anxiety)", *_SOCIAL_ANXIETY, _ALL, "contrast", classes=True),
+    Case("contrast", "Contrasts (social anxiety)", *_SOCIAL_ANXIETY, "contrast"),
+    Case("lkj", "LKJ (multi-arm example)", EXAMPLES / "multiarm_binary.csv", "Control", spread="lkj"),
+    Case("regression", "Regression (BCG)", SHARED / "bcg_vaccine.csv", "Unvaccinated", covariate="latitude"),
+    Case("classes", "Classes (social anxiety)", *_SOCIAL_ANXIETY, "contrast", classes=True),
 )
 _SHAPES = (
-    _shape("star", "Star, 36 trials of 13 treatments", simulated.star(36, 13), 0.2, _ALL),
-    _shape("chain", "Chain, 27 trials of 10 treatments", simulated.chain(27, 10), 0.4, _ALL),
-    _shape("multi_arm", "All multi-arm, 20 trials of 7 treatments", simulated.web(20, 7, (3, 4, 5)), 0.3, _ALL),
-    _shape("many", "Many treatments, 120 trials of 60", simulated.web(120, 60), 0.3, _ALL),
+    _shape("star", "Star, 36 trials of 13 treatments", simulated.star(36, 13), 0.2),
+    _shape("chain", "Chain, 27 trials of 10 treatments", simulated.chain(27, 10), 0.4),
+    _shape("multi_arm", "All multi-arm, 20 trials of 7 treatments", simulated.web(20, 7, (3, 4, 5)), 0.3),
+    _shape("many", "Many treatments, 120 trials of 60", simulated.web(120, 60), 0.3),
 )
 _OTHERS = (
-    Case("probit", "Probit link (smoking)", *_SMOKING, _STAN, "probit"),
-    Case("log", "Log link (smoking)", *_SMOKING, _STAN, "log"),
-    Case("cloglog", "Cloglog link (diabetes)", SHARED / "diabetes.csv", "Diuretic", _STAN, "cloglog"),
-    Case("poisson", "Poisson (dietary fat)", SHARED / "dietary_fat.csv", "Control", _STAN, "poisson"),
-    Case("normal", "Arm means (Parkinson's)", SHARED / "parkinsons_arm.csv", "Placebo", _STAN, "normal"),
+    Case("probit", "Probit link (smoking)", *_SMOKING, "probit"),
+    Case("log", "Log link (smoking)", *_SMOKING, "log"),
+    Case("cloglog", "Cloglog link (diabetes)", SHARED / "diabetes.csv", "Diuretic", "cloglog"),
+    Case("poisson", "Poisson (dietary fat)", SHARED / "dietary_fat.csv", "Control", "poisson"),
+    Case("normal", "Arm means (Parkinson's)", SHARED / "parkinsons_arm.csv", "Placebo", "normal"),
     Case(
         "patients",
         "Patient rows (simulated)",
         partial(simulated.patients, simulated.web(20, 5)),
         simulated.REFERENCE,
-        _STAN,
         "patients",
     ),
     Case(
@@ -186,16 +169,13 @@ _OTHERS = (
         "Baseline risk (certolizumab)",
         SHARED / "certolizumab.csv",
         "Placebo",
-        _STAN,
         covariate="baseline_risk",
         centre=-2.42,
         baseline_on="reference",
     ),
-    Case(
-        "components", "Components (simulated)", partial(simulated.combinations, 40), "Placebo", _STAN, components=True
-    ),
-    Case("student", "Student t effects (smoking)", *_SMOKING, _STAN, spread="student"),
-    Case("by_class", "Heterogeneity by class (smoking)", *_SMOKING, _STAN, spread="by_class"),
+    Case("components", "Components (simulated)", partial(simulated.combinations, 40), "Placebo", components=True),
+    Case("student", "Student t effects (smoking)", *_SMOKING, spread="student"),
+    Case("by_class", "Heterogeneity by class (smoking)", *_SMOKING, spread="by_class"),
 )
 
 GROUPS = {

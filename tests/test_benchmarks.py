@@ -1,0 +1,57 @@
+"""The benchmarks run, and their check of agreement can fail. Nothing here needs a peer or asserts a time."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks import process, scaling
+from benchmarks.peers.__main__ import main as peers_main
+from benchmarks.peers.cases import CASES
+from benchmarks.peers.formulation import formulate
+from benchmarks.peers.racing import MOST_ERRORS, disagreement, measure, polyarm_runner
+
+
+def rows(text):
+    return [line.strip("| ").split(" | ") for line in text.splitlines() if line.startswith("| ")]
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name not in ("large", "many")])
+def test_polyarm_and_the_peers_report_the_same_quantities(name):
+    case = CASES[name]
+    if not case.available:
+        pytest.skip("needs ../shared")
+    problem = formulate(case)
+    sizes = {"beta": problem.X.shape[1], "tau": len(problem.taus), "within": problem.W.shape[1] if case.classes else 0}
+    draws = {parameter: np.ones((1, 1, sizes.get(parameter, 1))) for parameter in problem.monitored}
+    assert problem.quantities(draws).keys() == polyarm_runner(case, 20)(1).draws.keys()
+
+
+def test_agreement_tells_another_seed_from_another_prior():
+    def result(case, seed):
+        run = polyarm_runner(case, 1000)
+        return measure(lambda _: run(seed), seconds=0)
+
+    case = CASES["smoking"]
+    assert disagreement(result(case, 1), result(case, 2)) < MOST_ERRORS
+    assert disagreement(result(case, 1), result(replace(case, prior_sd=1.0), 2)) > MOST_ERRORS
+
+
+def test_the_comparison_prints_a_row_for_each_chosen_case(capsys):
+    assert peers_main(["four_trials", "smoking", "--draws", "200", "--seconds", "0", "--peers"]) == 0
+    _, *found = rows(capsys.readouterr().out)
+    assert [row[0] for row in found] == [CASES["four_trials"].label, CASES["smoking"].label]
+
+
+def test_a_command_is_timed_beside_its_target(capsys):
+    process.main(["help", "--repeats", "1"])
+    _, (what, _, target) = rows(capsys.readouterr().out)
+    assert "--help" in what
+    assert target.startswith("under 0.3 s")
+
+
+def test_every_table_is_timed(capsys):
+    scaling.main(["tables", "--inputs", "small"])
+    _, *found = rows(capsys.readouterr().out)
+    assert len(found) == len(scaling.FUNCTIONS["tables"])
+    assert all(cell.endswith("s") for _, cell in found)
