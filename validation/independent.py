@@ -110,7 +110,8 @@ def pymc_draws(scenario: Scenario, data: pd.DataFrame) -> tuple[dict[str, Floats
         _observe(scenario, data, arms, effects + _deviations(scenario, arms, unit, named), unit)
         pm.Deterministic("named", pt.stack(list(named.values())))
     compiled = nutpie.compile_pymc_model(model)
-    trace = nutpie.sample(compiled, draws=DRAWS, tune=1000, chains=4, seed=1, target_accept=0.9, progress_bar=False)
+    accept = 0.99 if scenario.slopes else 0.9  # at 0.9 it diverges where the slopes' SD is large, and misses that tail
+    trace = nutpie.sample(compiled, draws=DRAWS, tune=1000, chains=4, seed=1, target_accept=accept, progress_bar=False)
     draws = np.moveaxis(trace.posterior["named"].to_numpy(), 2, 0)
     return dict(zip(named, draws, strict=True)), int(trace.sample_stats["diverging"].sum())
 

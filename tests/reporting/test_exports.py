@@ -70,6 +70,14 @@ def test_labels_are_never_formulas(fit, tmp_path):
     assert list(effects["mean"]) == pytest.approx(list(fit.relative_effects()["mean"]), rel=1e-14)
 
 
+@pytest.mark.parametrize("classes", [["none", "x", "x", "y"], ["none", "x", "y", "y"]])
+def test_draws_of_classes_are_marked_as_their_table_is(classes):
+    arms = ARMS.assign(kind=ARMS.treatment.map(dict(zip(ARMS.treatment.unique(), classes, strict=True))))
+    fit = pa.fit(pa.read(arms, treatment_class="kind"), pa.Model(class_effects="exchangeable"), draws=20)
+    marked = ["not bounded" in name for name in pa.joint_draws(fit) if name.startswith("coefficient")]
+    assert marked == list(~fit.coefficients()["bounded"]) == [False, True]
+
+
 def test_odd_cells(tmp_path):
     table = pd.DataFrame({"a": [" =1", "\tx", "{=1}", None], "b": [np.inf, np.nan, -1.5, 2], "c": [("=x", "y")] * 4})
     write_csv(tmp_path / "odd.csv", table)

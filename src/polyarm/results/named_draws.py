@@ -38,12 +38,15 @@ def _quantity(draws: Floats, axes: Axes, meaning: str, bounded: Bools | None = N
     return Quantity(draws, axes, meaning, np.ones(draws.shape[2:3], bool) if bounded is None else bounded)
 
 
-def _combinations(fit: "Fit", axis: str, rows: dict[str, Floats], meaning: str) -> Quantity:
-    matrix = np.array(list(rows.values()))
+def _combinations(
+    fit: "Fit", axis: str, rows: dict[str, Floats], evidence: dict[str, Floats], meaning: str
+) -> Quantity:
+    """`evidence` is what the data must bound for each of the `rows`."""
+    draws = fit.posterior.combine(np.array(list(rows.values())))
     categories = fit.network.categories[1:] if fit.network.likelihood == "multinomial" else ()
     meaning += f", of each category against {fit.network.categories[0]}" if categories else ""
     axes = {axis: tuple(rows), "against_first": categories}
-    return _quantity(fit.posterior.combine(matrix), axes, meaning, rows_bounded(fit.design, matrix))
+    return _quantity(draws, axes, meaning, rows_bounded(fit.design, np.array([evidence[name] for name in rows])))
 
 
 def effect_draws(fit: "Fit") -> Quantity:
@@ -51,7 +54,7 @@ def effect_draws(fit: "Fit") -> Quantity:
     network, measure = fit.network, fit.design.scale.link_label
     if not fit.is_consistent:
         rows = {f"{treatment} vs {versus}": row for (treatment, versus), row in fit.design.terms.comparisons.items()}
-        return _combinations(fit, "comparison", rows, measure)
+        return _combinations(fit, "comparison", rows, rows, measure)
     scores, cluster, home = fit.posterior.scores, fit.estimates.support.cluster, network.reference_index
     others = np.delete(np.arange(len(network.treatments)), home)
     axes = {
@@ -79,7 +82,7 @@ def parameter_draws(fit: "Fit") -> dict[str, Quantity]:
     if names:
         found["spread"] = _quantity(spreads, {"parameter": tuple(names)}, f"SD or correlation of the {measure}")
     if design.terms.reported:
-        found["coefficient"] = _combinations(fit, "term", design.terms.reported, measure)
+        found["coefficient"] = _combinations(fit, "term", design.terms.reported, design.terms.evidence, measure)
     if design.gap_count:
         axes = {"cut_off": tuple(filter(None, posterior.rate_outcomes[:-1]))}
         bounded = fit.cutpoints()["bounded"].to_numpy()
