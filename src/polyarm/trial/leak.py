@@ -198,7 +198,7 @@ class Leak(Printable):
         if self.flips:
             met = table["success"][table["observed"]].item()
             said.append(
-                f"The success rule flips: it is {'met' if met else 'not met'} as observed, but would "
+                f"The success rule flips: by integration it is {'met' if met else 'not met'} as observed, but would "
                 f"{'not be' if met else 'be'} at {self._values(table['success'] != met)}."
             )
         elif self.flips is not None:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from scipy import special
 
 from polyarm.arrays import Floats
 from polyarm.engine.approximation import choose_coordinates
@@ -114,7 +115,7 @@ def _summaries(nodes: Floats, masses: Floats, levels: Floats) -> Floats:
     return np.column_stack([mean, np.sqrt(weights @ effects**2 - mean**2), quantiles])
 
 
-@np.errstate(over="ignore", invalid="ignore")
+@np.errstate(all="ignore")
 def integrate_contrast(design: TrialDesign, treatment: int, versus: int, levels: Floats, points: int) -> Integral:
     """`points`, for each replicate, is a power of two. The posterior must be proper."""
     coordinates, observations = _Coordinates(design, treatment, versus), design.observations
@@ -124,20 +125,22 @@ def integrate_contrast(design: TrialDesign, treatment: int, versus: int, levels:
     parameters, log_volume = coordinates.spread(_points(len(coordinates.axes), points))
     log_weight = log_volume + others.log_likelihood(parameters)
 
-    def masses(nodes: Floats, some: slice) -> Floats:
+    def log_masses(nodes: Floats, some: slice) -> Floats:
+        """For each node, summed over some of the points."""
         grid = np.repeat(parameters[some, None], len(nodes), axis=1)
         effects = centre + 2 * coordinates.sd * np.sinh(nodes)
         grid[:, :, gridded] = grid[:, :, partner] + (effects if gridded == treatment else -effects)
         logs = log_weight[some, None] + own.log_likelihood(grid) + design.log_prior(grid)
-        logs = np.nan_to_num(logs, nan=-np.inf, neginf=-np.inf)
-        return np.asarray(np.exp(logs - logs.max()) * np.cosh(nodes))
+        logs[np.isnan(logs)] = -np.inf
+        top = logs.max(initial=-1e300)
+        return np.asarray(top + np.log(np.exp(logs - top).sum(axis=0) * np.cosh(nodes)))
 
-    pilot = masses(_NODES, slice(_PILOT_POINTS)).sum(axis=0)
+    pilot = special.softmax(log_masses(_NODES, slice(_PILOT_POINTS)))
     needed = np.flatnonzero(pilot * np.cosh(_NODES) ** 2 > _NEGLIGIBLE * pilot.max())
     nodes = _NODES[max(needed[0] - 3, 0) // 2 * 2 : needed[-1] + 4]
     if any(prior.bounded for prior in design.densities):  # the density may end in a cliff
         nodes = np.linspace(nodes[0], nodes[-1], 16 * len(nodes) + 1)
-    replicates = masses(nodes, slice(None)).reshape(REPLICATES, points, -1).sum(axis=1)
+    replicates = special.softmax([log_masses(nodes, slice(k * points, (k + 1) * points)) for k in range(REPLICATES)])
     pooled = replicates.sum(axis=0, keepdims=True)
     standard = [_summaries(nodes, np.vstack([pooled, replicates]), levels)]
     standard.append(_summaries(nodes[::2], pooled[:, ::2], levels))
