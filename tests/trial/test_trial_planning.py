@@ -1,6 +1,6 @@
 import json
 import os
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,6 @@ from scipy import special, stats
 import polyarm as pa
 from polyarm.cli.main import main
 from polyarm.trial.separable import is_separable, probability_passing
-from tests.checks.test_executors import Meddling, cluster  # noqa: F401
 from tests.trial.trials import patients, three_arms
 
 ARMS = {"Control": 0.3, "Low": 0.4, "High": 0.6}
@@ -91,9 +90,20 @@ def test_a_faulty_design_is_refused(arms, n, options, message):
         pa.plan_trial(arms, n, **{"better": "higher", **options})
 
 
+class Replacing(Executor):
+    """Runs `replace(job)` in place of the second job."""
+
+    def __init__(self, inner, replace):
+        self.inner, self.replace, self.count = inner, replace, 0
+
+    def submit(self, job):
+        self.count += 1
+        return self.inner.submit(self.replace(job) if self.count == 2 else job)
+
+
 def test_a_lost_job_is_reported_and_the_others_stand():
     with ThreadPoolExecutor(1) as threads:
-        executors = [Meddling(threads, 2, lambda job: partial(divmod, 1, 0)) for _ in range(2)]
+        executors = [Replacing(threads, lambda job: partial(divmod, 1, 0)) for _ in range(2)]
         plan = pa.plan_trial(ARMS, 30, better="higher", simulations=100, executor=executors[0])
         leak = three_arms().leak(executor=executors[1])
     assert 100 < len(plan.expected.analysed) + len(plan.null.analysed) < 200
@@ -104,6 +114,13 @@ def test_a_lost_job_is_reported_and_the_others_stand():
     assert "failed" in leak.sections()[0].rows[1]
 
 
+@pytest.fixture
+def cluster():
+    local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with pytest.importorskip("distributed").LocalCluster(n_workers=2, silence_logs=50, **local) as started:
+        yield started
+
+
 def die_first(mark, job):
     if mark.exists():
         return job()
@@ -111,11 +128,11 @@ def die_first(mark, job):
     return os._exit(1)
 
 
-def test_a_cluster_gives_the_results_of_threads_though_a_worker_dies(cluster, tmp_path, capsys):  # noqa: F811
+def test_a_cluster_gives_the_results_of_threads_though_a_worker_dies(cluster, tmp_path, capsys):
     plan, fit = partial(pa.plan_trial, ARMS, 30, better="higher", simulations=100), three_arms(prior_on="centred")
     with cluster.get_client() as client:
         executor = client.get_executor(pure=False)
-        meddling = Meddling(executor, 2, lambda job: partial(die_first, tmp_path / "died", job))
+        meddling = Replacing(executor, lambda job: partial(die_first, tmp_path / "died", job))
         assert plan(executor=meddling).to_dict() == plan().to_dict()
         pd.testing.assert_frame_equal(fit.leak(executor=executor).table, fit.leak().table)
     assert (tmp_path / "died").exists()
