@@ -1,6 +1,7 @@
 """`polyarm audit`"""
 
 import argparse
+from typing import TYPE_CHECKING, Any
 
 from polyarm.cli.extras import Extras
 from polyarm.cli.flags import add_flags, add_json_flag, add_published_flag, add_scheduler_flag, given, show
@@ -9,9 +10,11 @@ from polyarm.errors import InputError
 from polyarm.options import pair
 from polyarm.parallel import scheduler_executor
 
+if TYPE_CHECKING:
+    from polyarm.checks.auditing import Audit
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    add_json_flag(parser)
+
+def add_audit_flags(parser: argparse.ArgumentParser) -> None:
     add_published_flag(parser)
     parser.add_argument(
         "--node-split",
@@ -22,12 +25,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--skip", default="", metavar="CHECK,...", help="Leave out the refits of these checks.")
     add_scheduler_flag(parser)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_json_flag(parser)
+    add_audit_flags(parser)
     add_flags(parser, "further tables", Extras)
     add_source(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
-    extras = Extras(**given(arguments, Extras))
+def audit_source(arguments: argparse.Namespace, extras: Extras) -> tuple["Audit", dict[str, Any]]:
+    """With the further tables, as JSON holds them."""
     try:
         splits = [pair(text) for text in arguments.node_split]
     except ValueError as error:
@@ -39,9 +47,15 @@ def run(arguments: argparse.Namespace) -> int:
 
         further = extras.tables(fit)  # so that a faulty name is refused before the refits
         result = audit(fit, published=arguments.published, executor=executor, splits=splits, skip=arguments.skip)
+    return result, plain(further)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    extras = Extras(**given(arguments, Extras))
+    result, further = audit_source(arguments, extras)
     show(
         arguments,
-        lambda: result.to_dict(league=extras.league) | plain(further),
-        lambda: result.sections() + extras.sections(fit),
+        lambda: result.to_dict(league=extras.league) | further,
+        lambda: result.sections() + extras.sections(result.fit),
     )
-    return exit_status(fit)
+    return exit_status(result.fit)
