@@ -216,7 +216,7 @@ def formulate(case: Case) -> Formulation:
     contrasts, owner = _sparse(block_diag(*there)), np.repeat(np.arange(len(there)), list(map(len, there)))
     data, crude = _observations(case, arms, contrasts)
 
-    design, effects = levels.loc[arms["treatment"]].to_numpy(), levels.join(members, rsuffix=" within")
+    design, effects = levels.loc[arms["treatment"]].to_numpy(), levels.join(members.add_suffix(" within"))
     if case.covariate and not case.baseline_risk:
         design = np.column_stack([design, treated * (arms[case.covariate] - case.centre)])
         effects = effects.reindex(index=[*effects.index, case.covariate], columns=[*effects, "slope"], fill_value=0.0)

@@ -14,6 +14,7 @@ from benchmarks.peers.formulation import Arrays, Sampled
 CHAINS = 4
 MOST_SEEDS = 5
 MOST_ERRORS = 4.5  # a whole run compares about 5,000 means and SDs, so chance passes this in 3% of runs
+_FEW_DIVERGENCES = 0.0005  # of the draws
 LEAST_ESS = 200  # below which a Monte Carlo error is itself too rough to judge by
 
 
@@ -33,7 +34,8 @@ class Result:
     @property
     def sound(self) -> bool:
         """Whether to hold polyarm's posterior to this one. Its speed counts either way."""
-        return self.ess >= LEAST_ESS and not self.divergences
+        count = next(iter(self.draws.values())).size
+        return self.ess >= LEAST_ESS and self.divergences <= _FEW_DIVERGENCES * count
 
 
 def _stacked(draws: Arrays) -> np.ndarray:
@@ -54,11 +56,14 @@ def measure(run: Callable[[int], Sampled], seconds: float) -> Result:
 
 
 def _moments(draws: Arrays) -> tuple[np.ndarray, np.ndarray]:
+    """Means and SDs, and their MCSEs. That of an SD needs the ESS of the squares, which arviz-stats 0.8 does not use."""
     from arviz_stats.base import array_stats
 
     values = _stacked(draws)
-    errors = [array_stats.mcse(values, chain_axis=0, draw_axis=1, method=method) for method in ("mean", "sd")]
-    return np.array([values.mean(axis=(0, 1)), values.std(axis=(0, 1))]), np.array(errors)
+    mean, sd = values.mean(axis=(0, 1)), values.std(axis=(0, 1))
+    series = values, (values - mean) ** 2 / (2 * sd)
+    errors = [array_stats.mcse(each, chain_axis=0, draw_axis=1, method="mean") for each in series]
+    return np.array([mean, sd]), np.array(errors)
 
 
 def disagreement(one: Result, other: Result) -> float:
