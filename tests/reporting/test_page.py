@@ -241,3 +241,21 @@ def test_bad_requests_are_refused_and_lose_nothing(folder, capsys, arguments, me
     assert main(["report", *arguments]) == 2
     assert message in capsys.readouterr().err
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_a_trials_report_holds_no_patients_own_data(tmp_path):
+    random = np.random.default_rng(1)
+    patients = pd.DataFrame({"arm": ["A", "B"] * 30, "age": random.normal(60, 9, 60), "y": random.normal(size=60)})
+    page = opened(pa.report(pa.fit_trial("y ~ arm + age", patients), tmp_path / "r.html"))
+    assert [row[0].text for row in page.get_element_by_id("data").iter("tr")] == ["arm", "A", "B"]
+    assert "No sweep was made" in words(page, "audit")
+    assert not page.find_class("failure")
+
+
+def test_further_tables_and_skipped_checks_reach_the_report(folder):
+    flags = ["--effects", "common", "--absolute-effects", "--skip", "influence,prior,inconsistency"]
+    assert main(["report", "smoking.csv", *flags]) == 0
+    page = opened(folder / "smoking.html")
+    assert "Absolute effects" in words(page, "results")
+    assert "leaving out" not in words(page, "methods")
+    assert "influence" not in figures(page)

@@ -3,24 +3,27 @@
 import argparse
 import sys
 import warnings
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from polyarm.analysis import OPTIONS
 from polyarm.cli import trial
-from polyarm.cli.flags import add_flags, add_json_flag, add_published_flag, add_scheduler_flag, show
-from polyarm.cli.source import add_source, check_outputs, fit_source, source_files
+from polyarm.cli.audit import add_audit_flags, audit_source
+from polyarm.cli.extras import Extras
+from polyarm.cli.flags import add_flags, add_json_flag, given, show
+from polyarm.cli.source import add_source, check_outputs, source_files
 from polyarm.display import Section, harmless
 from polyarm.errors import InputError
 from polyarm.findings import listed
 from polyarm.options import declared_options
-from polyarm.parallel import scheduler_executor
 
 if TYPE_CHECKING:
-    from polyarm.checks.auditing import Audit
+    from polyarm.reporting.blocks import Contents
 
 _OF_TRIAL = {group.key(option.name) for group in trial.GROUPS.values() for option in declared_options(group)} | {"leak"}
-_OF_NETWORK = {*OPTIONS, "published", "scheduler", "save"}
+_EXTRAS = {option.name for option in declared_options(Extras)} - {"league"}  # a report always has that
+_OF_NETWORK = {*OPTIONS, *_EXTRAS, "published", "node_split", "skip", "save"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,18 +34,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--formula", help='Report a single trial, as polyarm trial fits it: "outcome ~ arm".')
     trial.add_leak_flag(parser)
     add_json_flag(parser)
-    add_published_flag(parser)
-    add_scheduler_flag(parser)
+    add_audit_flags(parser)
+    add_flags(parser, "further tables", Extras, skip={"league"})
     add_source(parser)
     for title, group in trial.GROUPS.items():
-        add_flags(parser, f"a single trial's {title}", group, skip=OPTIONS)
+        add_flags(parser, f"a single trial's {title}", group, skip=_OF_NETWORK)
 
 
 def _check(arguments: argparse.Namespace) -> None:
     """Refuse before the fit whatever can be."""
     single = arguments.formula is not None
     foreign = _OF_NETWORK - _OF_TRIAL if single else _OF_TRIAL - _OF_NETWORK
-    flags = [f"--{key.replace('_', '-')}" for key in sorted(foreign) if getattr(arguments, key, None) is not None]
+    flags = [
+        f"--{key.replace('_', '-')}"
+        for key in sorted(foreign)
+        if getattr(arguments, key, None) or (key == "leak" and arguments.leak == "")
+    ]
     if flags and single:
         raise InputError(f"A single trial, which --formula asks for, has no use for {listed(flags)}.")
     if flags:
@@ -57,24 +64,28 @@ def _check(arguments: argparse.Namespace) -> None:
     check_outputs(arguments, arguments.output, *[folder] * (not folder.exists()))
 
 
-def _audit(arguments: argparse.Namespace) -> "Audit":
-    with scheduler_executor(arguments.scheduler) as executor:
-        fit = fit_source(arguments)
-        from polyarm.checks.auditing import audit
+def _analyse(arguments: argparse.Namespace, inputs: Sequence[Path]) -> tuple["Contents", Callable[[], dict[str, Any]]]:
+    """The report's contents, and what `--json` prints of the results."""
+    if arguments.formula is not None:
+        fit, leak = trial.analyse(arguments, arguments.source, arguments.scheduler)
+        from polyarm.reporting.trial_page import trial_contents
 
-        return audit(fit, published=arguments.published, executor=executor)
+        return trial_contents(fit, leak, inputs), fit.to_dict
+    extras = Extras(**given(arguments, Extras))
+    audit, further = audit_source(arguments, extras)
+    from polyarm.reporting.network_page import network_contents
+
+    return network_contents(audit, inputs, extras.sections(audit.fit)), lambda: audit.to_dict() | further
 
 
 def run(arguments: argparse.Namespace) -> int:
     arguments.output = arguments.output or f"{Path(arguments.source).stem}.html"
     _check(arguments)
-    single = arguments.formula is not None
-    result, leak = trial.analyse(arguments, arguments.source) if single else (_audit(arguments), None)
-    from polyarm.reporting import page
-
     inputs = source_files(arguments)
     with warnings.catch_warnings(record=True) as caught:
-        contents = page.contents_of(result, leak, inputs)
+        contents, record = _analyse(arguments, inputs)
+        from polyarm.reporting import page
+
         written = [page.write_page(contents, arguments.output, arguments.title, inputs)]
         if arguments.figures:
             written += page.write_figures(contents, arguments.figures, arguments.figure_format or "svg", inputs)
@@ -83,7 +94,7 @@ def run(arguments: argparse.Namespace) -> int:
     figures = f", and {len(written) - 1} figures in {arguments.figures}" if arguments.figures else ""
     show(
         arguments,
-        lambda: result.to_dict() | {"verdict": contents.verdict, "written": list(map(str, written))},
+        lambda: record() | {"verdict": contents.verdict, "written": list(map(str, written))},
         lambda: [Section("Verdict", [contents.verdict, f"Wrote {written[0]}{figures}."])],
     )
     return 0 if contents.reliable else 3

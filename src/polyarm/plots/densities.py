@@ -21,7 +21,6 @@ from polyarm.plots.canvas import (
     Style,
     grid,
     key_height,
-    shortened,
     styled,
     title_room,
 )
@@ -167,16 +166,17 @@ def traces(fit: Fit, *, outcome: str | None = None) -> Figure:
     chains, length = fit.values.shape[:2]
     stride, diverged = -(-length // _TRACE_POINTS), np.flatnonzero(fit.diverged.any(axis=0))
     notes = [
-        f"Value against draw, for {min(chains, 4)} of {chains} chains{f' and one draw in {stride}' * (stride > 1)}.",
+        f"Value against draw, for {'each chain' if chains <= 4 else 'the first 4 chains'}.",
+        *[f"One draw in {stride} is shown."] * (stride > 1),
         f"Effects are {fit.design.scale.link_label}s{f', on {outcome}' if outcome and fit.is_consistent else ''}.",
         *[f"Of {total} quantities, those with the smallest effective sample size (ESS) are shown."]
         * (total > len(chosen)),
         *["Black ticks mark divergences."] * bool(len(diverged)),
     ]
-    chart, cells = grid(len(chosen), 2, 86, notes=notes)
+    chart, cells = grid(len(chosen), 2, 90, top=8, notes=notes)
     for quantity, (left, top, width) in zip(chosen, cells, strict=True):
         row, draws = quantity.row, quantity.draws(fit.posterior)[:4, ::stride]
-        chart.write(left + 32, top + 9, shortened(quantity.name, width - 140, SMALL, bold=True), size=SMALL, bold=True)
+        chart.name_panel(left + 32, top + 9, quantity.name, width - 140)
         diagnostics = f"R-hat {row['rhat']:.3f}, ESS {min(row['ess_bulk'], row['ess_tail']):,.0f}"
         chart.write(left + width - 8, top + 9, diagnostics, size=SMALL, ha="right", color=GREY)
         axes = chart.panel(left + 32, top + 16, width - 40, 52)

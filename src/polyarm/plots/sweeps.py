@@ -14,15 +14,15 @@ from polyarm.display import percent
 from polyarm.errors import ModelError
 from polyarm.findings import counted, listed
 from polyarm.model.scale import Scale
-from polyarm.plots.canvas import BLUE, GREY, MARGIN, PALE, SMALL, WIDTH, Chart, shortened, styled, widest
+from polyarm.plots.canvas import BLUE, GREY, MARGIN, PALE, SMALL, WIDTH, Chart, shortened, styled, text_width, widest
 from polyarm.plots.refits import audit_table
-from polyarm.plots.rows import Row, draw_marks, row_limits, write_sides
+from polyarm.plots.rows import Row, draw_marks, row_limits
 from polyarm.plots.rulers import Ruler, without_ticks
 from polyarm.plots.selecting import chosen_outcomes, of_outcome, records
 from polyarm.results.pairwise import UNBOUNDED
 
 _PANELS, _MOST_VARIANTS = 3, 60
-_TOP, _ROW = 28.0, 12.0
+_TOP, _ROW = 34.0, 12.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,11 +142,14 @@ def sensitivity(
         if k % 2 == 0:
             chart.stroke([MARGIN - 2, right - 4], [y, y], color=PALE, linewidth=_ROW, zorder=-1)
     for k, pair in enumerate(pairs):
-        chart.write(
-            left + width * k, 11, shortened(pair[0] if versus else " vs ".join(pair), width - 8, bold=True), bold=True
-        )
+        chart.name_panel(left + width * k, 18, pair[0] if versus else " vs ".join(pair), width - 8)
         _panel(chart, refits, pair, ruler, left + width * k, width)
         middle = (left + right) / 2
     chart.write(middle, bottom + 22, ruler.label, ha="center")
-    write_sides(chart, ruler, middle, bottom + 33)
+    assert ruler.sides is not None
+    sides = "Left of 1: {}. Right: {}." if ruler.kind == "ratio" else "Left of 0: {}. Right: {}."
+    said = sides.format(*(side[0].lower() + side[1:] for side in ruler.sides))
+    said = shortened(said, right - 2 * MARGIN, SMALL)
+    centre = min(middle, right - MARGIN - text_width(said, SMALL) / 2)
+    chart.write(centre, bottom + 33, said, size=SMALL, ha="center", color=GREY)
     return chart

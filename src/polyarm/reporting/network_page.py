@@ -68,7 +68,9 @@ def _league_blocks(fit: Fit) -> Iterator[Block]:
 def _league(fit: Fit) -> list[Block]:
     heat_maps = drawings.league_drawings(fit)
     if heat_maps and len(fit.network.treatments) > _LEAGUE_TREATMENTS:
-        above = ["There are too many pairs to print. `polyarm export --tables FILE.xlsx --league` gives them all."]
+        above = [
+            "There are too many pairs to print. `polyarm export SOURCE --tables FILE.xlsx --league` gives them all."
+        ]
         return illustrated([Section("League table", above)], heat_maps)
     return list(_league_blocks(fit)) if heat_maps else []
 
@@ -89,10 +91,10 @@ def _like_the_figures(fit: Fit, sections: Sequence[Section]) -> Iterator[Section
         yield replace(section, rows=rows, below=[*section.below, *stars])
 
 
-def _results(fit: Fit) -> Part:
+def _results(fit: Fit, further: Sequence[Section]) -> Part:
     sections = summary.result_sections(fit)
     sections = list(_like_the_figures(fit, sections)) if fit.is_consistent else sections
-    estimates = illustrated(sections, list(drawings.result_drawings(fit)))
+    estimates = illustrated([*sections, *further], list(drawings.result_drawings(fit)))
     return Part("results", "Results", [*illustrated([], drawings.network_drawing(fit)), *estimates, *_league(fit)])
 
 
@@ -105,27 +107,29 @@ def _audit(audit: Audit) -> Part:
     )
 
 
-def _recipe(fit: Fit) -> Block:
-    source = fit.network.source
+def _recipe(audit: Audit) -> Block:
+    fit, source = audit.fit, audit.fit.network.source
     where = (
         f"beside {source}" if source else "and name in its first line a file of the data, which came from a data frame"
     )
     above = [f"Save this as analysis.toml {where}. Then run `polyarm report analysis.toml -o report.html`."]
+    above += ["Add --published, with the file of published figures."] * (not audit.tables["replication"].empty)
     return Block(Section("Analysis file", above), code=Analysis.of(fit.network, fit.model, fit.sampling).to_toml())
 
 
-def network_contents(audit: Audit, inputs: Sequence[PathLike]) -> Contents:
+def network_contents(audit: Audit, inputs: Sequence[PathLike], further: Sequence[Section] = ()) -> Contents:
+    """`further` are more tables for the results."""
     fit, network = audit.fit, audit.fit.network
     table, several = network.to_frame(), len(network.treatments) > 2
     about = ["One row for each arm, before any zero correction."]
     about += [description.describe_columns(fit)] if network.columns else []
     tasks = [*_TASKS[:3], *[_TRANSITIVITY] * several, *_TASKS[3:]]
     parts = [
-        _results(fit),
+        _results(fit, further),
         _audit(audit),
         methods_part(fit, network_methods(audit), tasks),
         data_part(table, 2 + bool(network.classes), [" ".join(about)], network.notes),
-        repeat_part(_recipe(fit), table, fit.sampling.seed, inputs),
+        repeat_part(_recipe(audit), table, fit.sampling.seed, inputs),
     ]
     kind = "Network meta-analysis" if several else "Meta-analysis"
     overview = f"{description.describe_data(fit)} {description.describe_model(fit)}"

@@ -14,7 +14,7 @@ from polyarm.display import harmless
 from polyarm.files import PathLike, check_output, replacing, write_text
 from polyarm.reporting.blocks import Contents, headed, with_minus
 from polyarm.reporting.network_page import network_contents
-from polyarm.reporting.trial_page import default_leak, trial_contents
+from polyarm.reporting.trial_page import trial_contents
 from polyarm.results.fit import Fit
 from polyarm.trial.leak import Leak
 from polyarm.trial.result import TrialFit
@@ -37,12 +37,6 @@ def _environment() -> Environment:
     )
     environment.filters |= {"prose": _prose, "minus": with_minus, "headed": headed}
     return environment
-
-
-def contents_of(result: Audit | Fit | TrialFit, leak: Leak | None, inputs: Sequence[PathLike]) -> Contents:
-    if isinstance(result, TrialFit):
-        return trial_contents(result, leak or default_leak(result), inputs)
-    return network_contents(audit(result) if isinstance(result, Fit) else result, inputs)
 
 
 def write_page(contents: Contents, path: PathLike, title: str | None, inputs: Sequence[PathLike]) -> Path:
@@ -83,4 +77,7 @@ def report(
     if not isinstance(result, Audit | Fit | TrialFit):
         raise TypeError(f"report takes the result of audit, fit or fit_trial, not a {type(result).__name__}.")
     check_output(path, *inputs)
-    return write_page(contents_of(result, leak, inputs), path, title, inputs)
+    if isinstance(result, TrialFit):
+        return write_page(trial_contents(result, leak, inputs), path, title, inputs)
+    contents = network_contents(audit(result) if isinstance(result, Fit) else result, inputs)
+    return write_page(contents, path, title, inputs)

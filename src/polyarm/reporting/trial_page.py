@@ -7,6 +7,7 @@ import pandas as pd
 
 from polyarm.checks.wording import effect
 from polyarm.display import Section
+from polyarm.errors import InputError
 from polyarm.files import PathLike
 from polyarm.findings import Finding, counted, listed, most_serious_first
 from polyarm.plots.selecting import records
@@ -16,7 +17,7 @@ from polyarm.reporting.methods import trial_methods
 from polyarm.reporting.provenance import data_part, methods_part, repeat_part
 from polyarm.results.pairwise import UNBOUNDED
 from polyarm.trial.data import TrialData
-from polyarm.trial.leak import MOST_ROWS, Leak
+from polyarm.trial.leak import Leak
 from polyarm.trial.result import TrialFit
 
 _TASKS = (
@@ -29,9 +30,12 @@ _TOLD_ELSEWHERE = ("Analysis of", "Priors", "Read this first", "Findings", "Othe
 _MOST_IN_VERDICT = 4
 
 
-def default_leak(trial: TrialFit) -> Leak | None:
-    """The sweep of the first three arms, where there can be one."""
-    return trial.leak() if len(trial.data.arms) > 2 and len(trial.design.observations.x) <= MOST_ROWS else None
+def _swept(trial: TrialFit) -> tuple[Leak | None, str]:
+    """The sweep of the first three arms, or why there is none."""
+    try:
+        return trial.leak(), ""
+    except InputError as error:
+        return None, f"No sweep was made. {error}"
 
 
 def _verdict(trial: TrialFit, findings: Sequence[Finding], leak: Leak | None) -> str:
@@ -54,7 +58,7 @@ def _verdict(trial: TrialFit, findings: Sequence[Finding], leak: Leak | None) ->
         said.append(
             f"{leak.other} leaks into {pair} through a prior."
             if leak.leaks
-            else f"No prior lets {leak.other} move {pair}."
+            else f"{leak.other} does not leak into {pair} through a prior."
         )
     if cautions := sum(item.severity == "caution" for item in findings):
         said.append(f"Read also {counted(cautions, 'caution')}.")
@@ -73,6 +77,20 @@ def _table(data: TrialData) -> pd.DataFrame:
     return pd.DataFrame(columns | centred)
 
 
+def _data(trial: TrialFit) -> Part:
+    """By arm, since a row of covariates can identify a patient, and a report is made to be passed on."""
+    data, arms = trial.data, trial.absolute()
+    names = {
+        "treatment": "arm",
+        "patients": "patients",
+        "observed": "mean" if data.likelihood == "normal" else "events",
+        "exposure": "exposure",
+    }
+    above = ["Each arm's totals. No patient's own data are in this report."]
+    above += [f"The covariates are {listed(data.covariate_names, 30)}."] if data.covariate_names else []
+    return data_part(arms.filter(list(names)).rename(columns=names), 1, [" ".join(above)], data.notes)
+
+
 def _recipe(trial: TrialFit) -> Block:
     data = trial.data
     arguments = [repr(data.formula), repr(data.source) if data.source else "data"]
@@ -83,14 +101,10 @@ def _recipe(trial: TrialFit) -> Block:
 
 
 def trial_contents(trial: TrialFit, leak: Leak | None, inputs: Sequence[PathLike]) -> Contents:
+    leak, why_not = (leak, "") if leak else _swept(trial)
     data, table, lines = trial.data, _table(trial.data), trial.description()
     findings = most_serious_first([*trial.findings, *([leak.finding] if leak and leak.finding else [])])
     results = [section for section in trial.sections() if not section.title.startswith(_TOLD_ELSEWHERE)]
-    why_not = (
-        "There is no third arm to leak."
-        if len(data.arms) < 3
-        else f"Not swept: that takes up to {MOST_ROWS:,} distinct rows."
-    )
     checks = [*(leak.sections() if leak else [Section("Leak", [why_not])]), Section("Convergence", lines[2:])]
     others = [item for item in findings if item.severity != "note" or item not in data.notes]
     parts = [
@@ -101,7 +115,7 @@ def trial_contents(trial: TrialFit, leak: Leak | None, inputs: Sequence[PathLike
             [*findings_blocks(others), *illustrated(checks, [drawings.leak_drawing(leak)] if leak else [])],
         ),
         methods_part(trial, trial_methods(trial, leak), _TASKS),
-        data_part(table, 1, ["One row for each distinct combination of arm and covariates."], data.notes),
+        _data(trial),
         repeat_part(_recipe(trial), table, trial.sampling.seed, inputs),
     ]
     kind = f"Analysis of the trial in {data.source}" if data.source else "Analysis of a trial"
