@@ -16,6 +16,8 @@ import numpy as np
 from scipy import stats
 
 import polyarm as pa
+from polyarm.fitting import fit_with
+from polyarm.model.options import Sampling
 from validation.simulating import SCENARIOS, Scenario, draws_of, simulate
 
 RESULTS = Path(__file__).parent / "results" / "calibration.json"
@@ -54,7 +56,7 @@ def calibrate(name: str, simulations: int, draws: int = 750) -> Calibration:
     unreliable = 0
     for seed in range(simulations):
         network, truth = simulate(scenario, np.random.default_rng([zlib.crc32(name.encode()), seed]))
-        fit = pa.fit(network, model, draws=draws, chains=2, seed=seed, threads=1, ess=100)
+        fit = fit_with(network, model, Sampling(draws=draws, chains=2, seed=seed, threads=1, ess=100))
         unreliable += not fit.reliable
         for quantity, value in truth.items():
             flat = draws_of(fit, quantity).ravel()

@@ -63,7 +63,8 @@ def _multiarm() -> str:
         ratios = f"{table['sd_ratio'].min():.3f} to {table['sd_ratio'].max():.3f}"
         rows.append([data, eta, len(table), f"{table['z'].abs().max():.1f}", ratios])
     header = ["Data", "eta", "Quantities", "Largest difference of means, in MCSEs", "Ratio of SDs"]
-    return f"## The LKJ model\n\nEffects, taus and correlations beside refits by PyMC and nutpie.\n\n{_table(header, rows)}"
+    about = "Effects, taus and correlations beside refits by PyMC and nutpie."
+    return f"## The LKJ model\n\n{about}\n\n{_table(header, rows)}"
 
 
 def _side_by_side(figures: list[Figure]) -> str:
@@ -151,9 +152,9 @@ for arms. Their shapes: {", ".join(awkward.SHAPES)}. Their data: {", ".join(awkw
 
 def main() -> None:
     head = (
-        "# Validation\n\n`python -m validation.page` writes this page. The tests repeat its comparisons, and check small "
-        "models against quadrature and closed forms.\n`python -m validation.independent` sets the newer models beside "
-        "PyMC, and [the audit's page](audit.md) has its error rates."
+        "# Validation\n\n`python -m validation.page` writes this page. The tests repeat its comparisons, and check "
+        "small models against quadrature and closed forms.\n`python -m validation.independent` sets the extensions "
+        "beside PyMC, and [the audit's page](audit.md) has its error rates."
     )
     PAGE.write_text("\n\n".join([head, _myeloma(), _multiarm(), _calibration(), _awkward(), _cases()]) + "\n", "utf-8")
 

@@ -1,6 +1,7 @@
 """From a network and a model to a `Fit`."""
 
 import sys
+import warnings
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
@@ -31,14 +32,21 @@ def run_sampler(
 
 
 def fit(network: Network, model: Model | None = None, **sampling: Any) -> Fit:
-    """Draw from the posterior until the draws are adequate.
+    """Draw from the posterior until the draws are adequate, and warn if they cannot be made so.
 
     The keywords are those of `Sampling`: `draws` (for each chain), `chains`, `seed`, `target_accept`, `ess` and
     `threads`. The default seed is fixed, so a rerun repeats. Read `Fit.findings` before the estimates.
     """
     if not isinstance(network, Network):
         raise TypeError(f"fit takes a Network from polyarm.read, not a {type(network).__name__}.")
-    model, options = model or Model(), Sampling(**sampling)
+    result = fit_with(network, model or Model(), Sampling(**sampling))
+    if not result.reliable:
+        warnings.warn(result.findings[0].message, RuntimeWarning, stacklevel=2)
+    return result
+
+
+def fit_with(network: Network, model: Model, options: Sampling) -> Fit:
+    """`fit`, for callers that report unreliable sampling in their own way."""
     design = build_design(network, model)
     check_proper(design)
     if not design.terms.comparisons:

@@ -43,7 +43,7 @@ def test_a_second_process_compiles_nothing_and_repeats_the_draws(tmp_path):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_an_interrupt_stops_the_chains(smoking):
-    pa.fit(smoking, draws=20)
+    pa.fit(smoking)
     before = threading.active_count()
     timer = threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT))
     timer.start()
@@ -56,7 +56,8 @@ def test_an_interrupt_stops_the_chains(smoking):
 
 def test_a_run_is_extended_until_its_target_or_says_that_it_fell_short(smoking):
     assert pa.fit(smoking, ess=20_000).run.ess >= 20_000
-    short = pa.fit(smoking, draws=30)
+    with pytest.warns(RuntimeWarning, match="Do not use these results"):
+        short = pa.fit(smoking, draws=30)
     assert short.run.draws == 30
     assert not short.reliable
 

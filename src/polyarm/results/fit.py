@@ -61,15 +61,18 @@ class Fit(Printable):
         return ModelFit(self.posterior)
 
     @cached_property
+    def _sampling_findings(self) -> list[Finding]:
+        return sampling_findings(self.run, self.sampling.ess, unbounded=leaves_unbounded(self.design, self.model))
+
+    @cached_property
     def findings(self) -> tuple[Finding, ...]:
         """What reading, sampling and the model itself gave cause to say, most serious first. `audit` finds more."""
-        sampling = sampling_findings(self.run, self.sampling.ess, unbounded=leaves_unbounded(self.design, self.model))
-        return most_serious_first([*sampling, *concerns(self.network, self.estimates), *self.network.notes])
+        return most_serious_first([*self._sampling_findings, *concerns(self.network, self.estimates), *self.network.notes])
 
     @property
     def reliable(self) -> bool:
         """False if sampling could not be made reliable, in which case no estimate should be used."""
-        return not any(item.check == "sampling" and item.severity == "serious" for item in self.findings)
+        return not any(item.severity == "serious" for item in self._sampling_findings)
 
     @property
     def is_consistent(self) -> bool:
