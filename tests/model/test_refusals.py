@@ -120,3 +120,9 @@ def test_omega_is_called_prior_when_few_studies_inform_it(smoking):
     assert "--heterogeneity shared" in messages
     rich = pd.DataFrame([(s, name, 10 + s, 50) for s in range(5) for name in ("Control", "A", "B")])
     assert not findings_of(pa.fit(binary(*rich.to_numpy().tolist()), pa.Model(heterogeneity="lkj")), "heterogeneity")
+
+
+def test_a_slope_prior_cannot_quietly_change_how_categories_are_treated():
+    network, _ = simulate(SCENARIOS["multinomial"], np.random.default_rng(1))
+    with pytest.raises(pa.ModelError, match="--effects-prior-on reference"):
+        pa.fit(network, pa.Model(regression="~ dose", priors=pa.Priors(coefficients="cauchy(0, 1)")))

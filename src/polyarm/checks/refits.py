@@ -12,7 +12,7 @@ from polyarm.checks.answers import Answer, answer
 from polyarm.checks.published import Published
 from polyarm.data.network import Network
 from polyarm.findings import Finding, counted, listed
-from polyarm.fitting import fit as fit_network
+from polyarm.fitting import fit_with
 from polyarm.model.design import build_design
 from polyarm.model.observations import has_zero_cell
 from polyarm.model.options import Model, Sampling
@@ -37,7 +37,7 @@ def _is_reliable(fit: Fit) -> bool:
 def refit(network: Network, model: Model, sampling: Sampling) -> Fit:
     """A short run, and a full one if that falls short."""
     for draws in dict.fromkeys((sampling.draws, None)):
-        fit = fit_network(network, model, **{**sampling.changed(), "draws": draws, "threads": 1})
+        fit = fit_with(network, model, replace(sampling, draws=draws, threads=1))
         if _is_reliable(fit):
             return fit
     run = fit.run

@@ -3,7 +3,7 @@
 import argparse
 import sys
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -121,9 +121,9 @@ def fit_source(arguments: argparse.Namespace) -> "Fit":
     check_outputs(arguments, *filter(None, [getattr(arguments, "output", None)]))
     saved = _saved_fit(arguments)
     network, analysis = _revised(saved, _flags(arguments)) if saved else _read(arguments)
-    from polyarm.fitting import fit
+    from polyarm.fitting import fit_with
 
-    result = (saved and _reused(saved, network, analysis)) or fit(network, analysis.model, **asdict(analysis.sampling))
+    result = (saved and _reused(saved, network, analysis)) or fit_with(network, analysis.model, analysis.sampling)
     if getattr(arguments, "save", None):
         result.save(arguments.save)
     return result

@@ -26,6 +26,8 @@ from polyarm.model.scale import Scale, choose_scale
 from polyarm.model.studies import Grouping, category_mixing
 from polyarm.model.terms import Terms, build_terms
 
+_LARGEST_CATEGORY_DESIGN = 1e8  # arms x treatments x categories^2, which bounds the entries of its matrices
+
 
 @dataclass(frozen=True, eq=False)
 class Design:
@@ -108,7 +110,13 @@ def _check_baseline_risk(network: Network, model: Model, observations: Observati
         )
 
 
+def check_category_count(network: Network) -> None:
+    if len(network.study) * len(network.treatments) * len(network.categories) ** 2 > _LARGEST_CATEGORY_DESIGN:
+        raise ModelError(f"{len(network.categories):,} categories are too many for a network of this size.")
+
+
 def build_design(network: Network, model: Model) -> Design:
+    check_category_count(network)
     if network.options.components and not is_additive(network, model) and len(parts := connected_parts(network)) > 1:
         shown = "; ".join(listed(part) for part in parts)
         raise DataError(f"Without its components the network is disconnected. Its parts are: {shown}.")

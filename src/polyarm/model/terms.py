@@ -84,7 +84,8 @@ class _Builder:
     def add(self, names: list[str], prior: Density, matrix: Floats, sd: str = "", **how: int | bool | None) -> int:
         """Returns the block's first column."""
         first = sum(len(block.names) for block in self.blocks)
-        if first + len(names) > MOST_COEFFICIENTS:
+        copies = len(self.network.categories) - 1 if self.network.likelihood == "multinomial" else 1
+        if (first + len(names)) * copies > MOST_COEFFICIENTS:
             raise ModelError(f"This model has more than {MOST_COEFFICIENTS:,} effects and slopes, which is the limit.")
         if names:
             group = Coefficients(len(names), prior, list(self.sds).index(sd) if sd else None)
@@ -176,8 +177,13 @@ class _Builder:
         names, members = list(np.array(names)[keep]), members[:, keep]
         for c, (column, spread) in enumerate(zip(regression.columns, regression.spreads(self.scale.unit), strict=True)):
             unit, own = self.scale.unit / spread, [f"{column}[{name}]" for name in names]
-            prior = self.choices.prior("coefficients", Normal(0, 10 * unit), f"slope on {column}").density
-            self.symmetric &= centred_normal(self.choices.uses[-1].prior)
+            chosen = self.choices.prior("coefficients", Normal(0, 10 * unit), f"slope on {column}")
+            prior = chosen.density
+            if network.likelihood == "multinomial" and self.symmetric and not centred_normal(chosen):
+                raise ModelError(
+                    f"Only a normal prior with mean 0 treats the categories alike. For {chosen} on a slope, add "
+                    "--effects-prior-on reference."
+                )
             if how in ("class", "independent"):
                 first = self.add(own, prior, members, slope_of=c)
                 self.reported |= {name: (first + k, np.ones(1)) for k, name in enumerate(own)}

@@ -67,7 +67,9 @@ class Fit(Printable):
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
         """What reading, sampling and the model itself gave cause to say, most serious first. `audit` finds more."""
-        return most_serious_first([*self._sampling_findings, *concerns(self.network, self.estimates), *self.network.notes])
+        return most_serious_first(
+            [*self._sampling_findings, *concerns(self.network, self.estimates), *self.network.notes]
+        )
 
     @property
     def reliable(self) -> bool:

@@ -14,7 +14,7 @@ from polyarm.data.options import ReadOptions
 from polyarm.errors import ModelError
 from polyarm.findings import Finding, listed
 from polyarm.model.components import component_design, is_additive
-from polyarm.model.design import Design, build_design
+from polyarm.model.design import Design, build_design, check_category_count
 from polyarm.model.observations import cells
 from polyarm.model.options import Model
 from polyarm.model.priors import parse_prior
@@ -25,7 +25,6 @@ Record: TypeAlias = dict[str, Any]
 Value = TypeVar("Value")
 
 _DTYPES: dict[str, Any] = {"float": float, "integer": np.intp, "boolean": bool, "text": object}
-_LARGEST_CATEGORY_DESIGN = 1e8  # arms x treatments x categories^2, which bounds the entries of its matrices
 _KINDS = {"f": "float", "i": "integer", "u": "integer", "b": "boolean"}
 
 
@@ -76,8 +75,7 @@ def restore_network(record: Record) -> Network:
     network = restore(Network, {name: _decoded(value) for name, value in record.items()})
     check_limit("studies", len(network.studies))
     check_limit("treatments", len(network.treatments))
-    if len(network.study) * len(network.treatments) * len(network.categories) ** 2 > _LARGEST_CATEGORY_DESIGN:
-        raise ModelError(f"its {len(network.categories):,} categories are too many for a network of this size.")
+    check_category_count(network)
     labels = [*network.studies, *network.treatments, *network.categories, *network.classes]
     columns = [network.treatment, *(getattr(network, name) for name in ARM_COLUMNS), *network.covariates.values()]
     sound = (
