@@ -162,7 +162,9 @@ class Chart(Figure):
         """One line, whose middle is at `y`."""
         drop = 0.0 if "rotation" in how else 0.35 * size
         how = {"va": "center" if "rotation" in how else "baseline", "rotation_mode": "anchor", **how}
-        return self.text(*self._fraction(x, y + drop), harmless(text), size=size, weight=700 if bold else 400, **how)
+        return self.text(
+            *self._fraction(x, y + drop), harmless(text), size=size, weight="bold" if bold else "normal", **how
+        )
 
     def name_panel(self, x: float, y: float, text: str, width: float) -> None:
         """The last line is at `y`."""
