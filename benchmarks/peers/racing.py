@@ -56,7 +56,7 @@ def measure(run: Callable[[int], Sampled], seconds: float) -> Result:
 
 
 def _moments(draws: Arrays) -> tuple[np.ndarray, np.ndarray]:
-    """Means and SDs, and their MCSEs. That of an SD needs the ESS of the squares, which arviz-stats 0.8 does not use."""
+    """Means and SDs, and their MCSEs. That of an SD needs the ESS of the squares, which arviz-stats 0.8 omits."""
     from arviz_stats.base import array_stats
 
     values = _stacked(draws)
