@@ -15,10 +15,11 @@ from polyarm.arrays import Floats, Ints
 from polyarm.engine.likelihoods import evaluate
 from polyarm.engine.links import LINKS, softmax
 from polyarm.engine.problem import Likelihood, Studies
+from polyarm.errors import ModelError
 from polyarm.model.observations import NEVER
 from polyarm.results.posterior import Posterior
 
-_MOST_DRAWS, _NUMBERS_AT_ONCE = 10_000, 1_000_000
+_FEWEST_DRAWS, _MOST_DRAWS, _NUMBERS_AT_ONCE = 30, 10_000, 1_000_000
 _LINK_OF = {
     Likelihood.BINOMIAL_LOGIT: "logit",
     Likelihood.BINOMIAL_CLOGLOG: "cloglog",
@@ -139,6 +140,8 @@ def smoothed_weights(log_ratios: Floats) -> tuple[Floats, Floats]:
     """Normalised Pareto-smoothed log importance weights for each row of (case, draw), and each row's Pareto k."""
     from arviz_stats.base import array_stats
 
+    if log_ratios.shape[1] < _FEWEST_DRAWS:
+        raise ModelError(f"Importance sampling needs at least {_FEWEST_DRAWS} draws in all. Ask for more --draws.")
     varying = np.ptp(log_ratios, axis=1) > 1e-9  # equal ratios have no tail to fit
     log_weights, pareto_k = np.full(log_ratios.shape, -np.log(log_ratios.shape[1])), np.zeros(len(log_ratios))
     if varying.any():

@@ -149,7 +149,7 @@ class Posterior:
         if heterogeneity.lkj is None:
             index = heterogeneity.tau_of_pair[treatment, versus]
             return self.taus[:, :, index] if index >= 0 else np.full(self.values.shape[:2], np.nan)
-        signs = np.array([(t == treatment) - (t == versus) for t in heterogeneity.active])
+        signs = np.array([int(t == treatment) - int(t == versus) for t in heterogeneity.active])
         weights = self.taus * signs
         return np.asarray(np.sqrt(np.einsum("cdi,cdij,cdj->cd", weights, self.correlations, weights)))
 
