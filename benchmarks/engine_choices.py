@@ -67,7 +67,7 @@ def _integrators(cases: tuple[Case, ...], draws: int) -> None:
     """Leapfrog is given the better of two limits on a trajectory: the split integrator's, and the usual none."""
     print_header("Smallest ESS per CPU second (gradients per ESS)", "Network", "Split", "Leapfrog", "Times as fast")
     for case in cases:
-        fit = pa.fit(case.network(), case.model(), draws=20)
+        fit = pa.fit(case.network(), case.model())
         quick = tunings(fit.design.problem, None, False)[0]
         plain = replace(quick, split=False, longest_step=1.5, max_depth=10)
         split = _efficiency(fit, quick, draws)

@@ -61,7 +61,7 @@ def _threads(repeats: int) -> None:
 
     for path, draws in ((NETWORKS / "large.csv", 2500), (EXAMPLES / "smoking.csv", 25_000)):
         network = pa.read(path)
-        seconds(network, 20, 2)
+        seconds(network, draws, 2)
         pairs = [(seconds(network, draws, 1), seconds(network, draws, 2)) for _ in range(repeats)]
         one, two = map(median, zip(*pairs, strict=True))
         print_row(

@@ -21,7 +21,7 @@ from benchmarks.measuring import (
     print_row,
     verdict,
 )
-from benchmarks.steps import COMMANDS, FUNCTIONS, Step, Subject
+from benchmarks.steps import COMMANDS, FUNCTIONS, NOT_WIDE, Step, Subject
 
 _MOST_BYTES = 2e9
 _INPUTS: dict[str, tuple[str, Callable[[], pd.DataFrame], int]] = {
@@ -58,9 +58,7 @@ def _time_step(step: Step, subject: Subject, cpu: bool) -> str:
 
 
 def _cells(name: str, subjects: dict[str, Subject], timer: Callable[[Subject], str]) -> Iterable[str]:
-    """What concerns a single trial is not run again for the input that differs only in its network."""
-    on_trial = any(word in name for word in ("trial", "plan", "plots.arms", "plots.contrasts", "plots.leak"))
-    return ["" if on_trial and size == "wide" else timer(subject) for size, subject in subjects.items()]
+    return ["" if size == "wide" and name in NOT_WIDE else timer(subject) for size, subject in subjects.items()]
 
 
 def _functions(groups: list[str], subjects: dict[str, Subject], warming: Subject, cpu: bool) -> None:
@@ -79,7 +77,7 @@ def _commands(subjects: dict[str, Subject], cpu: bool) -> None:
     subjects = {size: subject for size, subject in subjects.items() if size != "wide"}
     print_header("Commands, as whole processes", "Command", *(_INPUTS[size][0] for size in subjects))
     for words in COMMANDS:
-        print_row(f"`polyarm {words}`", *_cells(words, subjects, partial(timer, words)))
+        print_row(f"`polyarm {words}`", *(timer(words, subject) for subject in subjects.values()))
 
 
 def _subject(size: str, folder: Path) -> Subject:

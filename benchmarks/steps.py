@@ -146,6 +146,12 @@ FUNCTIONS: dict[str, dict[str, Step]] = {
         "plots.bubble": _bubble,
     },
 }
+# A single trial has no treatments to add, and an audit of 200 takes longer than all the other steps together.
+NOT_WIDE = {
+    *FUNCTIONS["trial"],
+    *FUNCTIONS["audit"],
+    *(f"plots.{name}" for of in ("audit", "trial") for name in _FIGURES[of].split()),
+}
 COMMANDS = (
     "example",
     "check network.csv",

@@ -11,6 +11,8 @@ from benchmarks.peers.cases import CASES
 from benchmarks.peers.formulation import formulate
 from benchmarks.peers.racing import MOST_ERRORS, disagreement, measure, polyarm_runner
 
+pytestmark = pytest.mark.filterwarnings("ignore:After .* draws the smallest effective sample size")
+
 
 def rows(text):
     return [line.strip("| ").split(" | ") for line in text.splitlines() if line.startswith("| ")]

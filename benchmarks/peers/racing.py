@@ -88,9 +88,9 @@ def _quantities(fit: pa.Fit) -> Arrays:
 
 
 def polyarm_runner(case: Case, draws: int) -> Callable[[int], Sampled]:
-    """Times the whole of `polyarm.fit`, after one short call that loads the compiled engine."""
+    """Times the whole of `polyarm.fit`, after a first call that loads the compiled engine."""
     network, model = case.network(), case.model()
-    pa.fit(network, model, draws=20, chains=1)
+    pa.fit(network, model, draws=draws)
 
     def run(seed: int) -> Sampled:
         start = time.process_time()
