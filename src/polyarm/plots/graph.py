@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from polyarm.arrays import Floats
+from polyarm.arrays import Floats, Ints
 from polyarm.data.crude import crude_estimates
 from polyarm.data.geometry import comparisons, patients_per_treatment, studies_per_treatment
 from polyarm.data.network import Network
@@ -32,7 +33,7 @@ from polyarm.plots.canvas import (
 from polyarm.results.fit import Fit
 
 _EDGE, _DASHES = "#8A949C", (0, (3, 2))
-_NUMBERED_EDGES = 30
+_NUMBERED_EDGES, _CROWDED_EDGES = 30, 100
 
 
 def _ring_order(network: Network, edges: Sequence[tuple[int, int]]) -> list[int]:
@@ -77,76 +78,71 @@ def _uninformative(network: Network) -> dict[tuple[str, str], list[str]]:
     return found
 
 
-def _edge_widths(trials: Any, most: int, crowded: bool) -> Floats:
-    thinnest = 0.4 if crowded else 0.9
-    return np.asarray(thinnest + (np.asarray(trials) - 1) * min(0.9, (3.0 if crowded else 5.0) / max(most - 1, 1)))
+def _edge_widths(trials: Sequence[int]) -> Floats:
+    thinnest, room = (0.4, 3.0) if len(trials) > _CROWDED_EDGES else (0.9, 5.0)
+    return np.asarray(thinnest + (np.array(trials) - 1) * min(0.9, room / max(max(trials) - 1, 1)))
 
 
-@styled
-def network(source: Network | Fit) -> Figure:
-    """Edges are as wide as their number of studies. Given a fit, treatments that the data do not bound are hollow."""
-    data, loose = (
-        (source.network, source.unbounded if source.is_consistent else ()) if isinstance(source, Fit) else (source, ())
-    )
-    found, blank, count = comparisons(data), _uninformative(data), len(data.treatments)
-    index = {name: k for k, name in enumerate(data.treatments)}
-    edges = [(index[edge.treatment], index[edge.versus]) for edge in found]
-    trials, crowded = [len(edge.studies) for edge in found], len(edges) > 100
-    by_patients = bool(np.isfinite(data.n).all())
-    sizes = patients_per_treatment(data) if by_patients else studies_per_treatment(data)
-    largest, size = (11.0, SIZE) if count <= 24 else (7.0, SIZE) if count <= 60 else (3.0, 6.0)
-    radii = np.maximum(largest * np.sqrt(sizes / sizes.max()), min(2.5, largest / 2))
-    ring, half = _ring(count, largest + 0.65 * size)
-    places = ring[np.argsort(_ring_order(data, edges))]
-    labels = [shortened(name, 200, size) for name in data.treatments]
+@dataclass(frozen=True, eq=False)
+class _Nodes:
+    """Places and radii in points, in a panel of `width` and `height`; `size` is that of the labels' type."""
 
-    reach = np.abs(places[:, 0]) + radii + 4 + [widest([text], size, bold=text == data.reference) for text in labels]
-    left, right = (reach[side * places[:, 0] > 0].max() + MARGIN for side in (-1, 1))
-    width, middle = max(WIDTH, left + right), half + largest + MARGIN
-    places += (left + (width - left - right) / 2, middle)
-    node = {"linestyle": "", "marker": "o", "markersize": 6.5}
-    key: list[tuple[str, Style]] = [
-        (
-            counted(number, "study", "studies"),
-            {"color": _EDGE, "linewidth": float(_edge_widths(number, max(trials), crowded))},
+    places: Floats
+    radii: Floats
+    labels: list[str]
+    size: float
+    width: float
+    height: float
+
+    @classmethod
+    def of(cls, data: Network, edges: Sequence[tuple[int, int]], weights: Floats | Ints) -> "_Nodes":
+        count = len(data.treatments)
+        largest, size = (11.0, SIZE) if count <= 24 else (7.0, SIZE) if count <= 60 else (3.0, 6.0)
+        radii = np.maximum(largest * np.sqrt(weights / weights.max()), min(2.5, largest / 2))
+        ring, half = _ring(count, largest + 0.65 * size)
+        places = ring[np.argsort(_ring_order(data, edges))]
+        labels = [shortened(name, 200, size) for name in data.treatments]
+
+        reach = (
+            np.abs(places[:, 0]) + radii + 4 + [widest([text], size, bold=text == data.reference) for text in labels]
         )
+        left, right = (reach[side * places[:, 0] > 0].max() + MARGIN for side in (-1, 1))
+        width, middle = max(WIDTH, left + right), half + largest + MARGIN
+        places += (left + (width - left - right) / 2, middle)
+        return cls(places, radii, labels, size, width, 2 * middle)
+
+    def draw(self, chart: Chart, axes: Axes, data: Network, loose: Sequence[str]) -> None:
+        centre = self.places[:, 0].mean()
+        for name, label, (x, y), radius in zip(data.treatments, self.labels, self.places, self.radii, strict=True):
+            home = name == data.reference
+            colour, across = (ORANGE, math.sqrt(math.pi)) if home else (BLUE, 2)
+            face = "white" if name in loose else colour
+            axes.plot(x, y, "s" if home else "o", markersize=radius * across, color=colour, markerfacecolor=face)
+            x, align = (x + radius + 4, "left") if x > centre else (x - radius - 4, "right")
+            chart.write(x, y, label, size=self.size, bold=home, ha=align, gid="treatment")
+
+
+def _key(trials: Sequence[int], widths: Floats, *, dashed: bool, hollow: bool) -> list[tuple[str, Style]]:
+    node, width_of = {"linestyle": "", "marker": "o", "markersize": 6.5}, dict(zip(trials, widths, strict=True))
+    key: list[tuple[str, Style]] = [
+        (counted(number, "study", "studies"), {"color": _EDGE, "linewidth": width_of[number]})
         for number in sorted({min(trials), max(trials)})
     ]
-    key += [("No information", {"color": RED, "linestyle": _DASHES})] * bool(blank)
+    key += [("No information", {"color": RED, "linestyle": _DASHES})] * dashed
     key += [("Reference", node | {"color": ORANGE, "marker": "s"})]
-    key += [("Not bounded by the data", node | {"color": BLUE, "markerfacecolor": "white"})] * bool(loose)
-    notes = [f"The area of a node follows its number of {'patients' if by_patients else 'studies'}."]
-    if blank:
-        outcomes = listed(sorted({name for names in blank.values() for name in names if name}))
-        notes += [
-            f"Dashed: in every study both arms had no events, or only events{f', on {outcomes}' * bool(outcomes)}."
-        ]
-    chart = Chart.sized(width, 2 * middle + key_height(key), notes)
-    chart.key(MARGIN, 2 * middle + 6, key)
+    return key + [("Not bounded by the data", node | {"color": BLUE, "markerfacecolor": "white"})] * hollow
 
-    axes = chart.panel(0, 0, width, 2 * middle)
-    axes.set(xlim=(0, width), ylim=(2 * middle, 0))
-    axes.set_axis_off()
-    dashed = [(edge.treatment, edge.versus) in blank for edge in found]
+
+def _draw_edges(axes: Axes, ends: Floats, widths: Floats, dashed: Sequence[bool]) -> None:
     lines = LineCollection(
-        list(places[np.array(edges)]),
-        linewidths=_edge_widths(trials, max(trials), crowded).tolist(),
+        list(ends),
+        linewidths=widths.tolist(),
         colors=[RED if dash else _EDGE for dash in dashed],
         linestyles=[_DASHES if dash else "solid" for dash in dashed],
-        alpha=0.5 if crowded else 1.0,
+        alpha=0.5 if len(ends) > _CROWDED_EDGES else 1.0,
         gid="comparisons",
     )
     axes.add_collection(lines, autolim=False)
-    for t, name in enumerate(data.treatments):
-        home, side = name == data.reference, 1 if places[t, 0] > places[:, 0].mean() else -1
-        colour, hollow = ORANGE if home else BLUE, name in loose
-        how: Style = {"markerfacecolor": "white" if hollow else colour, "markeredgecolor": colour}
-        axes.plot(*places[t], "s" if home else "o", markersize=radii[t] * (math.sqrt(math.pi) if home else 2), **how)
-        x, align = places[t, 0] + side * (radii[t] + 4), "left" if side > 0 else "right"
-        chart.write(x, places[t, 1], labels[t], size=size, bold=home, ha=align, gid="treatment")
-    if len(edges) <= _NUMBERED_EDGES:
-        _number_edges(chart, places[np.array(edges)], trials)
-    return chart
 
 
 def _number_edges(chart: Chart, ends: Floats, trials: Sequence[int]) -> None:
@@ -155,3 +151,37 @@ def _number_edges(chart: Chart, ends: Floats, trials: Sequence[int]) -> None:
         if number > 1:
             x, y = start + (0.5 if len(trials) <= 3 else 0.4) * (end - start)
             chart.write(x, y, str(number), size=7, ha="center", color=GREY, bbox=backing())
+
+
+@styled
+def network(source: Network | Fit) -> Figure:
+    """Edges are as wide as their number of studies. Given a fit, treatments that the data do not bound are hollow."""
+    data = source.network if isinstance(source, Fit) else source
+    loose = source.unbounded if isinstance(source, Fit) and source.is_consistent else ()
+    found, blank, by_patients = comparisons(data), _uninformative(data), bool(np.isfinite(data.n).all())
+    index = {name: k for k, name in enumerate(data.treatments)}
+    edges, trials = (
+        [(index[edge.treatment], index[edge.versus]) for edge in found],
+        [len(edge.studies) for edge in found],
+    )
+    nodes = _Nodes.of(data, edges, patients_per_treatment(data) if by_patients else studies_per_treatment(data))
+    ends, widths = nodes.places[np.array(edges)], _edge_widths(trials)
+
+    key = _key(trials, widths, dashed=bool(blank), hollow=bool(loose))
+    outcomes = listed(sorted({name for names in blank.values() for name in names if name}))
+    dashes = f"Dashed: in every study both arms had no events, or only events{f', on {outcomes}' * bool(outcomes)}."
+    notes = [
+        f"The area of a node follows its number of {'patients' if by_patients else 'studies'}.",
+        *[dashes] * bool(blank),
+    ]
+    chart = Chart.sized(nodes.width, nodes.height + key_height(key), notes)
+    chart.key(MARGIN, nodes.height + 6, key)
+
+    axes = chart.panel(0, 0, nodes.width, nodes.height)
+    axes.set(xlim=(0, nodes.width), ylim=(nodes.height, 0))
+    axes.set_axis_off()
+    _draw_edges(axes, ends, widths, [(edge.treatment, edge.versus) in blank for edge in found])
+    nodes.draw(chart, axes, data, loose)
+    if len(edges) <= _NUMBERED_EDGES:
+        _number_edges(chart, ends, trials)
+    return chart

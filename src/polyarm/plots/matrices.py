@@ -26,6 +26,7 @@ from polyarm.plots.canvas import (
     SMALL,
     WIDTH,
     Chart,
+    Style,
     grid,
     key_height,
     sentence,
@@ -77,46 +78,41 @@ def league_key(fit: Fit) -> tuple[str, str]:
     return ("favours the row", "favours the column") if fit.network.better else ("row higher", "row lower")
 
 
-@styled
-def league(fit: Fit, outcome: str | None = None, *, among: Sequence[str] | None = None) -> Figure:
-    """Every row against every column, on one outcome (default: the first). Past 20 treatments, colours only."""
-    outcomes, ratio = fit.posterior.effect_outcomes, fit.design.scale.is_ratio
-    outcome = chosen_outcomes(outcomes, outcome)[0]
-    names, notes = chosen_treatments(fit, among, _MOST_LEAGUE)
-    order = [t for t in best_first(fit) if fit.network.treatments[t] in names]
-    quantiles = pair_quantiles(fit.estimates, outcomes.index(outcome))
-    shades, quantiles = league_shades(fit, quantiles)[np.ix_(order, order)], quantiles[:, order][:, :, order]
-    known, numbered = np.isfinite(shades) & ~np.eye(len(order), dtype=bool), len(order) <= _MOST_NUMBERED
+def _league_legend(fit: Fit, shades: Floats) -> list[tuple[str, Style]]:
+    swatch = {"linestyle": "", "marker": "s", "markersize": 8}
+    key: list[tuple[str, Style]] = [
+        (sentence(text), swatch | {"color": LEAGUE_COLOURS(end)})
+        for text, end in zip(league_key(fit), (1.0, 0.0), strict=True)
+    ]
+    key += [("Not bounded by the data", swatch | {"color": LEAGUE_COLOURS(np.nan)})] * bool(np.isnan(shades).any())
+    return key
+
+
+def _league_map(
+    labels: Sequence[str],
+    shades: Floats,
+    quantiles: Floats,
+    ratio: bool,
+    key: Sequence[tuple[str, Style]],
+    notes: Sequence[str],
+) -> Chart:
+    count = len(labels)
+    known, numbered = np.isfinite(shades) & ~np.eye(count, dtype=bool), count <= _MOST_NUMBERED
     clear = known & (quantiles[1] * quantiles[2] > 0)
     texts = {
         (i, j): interval(*quantiles[:, i, j], ratio=ratio).replace("-", "−").replace(" to ", ", ").split(" ", 1)
         for i, j in np.argwhere(known & numbered).tolist()
     }
-    marked, stars = correction_marks(fit)
-    labels = [shortened(marked[fit.network.treatments[t]], 200) for t in order]
     left, top = MARGIN + widest(labels) + 5, MARGIN + (0.71 if numbered else 1) * widest(labels) + 10
-    small = SMALL if len(order) <= 8 else 6.0
+    small = SMALL if count <= 8 else 6.0
     cell = (max(widest([text[1] for text in texts.values()], small) + 6, 48), 22.0) if numbered else (10.5, 10.5)
-    overhang = max(0.71 * numbered * widest([text]) - cell[0] * (len(order) - k - 0.5) for k, text in enumerate(labels))
-    width, bottom = max(left + cell[0] * len(order) + max(overhang, 0) + 2 * MARGIN, 320), top + cell[1] * len(order)
+    overhang = max(0.71 * numbered * widest([text]) - cell[0] * (count - k - 0.5) for k, text in enumerate(labels))
+    width, bottom = max(left + cell[0] * count + max(overhang, 0) + 2 * MARGIN, 320), top + cell[1] * count
 
-    swatch = {"linestyle": "", "marker": "s", "markersize": 8}
-    key = [
-        (sentence(text), swatch | {"color": LEAGUE_COLOURS(end)})
-        for text, end in zip(league_key(fit), (1.0, 0.0), strict=True)
-    ]
-    key += [("Not bounded by the data", swatch | {"color": LEAGUE_COLOURS(np.nan)})] * bool(np.isnan(shades).any())
-    about = f"{sentence(fit.design.scale.label)} of row against column{f', on {outcome}' if outcome else ''}"
-    about += ": median (95% credible interval). Bold" if numbered else ". A dot"
-    notes = [
-        f"{about}: the interval excludes no effect. Deeper colours are larger effects.{describe_at(fit)}",
-        *notes,
-        *stars,
-    ]
     chart = Chart.sized(width, bottom + 6 + key_height(key, width - MARGIN), notes)
     chart.key(MARGIN, bottom + 12, key)
     axes = _cells(chart, left, top, cell, shades, cmap=LEAGUE_COLOURS, vmin=-1, vmax=1)
-    axes.plot([0, len(order)], [0, len(order)], color=LIGHT, linewidth=0.5)
+    axes.plot([0, count], [0, count], color=LIGHT, linewidth=0.5)
     for k, label in enumerate(labels):
         chart.write(left - 4, top + cell[1] * (k + 0.5), label, ha="right")
         chart.write(left + cell[0] * (k + 0.5), top - 5, label, rotation=45 if numbered else 90)
@@ -127,6 +123,27 @@ def league(fit: Fit, outcome: str | None = None, *, among: Sequence[str] | None 
     if not numbered:
         axes.plot(*(np.argwhere(clear)[:, ::-1].T + 0.5), ".", color=INK, markersize=2.5)
     return chart
+
+
+@styled
+def league(fit: Fit, outcome: str | None = None, *, among: Sequence[str] | None = None) -> Figure:
+    """Every row against every column, on one outcome (default: the first). Past 20 treatments, colours only."""
+    outcomes, ratio = fit.posterior.effect_outcomes, fit.design.scale.is_ratio
+    outcome = chosen_outcomes(outcomes, outcome)[0]
+    names, notes = chosen_treatments(fit, among, _MOST_LEAGUE)
+    order = [t for t in best_first(fit) if fit.network.treatments[t] in names]
+    quantiles = pair_quantiles(fit.estimates, outcomes.index(outcome))
+    shades, quantiles = league_shades(fit, quantiles)[np.ix_(order, order)], quantiles[:, order][:, :, order]
+    marked, stars = correction_marks(fit)
+    labels = [shortened(marked[fit.network.treatments[t]], 200) for t in order]
+    about = f"{sentence(fit.design.scale.label)} of row against column{f', on {outcome}' if outcome else ''}"
+    about += ": median (95% credible interval). Bold" if len(order) <= _MOST_NUMBERED else ". A dot"
+    notes = [
+        f"{about}: the interval excludes no effect. Deeper colours are larger effects.{describe_at(fit)}",
+        *notes,
+        *stars,
+    ]
+    return _league_map(labels, shades, quantiles, ratio, _league_legend(fit, shades), notes)
 
 
 def _ranking(

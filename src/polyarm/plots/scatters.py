@@ -169,6 +169,40 @@ def _draw_fit(axes: Axes, ruler: Ruler, values: Sequence[float | str], curve: Fl
         )
 
 
+def _bubble_notes(fit: Fit, regression: Regression, name: str, outcome: str | None) -> list[str]:
+    rest = {key: value for key, value in regression.settle(dict(fit.model.at)).items() if key != name}
+    about = [
+        f"Against {fit.network.reference}{f', on {outcome}' if outcome else ''}.",
+        "Circles are the studies that compare the two directly, with area by precision.",
+        f"Blue: the fitted median and 95% credible interval{f', at {describe_values(rest)}' if rest else ''}.",
+    ]
+    if name == BASELINE_RISK:
+        about.append(
+            "Studies stand at their observed baseline, whose error exaggerates a slope; the fit uses the true one."
+        )
+    return about
+
+
+def _bubble_grid(names: Sequence[str], across: str, ruler: Ruler, notes: Sequence[str]) -> tuple[Chart, list[Axes]]:
+    """A named panel for each treatment, with the labels that they share."""
+    columns, height = (1, 230.0) if len(names) == 1 else (2, 140.0) if len(names) <= 4 else (3, 115.0)
+    width = (WIDTH - 2 * MARGIN - 12) / columns
+    room = title_room(names, width - 32)
+    height += room
+    chart, cells = grid(len(names), columns, height, top=12, foot=14, notes=notes)
+    bottom, panels = cells[-1][1] + height, []
+    chart.write(WIDTH / 2 + 20, bottom + 4, shortened(across, 400), ha="center")
+    assert ruler.sides is not None
+    chart.write(MARGIN + 2, bottom / 2, ruler.label, ha="center", rotation=90)
+    below, above = (shortened(side, 190, SMALL) for side in ruler.sides)
+    chart.write(WIDTH - 2 * MARGIN, 8, f"↑ {above}; ↓ {below}", size=SMALL, ha="right", color=GREY)
+    for k, (treatment, (_, top, _)) in enumerate(zip(names, cells, strict=True)):
+        left = MARGIN + 40 + k % columns * width
+        chart.name_panel(left, top + room + 9, treatment, width - 32)
+        panels.append(chart.panel(left, top + room + 16, width - 34, height - room - 36))
+    return chart, panels
+
+
 @styled
 def bubble(
     fit: Fit, covariate: str | None = None, *, outcome: str | None = None, among: Sequence[str] | None = None
@@ -178,6 +212,8 @@ def bubble(
     outcome = chosen_outcomes(fit.posterior.rate_outcomes, outcome)[0]
     names, notes = chosen_treatments(fit, among, _MOST_BUBBLE_PANELS + 1)
     names = [treatment for treatment in names if treatment != network.reference]
+    if not names:
+        raise ModelError("Name a treatment other than the reference, which the effects are against.")
     crude = crude_against(fit, outcome, network.reference)
     places, values = _bubble_places(fit, regression, name, crude)
     crude = crude.assign(place=places).query("informative and treatment in @names")
@@ -189,38 +225,16 @@ def bubble(
     seen = np.concatenate([crude["estimate"], curves[:, 0].ravel(), [0.0]])
     low, high = padded(np.nanmin(seen), np.nanmax(seen), 0.18)
 
-    rest = {key: value for key, value in regression.settle(dict(fit.model.at)).items() if key != name}
-    assert ruler.sides is not None
-    about = [
-        f"Against {network.reference}{f', on {outcome}' if outcome else ''}.",
-        "Circles are the studies that compare the two directly, with area by precision.",
-        f"Blue: the fitted median and 95% credible interval{f', at {describe_values(rest)}' if rest else ''}.",
-    ]
-    if name == BASELINE_RISK:
-        about.append(
-            "Studies stand at their observed baseline, whose error exaggerates a slope; the fit uses the true one."
-        )
-    columns, height = (1, 230.0) if len(names) == 1 else (2, 140.0) if len(names) <= 4 else (3, 115.0)
-    width = (WIDTH - 2 * MARGIN - 12) / columns
-    room = title_room(names, width - 32)
-    height += room
-    chart, cells = grid(len(names), columns, height, top=12, foot=14, notes=[*about, *notes])
-    bottom, baseline = cells[-1][1] + height, f"Baseline on {network.reference} ({fit.design.scale.link} scale)"
-    chart.write(WIDTH / 2 + 20, bottom + 4, shortened(baseline if name == BASELINE_RISK else name, 400), ha="center")
-    chart.write(MARGIN + 2, bottom / 2, ruler.label, ha="center", rotation=90)
-    below, above = (shortened(side, 190, SMALL) for side in ruler.sides)
-    chart.write(WIDTH - 2 * MARGIN, 8, f"↑ {above}; ↓ {below}", size=SMALL, ha="right", color=GREY)
-    for k, (treatment, (_, top, _)) in enumerate(zip(names, cells, strict=True)):
-        left, own = MARGIN + 12 + k % columns * width + 28, crude[crude["treatment"] == treatment]
-        chart.name_panel(left, top + room + 9, treatment, width - 32)
-        axes = chart.panel(left, top + room + 16, width - 34, height - room - 36)
+    across = f"Baseline on {network.reference} ({fit.design.scale.link} scale)" if name == BASELINE_RISK else name
+    chart, panels = _bubble_grid(names, across, ruler, [*_bubble_notes(fit, regression, name, outcome), *notes])
+    ticks, largest = (7, 400) if len(names) == 1 else (5, 150)
+    for k, (treatment, axes) in enumerate(zip(names, panels, strict=True)):
         ruler.apply(axes, low, high, along="y", ticks=6)
         if not levels:
-            Ruler("").apply(
-                axes, *padded(float(values[0]), float(values[-1]), 0.06), ticks=9 - 2 * columns + (columns == 3)
-            )
+            Ruler("").apply(axes, *padded(float(values[0]), float(values[-1]), 0.06), ticks=ticks)
         axes.axhline(float(ruler.shown(0.0)), color=GREY, linewidth=0.7)
-        areas = 6 + 400 / columns * (crude["se"].min() / own["se"]) ** 2
+        own = crude[crude["treatment"] == treatment]
+        areas = 6 + largest * (crude["se"].min() / own["se"]) ** 2
         how: Style = {"facecolors": "#1A1A1A18", "edgecolors": INK, "linewidths": 0.5, "rasterized": len(own) > 300}
         axes.scatter(own["place"], ruler.shown(own["estimate"]), areas, gid="studies", **how)
         _draw_fit(axes, ruler, values, curves[:, :, k], levels)

@@ -34,7 +34,7 @@ def of_outcome(table: pd.DataFrame, outcome: str | None) -> pd.DataFrame:
 def chosen_treatments(fit: Fit, among: Sequence[str] | None, most: int) -> tuple[list[str], list[str]]:
     """Those named, or else up to `most`: the reference and those in most studies. With a note if any is left out."""
     network = fit.network
-    if among is not None:
+    if among:
         return [network.treatments[find_treatment(network, name)] for name in dict.fromkeys(among)], []
     if len(network.treatments) <= most:
         return list(network.treatments), []
