@@ -62,6 +62,7 @@ def test_a_drug_without_evidence_never_leads_unmarked(events, reference, sd):
 def test_with_nothing_bounded_there_is_no_leader():
     fit = pa.fit(binary(("1", "A", 2, 100), ("1", "B", 0, 100), better="higher"))
     assert set(fit.unbounded) == {"A", "B"}
+    assert not fit.absolute(absolute_treatment="B")["bounded"].any()
     assert fit.to_dict()["ranks_bounded"] == []
 
 

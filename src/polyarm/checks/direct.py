@@ -110,7 +110,8 @@ def _only_indirect(fit: Fit, table: pd.DataFrame) -> Iterator[Finding]:
 def _section(fit: Fit, table: pd.DataFrame) -> Section:
     scale = fit.design.scale
     above = (
-        f"{scale.label.capitalize()} of treatment against versus. Direct estimates pool the studies' own by inverse "
+        f"{scale.label.capitalize()} of each treatment against its comparator. Direct estimates pool the "
+        "studies' own by inverse "
         "variance, with this fit's tau and no prior."
         + f" * has {CRUDE_CORRECTION} added for a zero cell, and is rough." * bool(table["zero_cell"].any())
         + " The network's hold at its baseline, the studies' at their own." * (fit.network.likelihood == "multinomial")

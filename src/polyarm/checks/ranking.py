@@ -11,9 +11,10 @@ from polyarm.checks.answers import Lead, ranked
 from polyarm.checks.refits import Auditee
 from polyarm.checks.result import Result
 from polyarm.checks.verdict import first_sentence
-from polyarm.checks.wording import frame, on, rows
+from polyarm.checks.wording import effect, frame, on, pair, rows
 from polyarm.display import percent
 from polyarm.findings import Finding, counted, listed
+from polyarm.results.fit import Fit
 
 
 def _table(auditee: Auditee) -> pd.DataFrame:
@@ -81,14 +82,20 @@ def _between_outcomes(table: pd.DataFrame) -> Iterator[Finding]:
         yield Finding("ranking", "caution", tuple(one.treatment for _, one, _ in moves), message)
 
 
+def _pooled_effects(fit: Fit) -> list[str]:
+    """Between two treatments, the effect itself is the headline."""
+    scale, found = fit.design.scale, rows(fit.relative_effects())[:2] if len(fit.network.treatments) == 2 else []
+    return [f"The {scale.label} of {pair(row)} is {effect(row, scale)}." for row in found]
+
+
 def check_ranking(auditee: Auditee) -> Result:
     if not auditee.answer.leads:
-        return Result()
+        return Result(headlines=_pooled_effects(auditee.fit))
     table, leads = _table(auditee), auditee.answer.leads
     size = len(table) // len(leads)
     claims = [_claim(auditee, *item, table[k * size : (k + 1) * size]) for k, item in enumerate(leads.items())]
     return Result(
         [*claims, *(_between_outcomes(table) if len(leads) > 1 else ())],
         {"ranking": table},
-        headlines=[first_sentence(claim) for claim in claims[:2]],
+        headlines=[*_pooled_effects(auditee.fit), *map(first_sentence, claims[:2])],
     )

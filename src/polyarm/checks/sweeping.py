@@ -187,7 +187,8 @@ def _effects_section(cells: Mapping[int, Cell]) -> Section:
         f"cell {index + 1}" + f": {cell.answer.scale.label}" * (len(measures) > 1) for index, cell in cells.items()
     ]
     above = (
-        f"{measures.pop().capitalize() if len(measures) == 1 else 'Effect'} of treatment against versus, as median "
+        f"{measures.pop().capitalize() if len(measures) == 1 else 'Effect'} of each treatment against its "
+        "comparator, as median "
         "(95% interval)."
     )
     return Section("Effects", [above], [*["outcome"] * named, "treatment", "versus", *titles], lines, labels=2 + named)

@@ -122,18 +122,21 @@ class Network(Printable):
     def __hash__(self) -> int:
         return hash((self.studies, self.treatments, self.likelihood, self.reference))
 
+    def describe_columns(self) -> str:
+        roles = ((role.removeprefix("category "), header) for role, header in self.columns.items())
+        read_as = [role if role == header else f"{role} from '{header}'" for role, header in roles]
+        return f"Columns: {', '.join(read_as)}."
+
     def sections(self) -> list[Section]:
         sizes = [counted(len(self.studies), "study", "studies"), counted(len(self.treatments), "treatment")]
         sizes += [] if np.isnan(self.n).any() else [counted(int(self.n.sum()), "patient")]
         kinds = [] if self.is_contrast.all() else [f"{self.likelihood} arms"]
         kinds += [f"contrasts ({self.measure or 'link scale'})"] if self.is_contrast.any() else []
-        roles = ((role.removeprefix("category "), header) for role, header in self.columns.items())
-        read_as = [role if role == header else f"{role} from '{header}'" for role, header in roles]
         lines = [
             f"{listed(sizes)}: {listed(kinds)}.",
             f"Treatments: {listed(self.treatments, 20)}.",
             f"Reference: {self.reference}." + (f" {self.better.capitalize()} is better." if self.better else ""),
-            *([f"Columns: {', '.join(read_as)}."] if read_as else []),
+            *([self.describe_columns()] if self.columns else []),
             *([f"Covariates: {listed(list(self.covariates))}."] if self.covariates else []),
         ]
         notes = [findings_section(most_serious_first(self.notes))] if self.notes else []

@@ -52,7 +52,10 @@ def _about(result: "Fit | Audit") -> pd.DataFrame:
         ("data", description.describe_data(fit)),
         ("model", description.describe_model(fit)),
         ("sampling", description.describe_run(fit)),
-        ("effects", f"The {fit.design.scale.link_label} of treatment against versus.{description.describe_at(fit)}"),
+        (
+            "effects",
+            f"The {fit.design.scale.link_label} against the comparator.{description.describe_at(fit)}",
+        ),
         ("absolute", f"The {absolute_name(fit)}. Baseline: {population}." if population else ""),
         ("intervals", "lower and upper bound the central 95%."),
         ("bounded", "Where false, the data do not limit the quantity and its figures are the prior's."),

@@ -122,7 +122,7 @@ def network_contents(audit: Audit, inputs: Sequence[PathLike], further: Sequence
     fit, network = audit.fit, audit.fit.network
     table, several = network.to_frame(), len(network.treatments) > 2
     about = ["One row for each arm, before any zero correction."]
-    about += [description.describe_columns(fit)] if network.columns else []
+    about += [fit.network.describe_columns()] if network.columns else []
     tasks = [*_TASKS[:3], *[_TRANSITIVITY] * several, *_TASKS[3:]]
     parts = [
         _results(fit, further),

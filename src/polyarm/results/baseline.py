@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polyarm.arrays import Floats, Ints
+from polyarm.arrays import Bools, Floats, Ints
 from polyarm.engine.converging import Request, sample
 from polyarm.engine.links import LINKS, softmax
 from polyarm.engine.problem import Coefficients, Problem, Studies
@@ -12,6 +12,7 @@ from polyarm.engine.simulation import quantile
 from polyarm.errors import ModelError
 from polyarm.findings import counted, listed
 from polyarm.model.design import Design
+from polyarm.model.observations import cells
 from polyarm.model.options import Model
 from polyarm.model.priors import HalfNormal, Normal
 from polyarm.model.terms import find_treatment
@@ -68,6 +69,19 @@ class Population:
             raise ModelError("A separate baseline model is not available for categories or patient rows.")
         if model.absolute_rate:
             self._given_rate()
+
+    @property
+    def empty_cells(self) -> Bools:
+        """(arm, cell). Ordered data share their cut-points, so for them only an arm all at one end counts."""
+        counts = cells(self.design.network)[self.arms]
+        if self.design.network.likelihood == "ordered":
+            counts = np.column_stack([np.nansum(counts[:, :-1], axis=1), np.nansum(counts[:, 1:], axis=1)])
+        return np.asarray(counts == 0)
+
+    @property
+    def bounded(self) -> bool:
+        """False if some cell is empty in every arm, so that the prior sets the baseline."""
+        return not (len(self.arms) and self.empty_cells.all(axis=0).any())
 
     @property
     def weights(self) -> Floats:

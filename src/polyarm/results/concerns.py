@@ -98,14 +98,11 @@ def _baseline(estimates: Estimates) -> Iterator[Finding]:
     design, network, population = estimates.design, estimates.design.network, estimates.posterior.population
     if population is None:
         return
-    counts = cells(network)[population.arms]
-    zero = counts == 0
-    if network.likelihood == "ordered":  # the cut-points are shared, so only an arm all at one end has no bound
-        zero = np.column_stack([np.nansum(counts[:, :-1], axis=1) == 0, np.nansum(counts[:, 1:], axis=1) == 0])
+    zero = population.empty_cells
     studies = _names(network.studies, network.study[population.arms[zero.any(axis=1)]])
     name, source = network.treatments[population.treatment], population.model.absolute_from
     start = f"The baseline for absolute rates rests on {listed(studies)}, where {name} has a zero cell."
-    if studies and zero.all(axis=0).any():
+    if not population.bounded:
         yield Finding(
             "data",
             "serious",

@@ -28,11 +28,6 @@ def describe_data(fit: "Fit") -> str:
     return f"{listed(sizes)}. The reference is {network.reference}{better}."
 
 
-def describe_columns(fit: "Fit") -> str:
-    read = (role if role == header else f"{role} from '{header}'" for role, header in fit.network.columns.items())
-    return f"Columns read: {', '.join(read)}."
-
-
 def describe_model(fit: "Fit") -> str:
     network, model, scale = fit.network, fit.model, fit.design.scale
     likelihoods = []

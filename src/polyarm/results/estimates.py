@@ -190,12 +190,15 @@ class Estimates:
         labels = {
             name: values for name, values in self._pairs(everyone, baseline, outcomes).items() if name != "versus"
         }
-        bounded = self._same_cluster(everyone, baseline, outcomes)
+        bounded = self._same_cluster(everyone, baseline, outcomes) & population.bounded
         return summary_table(labels, summarise(rates), self._prior_rates().std(axis=0), bounded=bounded)
 
     def rate_contrasts(self, first: Ints, second: Ints) -> pd.DataFrame:
         rates, prior, outcomes = self.posterior.rates, self._prior_rates(), self.posterior.rate_outcomes
-        labels, bounded = self._pairs(first, second, outcomes), self._same_cluster(first, second, outcomes)
+        population, labels = self.posterior.population, self._pairs(first, second, outcomes)
+        assert population is not None
+        based = self._same_cluster(first, np.full_like(first, population.treatment), outcomes) & population.bounded
+        bounded = self._same_cluster(first, second, outcomes) & based
 
         def table(measure: str, compare: Any) -> pd.DataFrame:
             with np.errstate(all="ignore"):

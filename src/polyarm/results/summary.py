@@ -24,9 +24,10 @@ _ESTIMATE = "median (95% interval)"
 _FROM_PRIOR = f"{UNBOUNDED}: the data do not limit it on one side or both, so any figure would be the prior's."
 
 
-def _diagnostics(row: Row) -> list[str]:
+def _diagnostics(row: Row, as_percent: bool) -> list[str]:
     contraction = "" if pd.isna(getattr(row, "contraction", None)) else f"{row.contraction:z.2f}"
-    return [figure(row.mcse, 2), f"{min(row.ess_bulk, row.ess_tail):.0f}", f"{row.rhat:.3f}", contraction]
+    error = f"{figure(100 * row.mcse, 2)}%" if as_percent else figure(row.mcse, 2)
+    return [error, f"{min(row.ess_bulk, row.ess_tail):.0f}", f"{row.rhat:.3f}", contraction]
 
 
 def _shown(row: Row, ratio: bool = False) -> str:
@@ -45,7 +46,11 @@ def estimate_section(
     names = [name for name in names if name in table and table[name].notna().any()]
     rows = [
         [str(getattr(row, name)) for name in names]
-        + ([show(row), *_diagnostics(row)] if getattr(row, "bounded", True) else [UNBOUNDED, "", "", "", ""])
+        + (
+            [show(row), *_diagnostics(row, show is shown_risk)]
+            if getattr(row, "bounded", True)
+            else [UNBOUNDED, "", "", "", ""]
+        )
         for row in table.itertuples()
     ]
     below = [_FROM_PRIOR] if "bounded" in table and not table["bounded"].all() else []
@@ -54,7 +59,7 @@ def estimate_section(
 
 def effects_section(fit: "Fit", title: str, table: pd.DataFrame, names: Sequence[str]) -> Section:
     scale = fit.design.scale
-    above = f"{scale.label.capitalize()} of treatment against versus." + description.describe_at(fit)
+    above = f"{scale.label.capitalize()} of each treatment against its comparator." + description.describe_at(fit)
     above += f" MCSE is that of the mean {scale.link_label}." * scale.is_ratio
     if fit.network.likelihood == "multinomial" and fit.is_consistent:
         above += f" Each is for a cumulative outcome, at this baseline: {fit.posterior.population}."
@@ -134,7 +139,7 @@ def _by_outcome(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def model_sections(fit: "Fit") -> list[Section]:
-    columns = [description.describe_columns(fit)] if fit.network.columns else []
+    columns = [fit.network.describe_columns()] if fit.network.columns else []
     lines = [description.describe_data(fit), *columns, description.describe_model(fit), description.describe_run(fit)]
     priors = [
         [use.name, use.prior.text(), use.sits_on, "default" if use.default else "set by you"]

@@ -94,7 +94,7 @@ def _arms_section(fit: "TrialFit") -> Section:
 
 def _contrasts_section(fit: "TrialFit") -> Section:
     data, scale = fit.data, fit.data.scale
-    above = f"{scale.label.capitalize()} of treatment against versus"
+    above = f"{scale.label.capitalize()} of each treatment against its comparator"
     above += f", adjusted for {listed(data.adjusted_for, 4)}" * bool(data.slopes)
     above += ", at the mean covariates" * any(data.by_arm) + "."
     above += f" MCSE is that of the mean {scale.link_label}." * scale.is_ratio
