@@ -86,6 +86,12 @@ def _auditing(subject: Subject) -> Work:
     return lambda: subject.audit
 
 
+def _studies(subject: Subject) -> Work:
+    """Of the first study's comparison."""
+    fit, pair = subject.fit, subject.table["treatment"][:2]
+    return lambda: plots.studies(fit, *pair).savefig(subject.folder / "figure.svg")
+
+
 def _bubble(subject: Subject) -> Work:
     network = pa.read(subject.table.assign(year=pd.factorize(subject.table["study"])[0] % 20))
     fit = pa.fit(network, pa.Model(regression="~ year"), draws=500)
@@ -142,7 +148,7 @@ FUNCTIONS: dict[str, dict[str, Step]] = {
     },
     "figures": {
         **{f"plots.{name}": _figure(name, of) for of, names in _FIGURES.items() for name in names.split()},
-        "plots.studies": _figure("studies", "fit"),
+        "plots.studies": _studies,
         "plots.bubble": _bubble,
     },
 }

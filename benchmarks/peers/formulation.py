@@ -20,7 +20,7 @@ from benchmarks.peers.cases import Case
 
 Arrays = dict[str, np.ndarray]
 
-CAUTIOUS = 0.95  # target acceptance
+_CAUTIOUS = 0.95, 0.99  # target acceptances
 _MOST_CORRELATED = 200  # effects, beyond which a warm-up is too short to learn their correlations
 
 
@@ -88,12 +88,12 @@ def parameterisations(case: Case) -> list[str]:
 def nuts_forms(problem: Formulation, correlated: str) -> list[str]:
     """Each parameterisation with a diagonal metric and, if small, a `correlated` one; and a cure for divergences."""
     metrics = ["", f" {correlated}"] if sum(problem.X.shape) < _MOST_CORRELATED else [""]
-    cautious = [f"noncentred {CAUTIOUS}"] * bool(problem.taus)
+    cautious = [f"noncentred {target}" for target in _CAUTIOUS if problem.taus]
     return [form + metric for form in parameterisations(problem.case) for metric in metrics] + cautious
 
 
 def target_accept(form: str) -> float:
-    return CAUTIOUS if str(CAUTIOUS) in form else 0.8
+    return next((target for target in _CAUTIOUS if str(target) in form), 0.8)
 
 
 def _sparse(matrix: np.ndarray) -> sparse.csr_array:
