@@ -84,7 +84,8 @@ def test_a_faulty_analysis_file_is_named(run, tmp_path, content):
 def test_unreliable_sampling_gives_status_3_and_says_so_first(run):
     status, out, _ = run("fit", "smoking.toml", "--draws", "25")
     assert status == 3
-    assert out.index("Do not use these results") < out.index("Relative effects")
+    words = " ".join(out.split())
+    assert words.index("Do not use these results") < words.index("Relative effects")
 
 
 def test_an_example_never_replaces_a_changed_file(run, tmp_path):

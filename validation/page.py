@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from validation import awkward, calibration, published
-from validation.agreement import DRAWS, Figure, check_case
+from validation.agreement import DRAWS, SPLIT_DRAWS, Figure, check_case
 from validation.cases import UNSUPPORTED, load_cases, with_original_baseline_prior
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "validation.md"
@@ -94,12 +94,17 @@ def _cases() -> str:
     return f"""## Reference cases
 
 Figures from publications, as transcribed in multinma's tests, and from the output of multinma 0.8.0 and gemtc 0.8-4,
-beside 4 × {DRAWS:,} draws under the same priors. Where a source has a tolerance, a table agrees if each difference is
+beside 4 × {DRAWS:,} draws ({SPLIT_DRAWS:,} for a node split) under the same priors.
+Where a source has a tolerance, a table agrees if each difference is
 under it or the mean difference is under that share of the mean size. Otherwise each figure must agree within its
 rounding plus four combined Monte Carlo errors. Rows that the cases mark as doubtful are skipped.
 
 gemtc stored its `diabetes_no_offset` results before it moved its baseline prior to the probability scale, so they are
 checked under its earlier normal prior. Under the later one, polyarm's effects differ from them by up to 0.011.
+
+Two figures of `atrial_fibrillation_class_interactions` lie at the edge of their rule, so a run can fall on either side.
+The published upper bound of the anti-platelet slope is 0.93, with a tolerance of 0.05; 400,000 draws give 0.876, a miss,
+and multinma gives 0.87. multinma's mean tau is 0.16; 200,000 draws give 0.181, and JAGS gives 0.180.
 
 Not fitted: {left_out}.
 

@@ -106,7 +106,7 @@ VARIANTS = {
     ),
     "multinomial slopes off centre": (
         multinomial,
-        model({"coefficients": "normal(0.3, 0.3)"}, regression="~ dose", effects="common"),
+        model({"coefficients": "normal(0.3, 0.3)", "effects_on": "reference"}, regression="~ dose", effects="common"),
     ),
 }
 

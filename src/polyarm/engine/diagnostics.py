@@ -1,7 +1,7 @@
 """Summaries of draws, with rank-normalised R-hat, effective sample sizes and Monte Carlo errors.
 
 The definitions are those of Vehtari, Gelman, Simpson, Carpenter and Buerkner (2021), and tests hold them to ArviZ.
-They are computed for many quantities at once, and from the first few lags where those suffice.
+Autocorrelations are computed only as far as they are needed, which for good chains is a few lags.
 """
 
 from functools import lru_cache
@@ -11,9 +11,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from polyarm.arrays import Floats
+from polyarm.engine.mixing import mean_ess, rank_diagnostics
 
-_FIRST_LAGS = 8
-_NUMBERS_AT_ONCE = 200_000  # keeps the work in the processor's cache
+_NUMBERS_AT_ONCE = 100_000  # keeps the work in the processor's cache
 
 
 class Summary(NamedTuple):
@@ -30,49 +30,19 @@ class Summary(NamedTuple):
     rhat: Floats
 
 
-def _split(draws: Floats) -> Floats:
+def _split(draws: Any) -> Floats:
     """(chain, draw, quantity) -> (quantity, half chain, draw)"""
-    half = draws.shape[1] // 2
-    halves = np.concatenate([draws[:, :half], draws[:, -half:]])
-    return np.ascontiguousarray(halves.transpose(2, 0, 1), dtype=float)
+    chains, half, by_quantity = len(draws), draws.shape[1] // 2, draws.transpose(2, 0, 1)
+    split = np.empty((draws.shape[2], 2 * chains, half))
+    split[:, :chains], split[:, chains:] = by_quantity[:, :, :half], by_quantity[:, :, -half:]
+    return split
 
 
-def _autocovariance(centred: Floats, lags: int) -> Floats:
-    """(quantity, lag), averaged over the chains."""
-    chains, length = centred.shape[1:]
-    if lags <= _FIRST_LAGS:
-        sums = np.stack(
-            [np.einsum("qcn,qcn->q", centred[:, :, k:], centred[:, :, : length - k]) for k in range(lags)], 1
-        )
-    else:
-        sums = np.fft.irfft((np.abs(np.fft.rfft(centred, 2 * length)) ** 2).sum(axis=1))[:, :lags]
-    covariance: Floats = sums / (chains * length)
-    return covariance
-
-
-def _ess(split: Any, lags: int = _FIRST_LAGS) -> Floats:
-    """Geyer's initial monotone sequence. A quantity that never varies counts as exact."""
-    chains, length = split.shape[1:]
-    means, lags = split.mean(axis=2), min(lags, length // 2 * 2)
-    covariance = _autocovariance(split - means[:, :, None], lags)
-    pooled = covariance[:, :1] + means.var(axis=1, ddof=1, keepdims=True)
-    correlation = 1 - (covariance[:, :1] * length / (length - 1) - covariance) / np.where(pooled > 0, pooled, 1.0)
-    correlation[:, 0], correlation[pooled[:, 0] <= 0, 1:] = 1.0, 0.0
-    pairs = np.minimum.accumulate(correlation[:, ::2] + correlation[:, 1::2], axis=1)
-    used = (pairs > 0).sum(axis=1)
-    next_even = correlation[np.arange(len(split)), np.minimum(2 * used, lags - 2)]
-    time = 2 * np.maximum(pairs, 0.0).sum(axis=1) - 1 + np.maximum(next_even, 0.0)
-    ess: Floats = chains * length / np.maximum(time, 1 / np.log10(chains * length))
-    slow = 2 * used == lags
-    if slow.any() and lags < length - 1:
-        ess[slow] = _ess(split[slow], length)
-    return ess
-
-
-def _rhat(split: Floats) -> Floats:
-    within, between = split.var(axis=2, ddof=1).mean(axis=1), split.mean(axis=2).var(axis=1, ddof=1)
-    rhat: Floats = np.sqrt(1 - 1 / split.shape[2] + between / np.maximum(within, 1e-20))
-    return rhat
+def _sd_and_error(split: Floats) -> tuple[Floats, Floats]:
+    """Overwrites `split`."""
+    sd, ess = split.reshape(len(split), -1).std(axis=1, ddof=1), np.empty(len(split))
+    mean_ess(split, ess)
+    return sd, sd / np.sqrt(ess)
 
 
 @lru_cache(maxsize=4)
@@ -80,21 +50,6 @@ def _score_table(count: int) -> Floats:
     """The normal score of each rank and half rank."""
     table: Floats = ndtri((np.arange(2, 2 * count + 1) / 2 - 0.375) / (count + 0.25))
     return table
-
-
-def _normal_scores(split: Floats) -> tuple[Floats, Floats]:
-    """Each draw's normal score, with ties at their mean rank; and the draws in order."""
-    flat = split.reshape(len(split), -1)
-    count, scores = flat.shape[1], np.empty_like(flat)
-    order = np.argsort(flat, axis=1)
-    order += count * np.arange(len(flat))[:, None]
-    ordered = flat.take(order)
-    fresh = np.ones(flat.shape, bool)
-    np.not_equal(ordered[:, 1:], ordered[:, :-1], out=fresh[:, 1:])
-    starts = np.flatnonzero(fresh)
-    lengths = np.diff(starts, append=flat.size)
-    scores.ravel()[order.ravel()] = np.repeat(_score_table(count)[2 * (starts % count) + lengths - 1], lengths)
-    return scores.reshape(split.shape), ordered
 
 
 def _quantiles(ordered: Floats, levels: tuple[float, ...]) -> Floats:
@@ -106,14 +61,14 @@ def _quantiles(ordered: Floats, levels: tuple[float, ...]) -> Floats:
 
 def _summarise_some(draws: Floats) -> Floats:
     split = _split(draws)
-    scores, ordered = _normal_scores(split)
-    lower, low, median, high, upper = _quantiles(ordered, (0.025, 0.05, 0.5, 0.95, 0.975))
-    folded = _normal_scores(np.abs(split - median[:, None, None]))[0]
-    tail = np.minimum(_ess(split <= low[:, None, None]), _ess(split <= high[:, None, None]))
-    sd, rhat = ordered.std(axis=1, ddof=1), np.maximum(_rhat(scores), _rhat(folded))
-    return np.stack(
-        [ordered.mean(axis=1), sd, lower, median, upper, sd / np.sqrt(_ess(split)), _ess(scores), tail, rhat]
-    )
+    flat = split.reshape(len(split), -1)
+    order, ordered, count = np.argsort(flat, axis=1), np.sort(flat, axis=1), flat.shape[1]
+    marks, diagnostics = _quantiles(ordered, (0.05, 0.5, 0.95)).copy(order="C"), np.empty((3, len(flat)))
+    work = np.empty(split.shape[1:]), np.empty(count), np.empty(count, np.intp)
+    rank_diagnostics(flat, order, ordered, marks, _score_table(count), work, diagnostics)
+    mean, (sd, error) = flat.mean(axis=1), _sd_and_error(split)
+    diagnostics[:, np.isnan(mean)] = np.nan
+    return np.vstack([mean, sd, _quantiles(ordered, (0.025, 0.5, 0.975)), error, diagnostics])
 
 
 def _in_stretches(draws: Floats) -> list[Floats]:
@@ -130,6 +85,5 @@ def summarise(draws: Floats) -> Summary:
 
 def mcse(draws: Any) -> Floats:
     """The Monte Carlo error of the mean alone, of numbers or of true and false, shaped (chain, draw, ...)."""
-    splits = map(_split, _in_stretches(draws))
-    errors = [split.reshape(len(split), -1).std(axis=1, ddof=1) / np.sqrt(_ess(split)) for split in splits]
+    errors = [_sd_and_error(_split(some))[1] for some in _in_stretches(draws)]
     return np.concatenate([np.empty(0), *errors]).reshape(draws.shape[2:])
