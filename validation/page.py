@@ -103,8 +103,8 @@ gemtc stored its `diabetes_no_offset` results before it moved its baseline prior
 checked under its earlier normal prior. Under the later one, polyarm's effects differ from them by up to 0.011.
 
 Two figures of `atrial_fibrillation_class_interactions` lie at the edge of their rule, so a run can fall on either side.
-The published upper bound of the anti-platelet slope is 0.93, with a tolerance of 0.05; 400,000 draws give 0.876, a miss,
-and multinma gives 0.87. multinma's mean tau is 0.16; 200,000 draws give 0.181, and JAGS gives 0.180.
+The published upper bound of the anti-platelet slope is 0.93, with a tolerance of 0.05; 400,000 draws give 0.876, a
+miss, and multinma gives 0.87. multinma's mean tau is 0.16; 200,000 draws give 0.181, and JAGS gives 0.180.
 
 Not fitted: {left_out}.
 
