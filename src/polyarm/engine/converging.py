@@ -65,8 +65,8 @@ def tunings(problem: Problem, target_accept: float | None, unbounded: bool) -> l
     return [quick, careful, slowest]
 
 
-def _judge(sampler: Sampler, draws: Draws, watched: Callable[[Floats], Floats], most: int | None) -> Run:
-    summary = summarise(watched(draws.values[:, :most]))
+def _judge(sampler: Sampler, draws: Draws, watched: Callable[[Floats], Floats], most: int | None, threads: int) -> Run:
+    summary = summarise(watched(draws.values[:, :most]), threads)
     chains, count = draws.diverged.shape
     ess = np.nan_to_num(np.minimum(summary.ess_bulk, summary.ess_tail)).min(initial=np.inf)
     return Run(
@@ -112,7 +112,7 @@ def sample(
     for attempt, tuning in enumerate(tunings(problem, request.target_accept, unbounded)):
         sampler = Sampler(layout, tuning, np.random.SeedSequence([request.seed, attempt]), request.chains)
         draws = sampler.draw(count, threads, progress)
-        run, total = _judge(sampler, draws, watched, most), count * request.chains
+        run, total = _judge(sampler, draws, watched, most, threads), count * request.chains
         if tuning.split:
             enough = run.ess >= max(_POOR_EFFICIENCY * total, 0 if request.draws else request.ess)
             if enough and run.rhat <= RHAT_LIMIT and not run.divergences:
@@ -127,5 +127,5 @@ def sample(
             break
         more = sampler.draw(min(run.draws, budget - run.draws), threads, progress)
         draws = Draws(np.hstack([draws.values, more.values]), np.hstack([draws.diverged, more.diverged]))
-        run = _judge(sampler, draws, watched, most)
+        run = _judge(sampler, draws, watched, most, threads)
     return draws, run

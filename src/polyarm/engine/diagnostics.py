@@ -4,6 +4,7 @@ The definitions are those of Vehtari, Gelman, Simpson, Carpenter and Buerkner (2
 Autocorrelations are computed only as far as they are needed, which for good chains is a few lags.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -59,6 +60,7 @@ def _quantiles(ordered: Floats, levels: tuple[float, ...]) -> Floats:
     return quantiles
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _summarise_some(draws: Floats) -> Floats:
     split = _split(draws)
     flat = split.reshape(len(split), -1)
@@ -77,10 +79,11 @@ def _in_stretches(draws: Floats) -> list[Floats]:
     return [flat[:, :, first : first + stretch] for first in range(0, flat.shape[2], stretch)]
 
 
-def summarise(draws: Floats) -> Summary:
+def summarise(draws: Floats, threads: int = 1) -> Summary:
     """Of draws shaped (chain, draw, ...). Further axes are flattened."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        return Summary(*np.hstack([np.empty((len(Summary._fields), 0)), *map(_summarise_some, _in_stretches(draws))]))
+    with ThreadPoolExecutor(threads) as pool:
+        parts = (pool.map if threads > 1 else map)(_summarise_some, _in_stretches(draws))
+        return Summary(*np.hstack([np.empty((len(Summary._fields), 0)), *parts]))
 
 
 def mcse(draws: Any) -> Floats:

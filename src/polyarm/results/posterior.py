@@ -72,11 +72,18 @@ class Posterior:
         return cumulative_logits(predictors) if self.design.network.likelihood == "multinomial" else predictors
 
     def combine(self, rows: Floats) -> Floats:
-        """(..., row, effect width): combinations of the design's terms, given as (row, term)."""
+        """(..., row, effect width): combinations of the design's terms, given as (row, term).
+
+        Rows are sparse, so each step adds one term of every row. A dense product would spread the NaN of a flat
+        prior's draws, and would wake BLAS threads that then spin on the chains' cores.
+        """
         lifted = self.design.lift(rows)
-        used = np.asarray(lifted.any(axis=(0, 1)))  # the others may be NaN, in draws from a flat prior
-        flat = self.coefficients[:, :, used] @ lifted.reshape(-1, len(used))[:, used].T
-        return np.asarray(flat.reshape(*self.values.shape[:2], *lifted.shape[:2]))
+        flat, coefficients = lifted.reshape(-1, lifted.shape[2]), self.coefficients
+        columns = np.argsort(flat == 0, axis=1, kind="stable")[:, : np.count_nonzero(flat, axis=1).max(initial=0)]
+        total = np.zeros((*self.values.shape[:2], len(flat)))
+        for column, weight in zip(columns.T, np.take_along_axis(flat, columns, axis=1).T, strict=True):
+            np.add(total, coefficients[:, :, column] * weight, out=total, where=weight != 0)
+        return total.reshape(*self.values.shape[:2], *lifted.shape[:2])
 
     @cached_property
     def levels(self) -> Floats:
