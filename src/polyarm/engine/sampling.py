@@ -50,7 +50,7 @@ class _Chain:
         self.memories = aligned_zeros(layout.work_size), aligned_zeros(nuts.memory_size(layout, tuning.max_depth))
         self.rows = self.memories[1][: 5 * layout.dimension * LANES].reshape(5, -1)
         self.rows[nuts.SCALE] = 1.0
-        self.state = np.zeros(1, nuts.STATE)
+        self.state = np.zeros(3, nuts.STATE)[1:2]  # with room around it, so that no two chains share a cache line
         self.state["step"], self.state["longest_step"] = 0.5 if tuning.split else 0.2, tuning.longest_step
         self.state["target_accept"], self.state["split"] = tuning.target_accept, tuning.split
         self.state["max_depth"], self.state["longest_path"] = tuning.max_depth, tuning.longest_path
