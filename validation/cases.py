@@ -18,7 +18,7 @@ REFERENCE = Path(__file__).resolve().parents[2] / "shared" / "reference"
 UNSUPPORTED = {
     "ndmm": "survival curves",
     "plaque_psoriasis": "patient-level covariates integrated over aggregate arms",
-    "smoking_ume_uncorrelated": "independent deviations within a study, which no peer fits either",
+    "smoking_ume_uncorrelated": "independent deviations within a study, which multinma does not fit either",
 }
 _INTERACTIONS = {"one per class": "class", "one per treatment": "independent"}
 
