@@ -58,6 +58,8 @@ def interval(median: float, lower: float, upper: float, *, ratio: bool = False) 
 
 
 def percent(share: float, decimals: int = 1) -> str:
+    if decimals and 1 - 0.005 / 10**decimals <= share < 1:  # short of certain, so not to be rounded up to it
+        return f">{1 - 0.01 / 10**decimals:.{decimals}%}"
     return "" if math.isnan(share) else f"{share:.{decimals}%}" if share < 1e4 else f"{100 * share:.1e}%"
 
 

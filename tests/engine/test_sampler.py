@@ -3,7 +3,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 
 import numpy as np
 import pytest
@@ -13,9 +12,13 @@ from scipy import special, stats
 
 import polyarm as pa
 from polyarm.engine import likelihoods
+from polyarm.engine.approximation import choose_coordinates
 from polyarm.engine.diagnostics import mcse, summarise
+from polyarm.engine.layout import lay_out
 from polyarm.engine.problem import Likelihood
+from polyarm.engine.sampling import Sampler, Tuning
 from polyarm.examples import FOLDER
+from polyarm.model.design import build_design
 from validation import awkward, calibration
 
 
@@ -43,15 +46,17 @@ def test_a_second_process_compiles_nothing_and_repeats_the_draws(tmp_path):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_an_interrupt_stops_the_chains(smoking):
-    pa.fit(smoking)
-    before = threading.active_count()
-    timer = threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT))
-    timer.start()
-    with pytest.raises(KeyboardInterrupt):  # uninterrupted, this would outlast the test run
-        pa.fit(smoking, draws=1_000_000, target_accept=0.9999999)
-    timer.join()
-    time.sleep(0.05)
-    assert threading.active_count() == before
+    problem = build_design(smoking, pa.Model()).problem
+    layout, tuning = lay_out(problem, choose_coordinates(problem)), Tuning(0.9999, False, (100,), 10, 0.01, np.inf)
+    sampler, threads = Sampler(layout, tuning, np.random.SeedSequence(1), 4), threading.active_count()
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            sampler.draw(100_000, 2, lambda done, planned: os.kill(os.getpid(), signal.SIGINT))
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert 0 < sampler.gradients < 10_000_000  # the whole run takes over 100 million
+    assert threading.active_count() <= threads
 
 
 def test_a_run_is_extended_until_its_target_or_says_that_it_fell_short(smoking):

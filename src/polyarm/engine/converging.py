@@ -82,8 +82,11 @@ def _judge(sampler: Sampler, draws: Draws, watched: Callable[[Floats], Floats], 
     )
 
 
-def _first_length(request: Request, width: int) -> int:
-    count = request.draws or max(2500 if width <= 2000 else 1000, math.ceil(2 * request.ess / request.chains))
+def _first_length(problem: Problem, request: Request, width: int) -> int:
+    """A small trial keeps no predictors and costs next to nothing, so it gets bounds that are good to two decimals."""
+    small = not problem.predictor_count and sum(group.x.size for group in problem.studies) <= 400
+    usual = 25_000 if small else 2500 if width <= 2000 else 1000
+    count = request.draws or max(usual, math.ceil(2 * request.ess / request.chains))
     needed = 8 * count * request.chains * width
     if needed > MOST_BYTES:
         raise InputError(
@@ -106,7 +109,7 @@ def sample(
     `unbounded` says that the data leave some of them to the prior, beside which divergences are to be expected.
     """
     width = problem.coefficient_count + len(problem.hyperpriors) + problem.predictor_count
-    count, threads = _first_length(request, width), request.threads or os.cpu_count() or 1
+    count, threads = _first_length(problem, request, width), request.threads or os.cpu_count() or 1
     layout = lay_out(problem, choose_coordinates(problem))
     most = _JUDGED_DRAWS if request.draws else None
     for attempt, tuning in enumerate(tunings(problem, request.target_accept, unbounded)):

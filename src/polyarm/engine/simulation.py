@@ -1,4 +1,4 @@
-"""Independent draws from a problem's prior, in the same form as draws from its posterior."""
+"""Draws from a problem's prior, in the same form as draws from its posterior."""
 
 import numpy as np
 from scipy import special
@@ -69,13 +69,19 @@ def _predictors(problem: Problem, group: Studies, beta: Floats, hypers: Floats, 
     return eta
 
 
+def _mirrored(random: np.random.Generator, count: int, columns: int) -> Floats:
+    """Uniform rows, each followed by its mirror image, so that a symmetric effect's median is exactly its centre."""
+    levels = random.random((-(-count // 2), columns))
+    return np.stack([levels, 1 - levels], axis=1).reshape(-1, columns)[:count]
+
+
 def draw_prior(problem: Problem, random: np.random.Generator, count: int, *, predictors: bool = True) -> Floats:
     """(draw, value), like one chain of `Draws.values`. What an improper prior touches is NaN."""
     hypers = np.reshape([quantile(prior, random.random(count)) for prior in problem.hyperpriors], (-1, count)).T
     sds = hypers[:, len(problem.hyperpriors) - len(problem.coefficient_sds) :]
     beta = np.hstack(
         [
-            quantile(group.prior, random.random((count, group.count)))
+            quantile(group.prior, _mirrored(random, count, group.count))
             * (1.0 if group.sampled_sd is None else sds[:, [group.sampled_sd]])
             for group in problem.coefficients
         ]

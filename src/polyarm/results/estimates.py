@@ -74,7 +74,7 @@ class Estimates:
 
     @cached_property
     def prior(self) -> Posterior:
-        """Independent draws from the prior, through which every derived quantity has a prior too."""
+        """Draws from the prior, through which every derived quantity has a prior too."""
         posterior = self.posterior
         count = min(_PRIOR_DRAWS, max(_PRIOR_NUMBERS // posterior.values.shape[2], 500))
         values = draw_prior(self.design.problem, np.random.default_rng([posterior.seed, 1003]), count)
