@@ -118,7 +118,9 @@ def _levels(case: Case, arms: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]
     treatments = arms.drop_duplicates("treatment").set_index("treatment", drop=False)
     own = pd.get_dummies(treatments["treatment"], dtype=float)
     if case.components:
-        return treatments["treatment"].str.get_dummies(" + ").drop(columns=case.reference).astype(float), own[[]]
+        return treatments["treatment"].str.replace(" + ", "|").str.get_dummies().drop(columns=case.reference).astype(
+            float
+        ), own[[]]
     if not case.classes:
         return own.drop(columns=case.reference), own[[]]
     members = own[treatments.index[treatments["class"].duplicated(keep=False)]]

@@ -43,7 +43,7 @@ class Options:
     @classmethod
     def flag(cls, name: str) -> str:
         """The option's spelling on the command line."""
-        return "--" + cls.key(name).rstrip("_").replace("_", "-")
+        return "--" + cls.key(name).replace("_", "-")
 
     def changed(self) -> dict[str, Any]:
         """The options that differ from their defaults."""

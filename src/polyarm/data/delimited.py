@@ -49,7 +49,7 @@ def read_delimited(text: str, options: ReadOptions) -> Table:
     table = from_grid(grid, options, point_usual=delimiter != ";")
     rows, width = table.line - 1, int(length[header])
     _refuse_long_rows(grid, length, rows, width, delimiter)
-    short = rows[(length[rows] < min(width, length[rows].max())) & (length[rows] > 2)]
+    short = rows[(length[rows] < min(width, int(length[rows].max()))) & (length[rows] > 2)]
     if not len(short):
         return table
     message = f"Too few cells in row {listed([str(row + 1) for row in short])}. The last columns are taken as blank."

@@ -40,7 +40,7 @@ class Table:
         return DataError(f"{flag}: there is no column '{clean(header)}'. {self.listing()}")
 
     def listing(self) -> str:
-        headers = [column.header[:60] for column in self.columns]
+        headers = [column.header[:60] + " (empty)" * column.is_empty for column in self.columns]
         return f"The columns are: {', '.join(headers[:40])}{', ...' if len(headers) > 40 else ''}."
 
 

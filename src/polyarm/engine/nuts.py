@@ -21,7 +21,7 @@ from polyarm.engine.target import log_density
 DIVERGENCE = 1000.0  # an error in the energy above this ends a trajectory and is reported
 
 STATE = np.dtype(
-    [(name, "f8") for name in ("step", "longest_step", "longest_path", "target_accept", "split", "accepted")]
+    [(name, "f8") for name in ("step", "longest_step", "longest_path", "target_accept", "split")]
     + [(name, "i8") for name in ("max_depth", "iterations", "gradients", "stop")]
 )
 
@@ -206,7 +206,6 @@ def run_chain(
             for k in range(len(recorded)):
                 draws[row, k] = outputs[recorded[k]]
             diverged[row] = draw.diverged
-            state.accepted += draw.acceptance
             continue
         count = iteration + 1.0
         shortfall += (state.target_accept - draw.acceptance - shortfall) / (count + 10.0)

@@ -84,7 +84,7 @@ def _prior_curve(axes: Axes, density: Density) -> None:
 
 def _prior_bands(axes: Axes, risks: Floats) -> None:
     counts, edges = np.histogram(risks, 20, (0, 1))
-    shares = counts / max(counts.sum(), 1)
+    shares = counts / max(int(counts.sum()), 1)
     axes.stairs(shares, edges, fill=True, color=BLUE, alpha=0.6, gid="bands")
     Ruler("", "percent").apply(axes, 0, 1, ticks=5)
     Ruler("", "percent").apply(axes, 0, 1.08 * shares.max() or 1.0, along="y", ticks=4)

@@ -136,7 +136,7 @@ def _fitted(fit: Fit, name: str, values: Sequence[float | str], shown: Sequence[
 
 def _bubble_places(
     fit: Fit, regression: Regression, name: str, crude: pd.DataFrame
-) -> tuple[Floats, list[float | str]]:
+) -> tuple[Floats, Sequence[float | str]]:
     """Each study's place along the axis, and the values to draw the fit at: the levels, or a grid."""
     if name == BASELINE_RISK:
         observed = crude_arms(fit.network, fit.design.scale.crude(fit.network), correction=0.5)[0][:, -1]

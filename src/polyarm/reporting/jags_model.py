@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from polyarm.arrays import Floats
+from polyarm.arrays import Floats, Ints
 from polyarm.data.network import Network
 from polyarm.engine.families import Density, Family
 from polyarm.engine.simulation import quantile
@@ -65,7 +65,7 @@ class Program:
     def each_category(self, *lines: str) -> list[str]:
         return loop("c", "2:categories", *lines) if self.multinomial else list(lines)
 
-    def _padded(self, values: Floats) -> Floats:
+    def _padded(self, values: Floats | Ints) -> Floats:
         """With zeros for the phantom arms."""
         return np.concatenate([values, np.zeros((len(self.phantoms), *values.shape[1:]))])
 

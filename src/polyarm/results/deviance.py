@@ -42,7 +42,8 @@ def _saturated(likelihood: Likelihood, data: Floats, width: int) -> tuple[Floats
         return xlogy(events, events / exposure) - events, events * np.log(exposure) - gammaln(events + 1)
     counts = data[..., : width + 1]
     total = counts.sum(axis=-1)
-    return xlogy(counts, counts / total[..., None]).sum(axis=-1), gammaln(total + 1) - gammaln(counts + 1).sum(axis=-1)
+    best = np.asarray(xlogy(counts, counts / total[..., None]).sum(axis=-1), float)
+    return best, gammaln(total + 1) - gammaln(counts + 1).sum(axis=-1)
 
 
 def _at_mean_fitted(likelihood: Likelihood, data: Floats, eta: Floats) -> Floats:
