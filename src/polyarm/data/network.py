@@ -78,6 +78,11 @@ class Network(Printable):
     def reference_index(self) -> int:
         return self.treatments.index(self.reference)
 
+    @cached_property
+    def lacks_reference(self) -> Bools:
+        """For each study, whether it has no arm on the reference."""
+        return np.asarray(np.bincount(self.study, self.treatment == self.reference_index) == 0)
+
     def select(self, keep: Bools) -> Self:
         """A copy with the arms marked in `keep`, less the studies and treatments that this empties. Not validated."""
         studies, study = np.unique(self.study[keep], return_inverse=True)

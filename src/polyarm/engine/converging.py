@@ -20,7 +20,7 @@ BIASING_DIVERGENCES = 0.005  # from about 1% of draws, divergences came with a b
 MOST_BYTES = 4e9  # of draws that a user may ask for
 _BUDGET_DRAWS, _BUDGET_BYTES = 40_000, 1e9  # a chain's draws, and all draws' size, up to which a run is extended
 _BUDGET_WORK = 1e10  # gradients times free parameters: a few minutes of one core
-_JUDGED_DRAWS = 25_000  # of each chain, in deciding whether to try again
+JUDGED_DRAWS = 25_000  # of each chain; diagnostics of a longer run are scaled up from these
 _POOR_EFFICIENCY = 0.1  # effective draws a draw, below which the quick attempt has failed
 _FEW_DIVERGENCES = 0.001
 
@@ -111,7 +111,7 @@ def sample(
     width = problem.coefficient_count + len(problem.hyperpriors) + problem.predictor_count
     count, threads = _first_length(problem, request, width), request.threads or os.cpu_count() or 1
     layout = lay_out(problem, choose_coordinates(problem))
-    most = _JUDGED_DRAWS if request.draws else None
+    most = JUDGED_DRAWS if request.draws else None
     for attempt, tuning in enumerate(tunings(problem, request.target_accept, unbounded)):
         sampler = Sampler(layout, tuning, np.random.SeedSequence([request.seed, attempt]), request.chains)
         draws = sampler.draw(count, threads, progress)

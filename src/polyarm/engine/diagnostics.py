@@ -53,7 +53,8 @@ def _score_table(count: int) -> Floats:
     return table
 
 
-def _quantiles(ordered: Floats, levels: tuple[float, ...]) -> Floats:
+def sorted_quantiles(ordered: Floats, levels: tuple[float, ...]) -> Floats:
+    """(level, row), of rows that are already in order."""
     place = np.array(levels) * (ordered.shape[1] - 1)
     below = place.astype(int)
     quantiles: Floats = (ordered[:, below] + (place - below) * (ordered[:, below + 1] - ordered[:, below])).T
@@ -65,12 +66,12 @@ def _summarise_some(draws: Floats) -> Floats:
     split = _split(draws)
     flat = split.reshape(len(split), -1)
     order, ordered, count = np.argsort(flat, axis=1), np.sort(flat, axis=1), flat.shape[1]
-    marks, diagnostics = _quantiles(ordered, (0.05, 0.5, 0.95)).copy(order="C"), np.empty((3, len(flat)))
+    marks, diagnostics = sorted_quantiles(ordered, (0.05, 0.5, 0.95)).copy(order="C"), np.empty((3, len(flat)))
     work = np.empty(split.shape[1:]), np.empty(count), np.empty(count, np.intp)
     rank_diagnostics(flat, order, ordered, marks, _score_table(count), work, diagnostics)
     mean, (sd, error) = flat.mean(axis=1), _sd_and_error(split)
     diagnostics[:, np.isnan(mean)] = np.nan
-    return np.vstack([mean, sd, _quantiles(ordered, (0.025, 0.5, 0.975)), error, diagnostics])
+    return np.vstack([mean, sd, sorted_quantiles(ordered, (0.025, 0.5, 0.975)), error, diagnostics])
 
 
 def _in_stretches(draws: Floats) -> list[Floats]:

@@ -98,8 +98,7 @@ def _check_baseline_risk(network: Network, model: Model, observations: Observati
             "A regression on baseline risk is not available for categories, patient rows, the log link of "
             "a risk or unrelated effects."
         )
-    on_reference = network.treatment == network.reference_index
-    without = np.bincount(network.study, on_reference) == 0
+    without = network.lacks_reference
     unknown = (network.is_contrast[network.first_arm] & ~without) | (without & (model.interactions != "common"))
     if unknown.any() or without.all():
         raise ModelError(

@@ -11,7 +11,7 @@ LinkName: TypeAlias = Literal["logit", "probit", "cloglog", "log", "identity"]
 Values: TypeAlias = tuple[tuple[str, float | str], ...]
 
 
-def _prior(description: str) -> Any:
+def prior_option(description: str) -> Any:
     return option(None, parse_prior, description, metavar="PRIOR")
 
 
@@ -28,21 +28,25 @@ def _numbers(value: Any) -> tuple[float, ...]:
 class Priors(Options):
     """Whatever is left out takes its default, which `Fit.priors()` shows."""
 
-    effects: Prior | None = _prior(
+    effects: Prior | None = prior_option(
         'On treatment effects. Default: "normal(0, 10)", times the unit of a continuous outcome.'
     )
-    baseline: Prior | None = _prior('On the baseline of each study. Default: "normal(0, 10)", likewise.')
-    tau: Prior | None = _prior(
+    baseline: Prior | None = prior_option('On the baseline of each study. Default: "normal(0, 10)", likewise.')
+    tau: Prior | None = prior_option(
         'On the between-study SD; also "turner(OUTCOME, COMPARISON)". Default: "half_normal(1)".'
     )
-    correlation: Prior | None = _prior('On the correlations of the LKJ model. Default: "lkj(1)".')
-    coefficients: Prior | None = _prior(
+    correlation: Prior | None = prior_option('On the correlations of the LKJ model. Default: "lkj(1)".')
+    coefficients: Prior | None = prior_option(
         "On regression slopes. Default: that of the effects, for one SD of the covariate."
     )
-    class_sd: Prior | None = _prior('On the SD of effects within a class. Default: "half_normal(1)".')
-    interaction_sd: Prior | None = _prior('On the SD of exchangeable slopes. Default: "half_normal(1)" for one SD.')
-    cutpoints: Prior | None = _prior('On the gaps between ordered cut-points. Default: "half_normal(10)".')
-    residual_sd: Prior | None = _prior('On the SD of patients in each study. Default: "half_student_t(3, 2.5)" units.')
+    class_sd: Prior | None = prior_option('On the SD of effects within a class. Default: "half_normal(1)".')
+    interaction_sd: Prior | None = prior_option(
+        'On the SD of exchangeable slopes. Default: "half_normal(1)" for one SD.'
+    )
+    cutpoints: Prior | None = prior_option('On the gaps between ordered cut-points. Default: "half_normal(10)".')
+    residual_sd: Prior | None = prior_option(
+        'On the SD of patients in each study. Default: "half_student_t(3, 2.5)" units.'
+    )
     effects_on: Literal["pairs", "reference"] | None = option(
         None, one_of("pairs", "reference"), "The effects prior sits on every pair (default) or against the reference."
     )

@@ -52,7 +52,7 @@ class Grouping:
         """Each group's arms, as (study, arm), and its arrays."""
         network, first = self.network, self.network.first_arm
         contrast = network.is_contrast[first]
-        lacking = np.bincount(network.study, network.treatment == network.reference_index) == 0
+        lacking = network.lacks_reference
         phantom = lacking & ~contrast & (self.baselines.placement == "reference") & (not self.terms.comparisons)
         kind = network.arm_count * 4 + contrast * 2 + phantom
         found = []

@@ -57,7 +57,7 @@ class Program:
 
         # Where the baseline is the reference's, a study that lacks it gets an arm on it that has no patients.
         anchored = self.placement == "reference" and not self.terms.comparisons
-        lacking = np.bincount(network.study, network.treatment == network.reference_index) == 0
+        lacking = network.lacks_reference
         self.phantoms = np.flatnonzero(lacking & anchored)
         self.study = np.concatenate([network.study, self.phantoms])
         self.treatment = np.concatenate([network.treatment, np.full(len(self.phantoms), network.reference_index)])

@@ -188,7 +188,7 @@ def _extrapolation(estimates: Estimates) -> Iterator[Finding]:
                     f"{message} That is an extrapolation along a straight line, which the data cannot check.",
                 )
     if regression.on_baseline_risk:
-        without = np.flatnonzero(np.bincount(network.study, network.treatment == network.reference_index) == 0)
+        without = np.flatnonzero(network.lacks_reference)
         if len(without):
             studies = _names(network.studies, without)
             message = (

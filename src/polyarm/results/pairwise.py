@@ -8,7 +8,7 @@ import pandas as pd
 from polyarm.arrays import Floats
 from polyarm.data.crude import crude_estimates
 from polyarm.display import interval
-from polyarm.engine.diagnostics import mcse, summarise
+from polyarm.engine.diagnostics import mcse, sorted_quantiles, summarise
 from polyarm.errors import ModelError
 from polyarm.findings import listed
 from polyarm.results.estimates import Estimates, summary_table
@@ -20,11 +20,10 @@ def pair_quantiles(estimates: Estimates, outcome: int) -> Floats:
     """(3, treatment, versus): the median, lower and upper bound of every contrast."""
     scores = estimates.posterior.scores[:, :, :, outcome]
     draws = np.ascontiguousarray(scores.reshape(-1, scores.shape[2]).T)
-    place = np.array([0.5, 0.025, 0.975]) * (draws.shape[1] - 1)
-    below, quantiles = place.astype(int), np.zeros((3, len(draws), len(draws)))
+    quantiles = np.zeros((3, len(draws), len(draws)))
     for row in range(1, len(draws)):
         ordered = np.sort(draws[row] - draws[:row], axis=1)
-        quantiles[:, row, :row] = (ordered[:, below] + (place - below) * (ordered[:, below + 1] - ordered[:, below])).T
+        quantiles[:, row, :row] = sorted_quantiles(ordered, (0.5, 0.025, 0.975))
     return quantiles - quantiles[[0, 2, 1]].swapaxes(1, 2)
 
 

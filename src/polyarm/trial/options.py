@@ -6,15 +6,12 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from polyarm.errors import InputError
-from polyarm.model.priors import Prior, parse_prior
+from polyarm.model.options import prior_option
+from polyarm.model.priors import Prior
 from polyarm.options import Options, assignments, declared_options, number, one_of, option, switch, text, whole, written
 
 TrialLikelihood: TypeAlias = Literal["binomial", "poisson", "normal"]
 _LIKELIHOODS = one_of("binomial", "poisson", "normal")
-
-
-def _prior(description: str) -> Any:
-    return option(None, parse_prior, description, metavar="PRIOR")
 
 
 def _placement(value: Any) -> str:
@@ -57,14 +54,14 @@ class TrialPriors(Options):
         "effects, as in brms and Bambi.",
         metavar="arms|intercept|centred",
     )
-    intercept: Prior | None = _prior(
+    intercept: Prior | None = prior_option(
         'On each arm, the reference arm or the mean of the arms. Default for log odds: "student_t(3, 0, 2.5)".'
     )
-    effects: Prior | None = _prior("On each arm minus the reference, under intercept or centred. Default: flat.")
-    coefficients: Prior | None = _prior(
+    effects: Prior | None = prior_option("On each arm minus the reference, under intercept or centred. Default: flat.")
+    coefficients: Prior | None = prior_option(
         'On slopes, for one unit of a covariate. Default: "student_t(3, 0, 2.5)" for one SD under arms, else flat.'
     )
-    residual_sd: Prior | None = _prior('On the SD of patients. Default: "half_student_t(3, 2.5)" pooled SDs.')
+    residual_sd: Prior | None = prior_option('On the SD of patients. Default: "half_student_t(3, 2.5)" pooled SDs.')
 
     @classmethod
     def key(cls, name: str) -> str:

@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from polyarm.arrays import Floats, Ints
+from polyarm.engine.converging import JUDGED_DRAWS
 from polyarm.engine.diagnostics import Summary, mcse, summarise
 from polyarm.engine.links import LINKS
 from polyarm.errors import ModelError
 from polyarm.trial.design import TrialDesign
 from polyarm.trial.options import SuccessRule
 
-_JUDGED_DRAWS = 25_000  # of each chain; diagnostics of a longer run are scaled up from these
 _MOST_PATTERNS = 2000  # of covariates, over which risks are averaged one by one
 _NUMBERS_AT_ONCE = 2_000_000
 _SETTLED = 3.0  # Monte Carlo errors between a probability and what the rule asks of it
@@ -21,7 +21,7 @@ _SETTLED = 3.0  # Monte Carlo errors between a probability and what the rule ask
 
 def summarise_long(draws: Floats) -> Summary:
     """`summarise`, of (chain, draw, quantity). The estimates use every draw, however many there are."""
-    summary, longer = summarise(draws[:, :_JUDGED_DRAWS]), draws.shape[1] / _JUDGED_DRAWS
+    summary, longer = summarise(draws[:, :JUDGED_DRAWS]), draws.shape[1] / JUDGED_DRAWS
     if longer <= 1 or not draws.shape[2]:
         return summary
     with np.errstate(over="ignore", invalid="ignore"):
@@ -45,7 +45,7 @@ class Decision:
 
 
 def _share_error(marks: Floats) -> float:
-    return float(mcse(marks[:, :_JUDGED_DRAWS]) / math.sqrt(max(marks.shape[1] / _JUDGED_DRAWS, 1.0)))
+    return float(mcse(marks[:, :JUDGED_DRAWS]) / math.sqrt(max(marks.shape[1] / JUDGED_DRAWS, 1.0)))
 
 
 def decide(draws: Floats, rule: SuccessRule) -> Decision:
