@@ -15,7 +15,7 @@ from benchmarks.measuring import (
     verdict,
 )
 from polyarm.analysis import Analysis, read_analysis
-from polyarm.data.reading import read_with
+from polyarm.reading.networks import read_with
 
 _TARGET_SECONDS = {"myeloma": 5, "smoking": 3, "large": 120}
 

@@ -10,11 +10,11 @@ import numpy as np
 import polyarm as pa
 from benchmarks.measuring import choice_parser, duration, figure, print_header, print_machine, print_row, smallest_ess
 from benchmarks.peers.cases import GROUPS, Case
-from polyarm.engine.approximation import choose_coordinates
-from polyarm.engine.converging import tunings
-from polyarm.engine.diagnostics import summarise
-from polyarm.engine.packing import lay_out
-from polyarm.engine.sampling import Sampler, Tuning
+from polyarm.engine.coordinates.approximation import choose_coordinates
+from polyarm.engine.diagnostics.summaries import summarise
+from polyarm.engine.sampler.chains import Sampler, Tuning
+from polyarm.engine.sampler.converging import tunings
+from polyarm.engine.sampler.packing import lay_out
 from polyarm.results.posterior import Posterior
 
 _CHAINS, _SEEDS = 4, 3

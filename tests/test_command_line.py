@@ -107,7 +107,7 @@ def test_an_example_never_replaces_a_changed_file(run, tmp_path):
     ],
 )
 def test_a_further_table_that_cannot_be_given_is_refused_before_sampling(run, monkeypatch, command, flags, words):
-    monkeypatch.setattr("polyarm.fitting.run_sampler", lambda *_, **__: pytest.fail("sampled"))
+    monkeypatch.setattr("polyarm.results.fitting.run_sampler", lambda *_, **__: pytest.fail("sampled"))
     status, out, error = run(command, "smoking.csv", *flags)
     assert (status, out) == (2, "")
     assert words in error

@@ -13,7 +13,8 @@ import pytest
 import polyarm as pa
 from polyarm.cli.main import main
 from polyarm.folders import LEDGER, write_folder
-from polyarm.reporting import drawings, jags
+from polyarm.jags import program as jags
+from polyarm.reporting import drawings
 from polyarm.reporting.exports import all_tables, table_files
 from polyarm.results import summary
 
@@ -60,7 +61,7 @@ def refused(capsys, monkeypatch):
     def check(message, action, *arguments):
         before = contents()
         with monkeypatch.context() as patch:
-            patch.setattr("polyarm.fitting.sample", lambda *_, **__: pytest.fail("sampled before refusing"))
+            patch.setattr("polyarm.results.fitting.sample", lambda *_, **__: pytest.fail("sampled before refusing"))
             if isinstance(action, str):
                 assert main(shlex.split(action)) == 2
                 assert message in capsys.readouterr().err

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import polyarm as pa
-from polyarm.engine.diagnostics import mcse
+from polyarm.engine.diagnostics.summaries import mcse
 from validation.scenarios import SCENARIOS, fitted_draws, simulate, truth
 
 ERRORS_ALLOWED = 4

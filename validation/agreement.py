@@ -14,7 +14,7 @@ import numpy as np
 
 import polyarm as pa
 from polyarm.arrays import Floats
-from polyarm.engine.diagnostics import mcse
+from polyarm.engine.diagnostics.summaries import mcse
 from polyarm.results.ranking import rank_draws
 from validation.cases import Case, model_of, network_of, outcome_of
 

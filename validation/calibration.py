@@ -16,8 +16,8 @@ import numpy as np
 from scipy import stats
 
 import polyarm as pa
-from polyarm.fitting import fit_with
 from polyarm.model.options import Sampling
+from polyarm.results.fitting import fit_with
 from validation.simulating import SCENARIOS, Scenario, draws_of, simulate
 
 RESULTS = Path(__file__).parent / "results" / "calibration.json"

@@ -20,10 +20,10 @@ from benchmarks.simulated import web
 from polyarm.arrays import Floats
 from polyarm.checks.inconsistency import check_inconsistency
 from polyarm.checks.influence import check_influence
-from polyarm.checks.refits import Auditee
 from polyarm.checks.splitting import directed_splits
 from polyarm.data.geometry import studies_per_treatment
-from polyarm.parallel import Failure, run_jobs
+from polyarm.jobs.parallel import Failure, run_jobs
+from polyarm.refits.auditee import Auditee
 
 Value = TypeVar("Value")
 

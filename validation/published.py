@@ -7,8 +7,8 @@ import pandas as pd
 
 import polyarm as pa
 from polyarm.analysis import read_analysis
-from polyarm.data.reading import read_with
 from polyarm.examples import FOLDER
+from polyarm.reading.networks import read_with
 from validation.cases import REFERENCE
 
 

@@ -1,7 +1,7 @@
 """A finding: one plain statement about what an analysis does or does not support."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias, get_args
 
 Severity: TypeAlias = Literal["serious", "caution", "note"]
@@ -9,12 +9,19 @@ Severity: TypeAlias = Literal["serious", "caution", "note"]
 
 @dataclass(frozen=True)
 class Finding:
-    """`check` names what raised it, and `subjects` are the studies or treatments that it is about."""
+    """`subjects` are the studies or treatments that it is about.
 
-    check: str
+    `code`, such as "fit.poor_point", stays the same when the wording changes. It begins with its `check`.
+    """
+
+    code: str
+    check: str = field(init=False)
     severity: Severity
     subjects: tuple[str, ...]
     message: str
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "check", self.code.partition(".")[0])
 
     def __str__(self) -> str:
         return f"{self.severity} ({self.check}): {self.message}"

@@ -8,8 +8,8 @@ from scipy.special import expit
 
 import polyarm as pa
 from polyarm.analysis import read_analysis
-from polyarm.data.reading import read_with
 from polyarm.examples import FOLDER
+from polyarm.reading.networks import read_with
 
 PUBLISHED = FOLDER / "myeloma_published.csv"
 

@@ -9,8 +9,8 @@ from scipy import stats
 import polyarm as pa
 from polyarm.checks import prior
 from polyarm.checks.auditing import findings_without_refits
-from polyarm.checks.outliers import observed
-from polyarm.checks.refits import Auditee
+from polyarm.refits.auditee import Auditee
+from polyarm.refits.outliers import observed
 
 COMMON = pa.Model(effects="common")
 

@@ -14,7 +14,7 @@ from audited import binary, only
 import polyarm as pa
 from polyarm.cli.main import main
 from polyarm.examples import FOLDER
-from polyarm.parallel import core_count, run_jobs
+from polyarm.jobs.parallel import core_count, run_jobs
 
 NETWORK = binary("P 0/40, A 6/40", "P 9/80, A 15/80", "P 7/60, B 12/60", "A 14/70, B 11/70", "P 8/50, A 13/50, B 9/50")
 

@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 
 import polyarm as pa
-from polyarm.checks import prior, refits
-from polyarm.engine.sampling import Sampler
+from polyarm.checks import prior
+from polyarm.engine.sampler.chains import Sampler
 from polyarm.model.options import Sampling
+from polyarm.refits import auditee as refits
 from tests.helpers import binary
 
 SLOW = Path(__file__).parents[1] / "faults" / "models" / "slow_audit.csv"

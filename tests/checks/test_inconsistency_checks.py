@@ -7,8 +7,8 @@ from audited import binary, example, example_audit, found, only
 import polyarm as pa
 from polyarm.checks.heterogeneity import check_effects_model
 from polyarm.checks.inconsistency import check_inconsistency
-from polyarm.checks.refits import Auditee
 from polyarm.checks.splitting import directed_splits
+from polyarm.refits.auditee import Auditee
 from validation.cases import load_cases, model_of, network_of
 
 COMMON = pa.Model(effects="common")

@@ -6,9 +6,9 @@ from audited import arms, binary, example, found, only
 
 import polyarm as pa
 from polyarm.checks.influence import check_influence
-from polyarm.checks.refits import Auditee
-from polyarm.checks.reweighting import log_ratios
-from polyarm.engine.diagnostics import mcse
+from polyarm.engine.diagnostics.summaries import mcse
+from polyarm.refits.auditee import Auditee
+from polyarm.refits.reweighting import log_ratios
 
 TABLE = arms(["P A", "P B", "A B", "P A B"] * 4, tau=0.5)
 COUNTS = TABLE[["study", "treatment", "n", "events"]]

@@ -8,7 +8,7 @@ from audited import arms, binary, example, found, only
 import polyarm as pa
 from polyarm.checks import direct, leak, residuals, small_study
 from polyarm.checks.auditing import findings_without_refits
-from polyarm.checks.refits import Auditee
+from polyarm.refits.auditee import Auditee
 
 COMMON = pa.Model(effects="common")
 SOUND = ("Placebo 20/100, A 30/100", "Placebo 25/120, A 41/120", "Placebo 18/90, B 25/90", "A 33/110, B 30/110")

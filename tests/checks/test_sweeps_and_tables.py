@@ -10,11 +10,11 @@ import pytest
 from audited import PUBLISHED, binary, example
 
 import polyarm as pa
-from polyarm.checks.published import read_published
-from polyarm.checks.refits import Auditee
 from polyarm.checks.replication import check_replication
 from polyarm.cli.main import main
 from polyarm.examples import FOLDER
+from polyarm.refits.auditee import Auditee
+from polyarm.refits.published import read_published
 
 SMOKING = str(FOLDER / "smoking.toml")
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from polyarm.data.reading import read
 from polyarm.errors import DataError
+from polyarm.reading.networks import read
 
 
 @pytest.fixture(scope="session")

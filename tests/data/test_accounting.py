@@ -12,8 +12,8 @@ from renderings import LAYOUTS, delimited
 
 from polyarm.cli import flags
 from polyarm.data.options import ReadOptions
-from polyarm.data.reading import read
 from polyarm.errors import DataError
+from polyarm.reading.networks import read
 
 QUICK = settings(derandomize=True, deadline=None, max_examples=8, database=None)
 ARM_LAYOUTS = ["long", "named_once", "wide", "netmeta", "metafor", "cochrane", "fractions"]

@@ -5,7 +5,7 @@ from importlib.resources import files
 import numpy as np
 import pytest
 
-from polyarm.data.reading import read
+from polyarm.reading.networks import read
 
 HEADER = "study,treatment,events,n\n"
 RESPONSES = "complete,partial,less_than_partial"

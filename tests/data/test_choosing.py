@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from polyarm.analysis import Analysis
-from polyarm.data.reading import read
 from polyarm.errors import InputError
+from polyarm.reading.networks import read
 
 
 @pytest.mark.parametrize(

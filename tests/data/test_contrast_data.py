@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from polyarm.data.comparing import compare
-from polyarm.data.crude import crude_estimates
-from polyarm.data.reading import read
+from polyarm.likelihoods.crude import crude_estimates
+from polyarm.reading.networks import read
 
 NETMETA = "studlab,treat1,treat2,TE,seTE\n"
 LONG = "study,treatment,diff,se,n\n"

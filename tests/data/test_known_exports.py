@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 import xlsxwriter
 
-from polyarm.data.reading import read
 from polyarm.errors import DataError
+from polyarm.reading.networks import read
 
 DATA_ROWS = (
     "Analysis group,Analysis number,Analysis name,Subgroup,Applicability,Study,GIV Mean,GIV SE,Experimental mean,"

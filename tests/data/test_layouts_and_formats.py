@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from renderings import FORMATS, LAYOUTS
 
 from polyarm.data.options import ReadOptions
-from polyarm.data.reading import read
 from polyarm.errors import DataError
 from polyarm.options import declared_options
+from polyarm.reading.networks import read
 
 
 def studies_of(network):

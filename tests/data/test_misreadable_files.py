@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from polyarm.cli.main import main
-from polyarm.data.reading import read
+from polyarm.reading.networks import read
 
 
 @pytest.fixture

@@ -10,10 +10,10 @@ import pytest
 
 from polyarm.data import geometry
 from polyarm.data.comparing import compare, describe
-from polyarm.data.crude import crude_estimates
-from polyarm.data.reading import read
-from polyarm.data.revising import revise
 from polyarm.errors import DataError
+from polyarm.likelihoods.crude import crude_estimates
+from polyarm.reading.networks import read
+from polyarm.reading.revising import revise
 
 
 def of_designs(*designs, **options):
@@ -176,7 +176,7 @@ def test_compare_pairs_numbered_studies_in_order(read_text):
 
 def test_heavy_libraries_load_only_where_used():
     code = (
-        "import sys, polyarm.data.options; assert 'numpy' not in sys.modules; import polyarm.data.reading, "
+        "import sys, polyarm.data.options; assert 'numpy' not in sys.modules; import polyarm.reading.networks, "
         "polyarm.data.comparing; print([m for m in ('scipy', 'lxml', 'python_calamine') if m in sys.modules])"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"

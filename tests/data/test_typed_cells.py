@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from polyarm.data import limits
-from polyarm.data.reading import read
-from polyarm.data.sources import read_table
 from polyarm.errors import DataError, InputError
+from polyarm.reading.networks import read
+from polyarm.reading.sources import read_table
 
 RATES = "study{0}treatment{0}events{0}exposure\nS{0}A{0}{1}{0}{2}\nS{0}B{0}7{0}{3}\n"
 

@@ -5,10 +5,10 @@ import pytest
 from scipy import stats
 
 import polyarm as pa
-from polyarm.engine import target
-from polyarm.engine.approximation import choose_coordinates
-from polyarm.engine.coordinates import KNOTS
-from polyarm.engine.packing import lay_out
+from polyarm.engine.coordinates.approximation import choose_coordinates
+from polyarm.engine.maps.constants import KNOTS
+from polyarm.engine.sampler import target
+from polyarm.engine.sampler.packing import lay_out
 from polyarm.model.design import build_design
 from validation.simulating import SCENARIOS, Scenario, simulate
 

@@ -7,14 +7,14 @@ import sys
 import pytest
 
 PROGRAM = """
-from polyarm.engine import compiling
+from polyarm.engine.simd import compiling
 
 @compiling.entry
 def triple(x):
     return 3 * x
 
 compiling.on_first_compilation(lambda: print("compiling for the cache"))
-compiling.__package__ = "__main__"  # so that it takes this function for one of the engine's
+compiling._ENGINE = "__main__"  # so that it takes this function for one of the engine's
 print(triple(2), triple(0.5), sum(triple.stats.cache_hits.values()))
 """
 COMPILED, LOADED = "compiling for the cache\n6 1.5 0\n", "6 1.5 2\n"

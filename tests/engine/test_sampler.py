@@ -11,12 +11,12 @@ from scipy import signal as filters
 from scipy import special, stats
 
 import polyarm as pa
-from polyarm.engine import likelihoods
-from polyarm.engine.approximation import choose_coordinates
-from polyarm.engine.diagnostics import mcse, summarise
-from polyarm.engine.packing import lay_out
+from polyarm.engine.coordinates.approximation import choose_coordinates
+from polyarm.engine.diagnostics.summaries import mcse, summarise
+from polyarm.engine.kernels import likelihoods
 from polyarm.engine.problem import Likelihood
-from polyarm.engine.sampling import Sampler, Tuning
+from polyarm.engine.sampler.chains import Sampler, Tuning
+from polyarm.engine.sampler.packing import lay_out
 from polyarm.examples import FOLDER
 from polyarm.model.design import build_design
 from validation import awkward, calibration

@@ -8,11 +8,11 @@ import pytest
 from scipy.special import expit, logit
 
 import polyarm as pa
-from polyarm.fitting import fit_with
 from polyarm.model.design import build_design
 from polyarm.model.objections import objections
 from polyarm.model.options import Sampling
-from polyarm.model.priors import parse_prior
+from polyarm.model.priors.distributions import parse_prior
+from polyarm.results.fitting import fit_with
 
 FAULTS = Path(__file__).parents[1] / "faults" / "models"
 

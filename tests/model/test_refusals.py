@@ -8,7 +8,7 @@ from helpers import binary, findings_of
 import polyarm as pa
 from polyarm.analysis import OPTIONS, Analysis
 from polyarm.model.design import build_design
-from polyarm.model.priors import parse_prior
+from polyarm.model.priors.distributions import parse_prior
 from validation.simulating import SCENARIOS, simulate
 
 ZERO = (("1", "Control", 5, 50), ("1", "A", 9, 50), ("2", "Control", 0, 50), ("2", "B", 3, 50))

@@ -11,9 +11,9 @@ import pytest
 
 import polyarm as pa
 from polyarm.analysis import read_analysis
-from polyarm.data.reading import read_with
-from polyarm.engine.diagnostics import mcse
-from polyarm.reporting.jags import CHAINS, DRAWS, WARM_UP, jags_files
+from polyarm.engine.diagnostics.summaries import mcse
+from polyarm.jags.program import CHAINS, DRAWS, WARM_UP, jags_files
+from polyarm.reading.networks import read_with
 from polyarm.results.named_draws import named_draws
 
 needs_jags = pytest.mark.skipif(not shutil.which("jags"), reason="JAGS is not installed")

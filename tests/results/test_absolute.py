@@ -10,7 +10,8 @@ from scipy import special, stats
 
 import polyarm as pa
 from polyarm.engine.links import LINKS
-from polyarm.results import averaging, summary
+from polyarm.results import summary
+from polyarm.results.absolute import averaging
 from validation.simulating import SCENARIOS, simulate
 
 FAULTS = Path(__file__).parents[1] / "faults" / "models"

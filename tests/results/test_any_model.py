@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import polyarm as pa
-from polyarm import fitting
-from polyarm.results import summary
+from polyarm.results import fitting, summary
 from validation.simulating import SCENARIOS, Scenario, simulate
 
 KINDS = {name: scenario for name, scenario in SCENARIOS.items() if "rare" not in name and "," not in name} | {

@@ -10,7 +10,7 @@ from helpers import binary
 from scipy import special, stats
 
 import polyarm as pa
-from polyarm.results.loo import predictive_densities
+from polyarm.results.model_fit.loo import predictive_densities
 
 FAULTS = Path(__file__).parents[1] / "faults" / "models"
 TAUS = np.linspace(0.01, 3.99, 200)

@@ -13,11 +13,13 @@ import pytest
 
 import polyarm as pa
 from polyarm.cli.main import main
-from polyarm.model import heterogeneity, terms
-from polyarm.model.empirical import _table
-from polyarm.model.priors import parse_prior
-from polyarm.results import container, posterior
+from polyarm.model import heterogeneity
+from polyarm.model.effects import terms
+from polyarm.model.priors.distributions import parse_prior
+from polyarm.model.priors.empirical import _table
+from polyarm.results import posterior
 from polyarm.results.summary import tables
+from polyarm.saving import container
 from validation.cases import load_cases, model_of, network_of
 
 EXAMPLES = files("polyarm.examples")
@@ -282,5 +284,5 @@ def test_what_needs_the_original_file_or_would_replace_an_input_is_refused(smoki
 
 
 def test_the_export_command_imports_nothing_heavy_for_its_help():
-    code = "import sys, polyarm.cli.export; print({'numpy', 'pandas', 'h5py'} & set(sys.modules))"
+    code = "import sys, polyarm.cli.commands.export; print({'numpy', 'pandas', 'h5py'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"

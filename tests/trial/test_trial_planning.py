@@ -10,7 +10,7 @@ from scipy import special, stats
 
 import polyarm as pa
 from polyarm.cli.main import main
-from polyarm.trial.separable import is_separable, probability_passing
+from polyarm.trial.planning.separable import is_separable, probability_passing
 from tests.trial.trials import patients, three_arms
 
 ARMS = {"Control": 0.3, "Low": 0.4, "High": 0.6}

@@ -10,8 +10,8 @@ import pandas as pd
 from scipy.special import expit, logit
 
 import polyarm as pa
+from polyarm import TrialFit
 from polyarm.arrays import Floats
-from polyarm.trial.result import TrialFit
 
 Estimate: TypeAlias = tuple[float, float, float, float, float]  # truth; posterior mean, SD, lower and upper
 

@@ -25,8 +25,6 @@ from polyarm.checks import (
     small_study,
     structure,
 )
-from polyarm.checks.published import read_published
-from polyarm.checks.refits import Auditee
 from polyarm.checks.result import Result
 from polyarm.checks.splitting import directed_splits
 from polyarm.checks.verdict import verdict
@@ -34,8 +32,10 @@ from polyarm.display import Printable, Section
 from polyarm.errors import InputError
 from polyarm.findings import Finding, listed, most_serious_first
 from polyarm.options import names
+from polyarm.refits.auditee import Auditee
+from polyarm.refits.published import read_published
 from polyarm.results import summary
-from polyarm.results.fit import Fit
+from polyarm.results.fitted import Fitted
 from polyarm.results.records import plain
 
 TABLES = (
@@ -82,7 +82,7 @@ class Audit(Printable):
         pooled one. Empty below ten studies. `small_study` has the test: `outcome studies slope se p_value`.
     """
 
-    fit: Fit
+    fit: Fitted
     verdict: str
     findings: tuple[Finding, ...]
     tables: Mapping[str, pd.DataFrame]
@@ -127,13 +127,15 @@ def _all_of(auditee: Auditee, checks: Sequence[Callable[[Auditee], Result]]) -> 
     return sum((_attempt(check, auditee) for check in checks), Result())
 
 
-def findings_without_refits(fit: Fit) -> tuple[Finding, ...]:
+def findings_without_refits(fit: Fitted) -> tuple[Finding, ...]:
     """What `polyarm fit` reports: the fit's own findings, and those of every check that needs no refit."""
     auditee = Auditee(fit)
     return most_serious_first([*fit.findings, *_all_of(auditee, WITHOUT_REFITS).findings, *auditee.lost])
 
 
-def _with_refits(fit: Fit, splits: Sequence[Sequence[str]], skip: Sequence[str]) -> list[Callable[[Auditee], Result]]:
+def _with_refits(
+    fit: Fitted, splits: Sequence[Sequence[str]], skip: Sequence[str]
+) -> list[Callable[[Auditee], Result]]:
     own = [fit.model.split] * (set(fit.model.split) in map(set, directed_splits(fit.network, fit.model)))
     directed = directed_splits(fit.network, fit.model, [*own, *splits])
     checks: dict[str, Callable[[Auditee], Result]] = {
@@ -151,7 +153,7 @@ def _with_refits(fit: Fit, splits: Sequence[Sequence[str]], skip: Sequence[str])
 
 
 def audit(
-    fit: Fit,
+    fit: Fitted,
     *,
     published: Any = None,
     executor: Executor | None = None,
@@ -164,7 +166,7 @@ def audit(
     the results are the same either way. `splits` gives the direction of node splits as (treatment, versus); the others
     follow the model's `treatment_order`. `skip` names checks whose refits to leave out, as the verdict then says.
     """
-    if not isinstance(fit, Fit):
+    if not isinstance(fit, Fitted):
         raise TypeError(f"audit takes a Fit from polyarm.fit, not a {type(fit).__name__}.")
     table = None if published is None else read_published(published, fit.network, fit.design.scale)
     auditee, skipped = Auditee(fit, executor, table), names(skip)

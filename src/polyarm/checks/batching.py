@@ -8,28 +8,28 @@ from typing import Any
 
 import pandas as pd
 
-from polyarm.checks.answers import answer
+from polyarm.api.fits import fit
 from polyarm.checks.auditing import findings_without_refits
-from polyarm.checks.changes import leader_cell
-from polyarm.checks.refits import succeeded
 from polyarm.data.network import Network
 from polyarm.display import Printable, Section
 from polyarm.errors import InputError
 from polyarm.findings import listed
-from polyarm.fitting import fit
+from polyarm.jobs.parallel import Failure, run_jobs
 from polyarm.model.options import Model, Sampling
-from polyarm.parallel import Failure, run_jobs
-from polyarm.results.fit import Fit
+from polyarm.refits.answers import answer
+from polyarm.refits.auditee import succeeded
+from polyarm.refits.changes import leader_cell
+from polyarm.results.fitted import Fitted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Batch(Printable, Mapping[str, Fit]):
+class Batch(Printable, Mapping[str, Fitted]):
     """Each `Fit` by its name. `failures` says why any other name has none."""
 
-    fits: Mapping[str, Fit]
+    fits: Mapping[str, Fitted]
     failures: Mapping[str, str]
 
-    def __getitem__(self, name: str) -> Fit:
+    def __getitem__(self, name: str) -> Fitted:
         if name in self.failures:
             raise KeyError(f"{name} was not fitted: {self.failures[name]}")
         return self.fits[name]

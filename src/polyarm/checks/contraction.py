@@ -10,24 +10,24 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from polyarm.checks import thresholds
-from polyarm.checks.refits import Auditee, refit, succeeded
+from polyarm import thresholds
 from polyarm.checks.result import Result
 from polyarm.checks.structure import uninformative
-from polyarm.checks.wording import Row, frame, on, rows, table_section
-from polyarm.data.crude import outcome_events, outcome_names
 from polyarm.data.network import Network
 from polyarm.findings import Finding, counted, listed
+from polyarm.likelihoods.crude import outcome_events, outcome_names
 from polyarm.model.observations import cells
 from polyarm.model.options import Model, Sampling
-from polyarm.results.fit import Fit
+from polyarm.refits.auditee import Auditee, refit, succeeded
+from polyarm.results.fitted import Fitted
 from polyarm.results.pairwise import UNBOUNDED
+from polyarm.results.wording import Row, frame, on, rows, table_section
 
 _COLUMNS = ("quantity", "name", "versus", "outcome", "contraction", "bounded")
 _BASELINE_DRAWS = 250  # of each chain
 
 
-def _baselines(fit: Fit) -> pd.DataFrame:
+def _baselines(fit: Fitted) -> pd.DataFrame:
     """Of the quantity that the baseline prior sits on; under `reference`, of the first arm where that is lacking."""
     design, network = fit.design, fit.design.network
     prior = next((use.prior for use in design.priors if use.name == "baseline"), None)
@@ -54,7 +54,7 @@ def _baselines(fit: Fit) -> pd.DataFrame:
     return table.assign(quantity="baseline", contraction=contraction, bounded=bounded)[has_prior]
 
 
-def spare_contrasts(fit: Fit) -> int:
+def spare_contrasts(fit: Fitted) -> int:
     """How many more informative contrasts the studies hold than the model has effects: all that tau rests on."""
     network, terms = fit.design.network, fit.design.terms
     arms = np.arange(len(network.study))
@@ -65,7 +65,7 @@ def spare_contrasts(fit: Fit) -> int:
     return len(contrasts) - (int(np.linalg.matrix_rank(contrasts)) if len(contrasts) else 0)
 
 
-def _table(fit: Fit) -> pd.DataFrame:
+def _table(fit: Fitted) -> pd.DataFrame:
     effects = fit.relative_effects().rename(columns={"treatment": "name"})
     if "category" in effects:
         effects["outcome"] = effects["category"]
@@ -91,7 +91,7 @@ def _told(found: list[Row]) -> str:
     return listed([f"{row.name}{on(row.outcome)} ({row.contraction:z.2f})" for row in found], 6)
 
 
-def _findings(fit: Fit, table: pd.DataFrame) -> Iterator[Finding]:
+def _findings(fit: Fitted, table: pd.DataFrame) -> Iterator[Finding]:
     everything = sorted(rows(table), key=lambda row: row.contraction if row.contraction < 1 else 1)
 
     def weak(limit: float, *quantities: str) -> list[Row]:

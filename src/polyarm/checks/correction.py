@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from polyarm.checks import thresholds
-from polyarm.checks.changes import changes, largest_shift, variants_section, variants_table
-from polyarm.checks.refits import Auditee, succeeded
+from polyarm import thresholds
 from polyarm.checks.result import Result
-from polyarm.checks.wording import effect, on, rows
 from polyarm.findings import Finding, listed
 from polyarm.model.observations import has_zero_cell
 from polyarm.model.options import Model
+from polyarm.refits.auditee import Auditee, succeeded
+from polyarm.refits.changes import changes, largest_shift, variants_section, variants_table
+from polyarm.results.wording import effect, on, rows
 
 
 def check_made(auditee: Auditee) -> Result:

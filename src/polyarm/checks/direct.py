@@ -5,24 +5,24 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from polyarm import thresholds
 from polyarm.arrays import Floats
-from polyarm.checks import thresholds
-from polyarm.checks.answers import summaries
-from polyarm.checks.evidence import Z_95, study_contrasts, with_names
-from polyarm.checks.refits import Auditee
 from polyarm.checks.result import Result
-from polyarm.checks.wording import effect, pair, rows, table_section
-from polyarm.data.crude import crude_estimates
 from polyarm.display import Section, percent
 from polyarm.findings import Finding, listed
-from polyarm.model.components import is_additive
+from polyarm.likelihoods.crude import crude_estimates
+from polyarm.model.effects.components import is_additive
+from polyarm.refits.answers import summaries
+from polyarm.refits.auditee import Auditee
 from polyarm.results.arm_estimates import CRUDE_CORRECTION
-from polyarm.results.fit import Fit
+from polyarm.results.evidence import Z_95, study_contrasts, with_names
+from polyarm.results.fitted import Fitted
+from polyarm.results.wording import effect, pair, rows, table_section
 
 _AT_ONCE = 200  # comparisons whose draws are held together
 
 
-def _crude(fit: Fit) -> pd.DataFrame:
+def _crude(fit: Fitted) -> pd.DataFrame:
     table = crude_estimates(fit.network, fit.design.scale.crude(fit.network), correction=CRUDE_CORRECTION)
     return table.drop(columns=["arm", "versus_arm"]).assign(
         outcome=pd.Series([name or None for name in table["outcome"]], dtype=object),
@@ -42,7 +42,7 @@ def _network_variances(pooled: pd.DataFrame, count: int) -> Floats:
     )
 
 
-def _network_estimates(fit: Fit, pooled: pd.DataFrame) -> dict[str, Floats]:
+def _network_estimates(fit: Fitted, pooled: pd.DataFrame) -> dict[str, Floats]:
     if not fit.is_consistent or pooled.empty:
         return dict.fromkeys(("median", "lower", "upper", "bounded"), np.full(len(pooled), np.nan))
     scores, cluster = fit.posterior.scores, fit.estimates.support.cluster
@@ -56,7 +56,7 @@ def _network_estimates(fit: Fit, pooled: pd.DataFrame) -> dict[str, Floats]:
     return found | {"bounded": cluster[first] == cluster[second]}
 
 
-def _direct(fit: Fit, tau: float) -> pd.DataFrame:
+def _direct(fit: Fitted, tau: float) -> pd.DataFrame:
     contrasts = study_contrasts(fit, tau)
     contrasts = contrasts.assign(weighted=contrasts["weight"] * contrasts["estimate"], studies=1)
     summed = ["studies", "zero_cell", "weight", "weighted", "network_weight"]
@@ -73,7 +73,7 @@ def _direct(fit: Fit, tau: float) -> pd.DataFrame:
     return with_names(fit, table)
 
 
-def _disagreements(fit: Fit, table: pd.DataFrame) -> Iterator[Finding]:
+def _disagreements(fit: Fitted, table: pd.DataFrame) -> Iterator[Finding]:
     """Where the network adds no evidence and the model no structure, only the priors can part the two estimates."""
     model, scale = fit.model, fit.design.scale
     if model.regression or model.class_effects or model.split or is_additive(fit.network, model):
@@ -96,7 +96,7 @@ def _disagreements(fit: Fit, table: pd.DataFrame) -> Iterator[Finding]:
         yield Finding("direct", "caution", tuple(subjects), message)
 
 
-def _only_indirect(fit: Fit, table: pd.DataFrame) -> Iterator[Finding]:
+def _only_indirect(fit: Fitted, table: pd.DataFrame) -> Iterator[Finding]:
     network = fit.network
     met = {network.reference, *table.loc[table["versus"] == network.reference, "treatment"]}
     apart = tuple(name for name in network.treatments if name not in met and name not in fit.unbounded)
@@ -108,7 +108,7 @@ def _only_indirect(fit: Fit, table: pd.DataFrame) -> Iterator[Finding]:
         yield Finding("direct", "note", apart, message)
 
 
-def _section(fit: Fit, table: pd.DataFrame) -> Section:
+def _section(fit: Fitted, table: pd.DataFrame) -> Section:
     scale = fit.design.scale
     above = (
         f"{scale.label.capitalize()} of each treatment against its comparator. Direct estimates pool the "

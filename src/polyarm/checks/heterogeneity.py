@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from polyarm.checks import thresholds
-from polyarm.checks.answers import Answer
-from polyarm.checks.changes import AS_FITTED, changes, variants_table
+from polyarm import thresholds
 from polyarm.checks.contraction import spare_contrasts
 from polyarm.checks.models import dic_gain, model_row
-from polyarm.checks.refits import Auditee, succeeded
 from polyarm.checks.result import Result
-from polyarm.checks.wording import effect, on, rows
 from polyarm.display import interval
 from polyarm.findings import Finding, Severity, listed
+from polyarm.refits.answers import Answer
+from polyarm.refits.auditee import Auditee, succeeded
+from polyarm.refits.changes import AS_FITTED, changes, variants_table
+from polyarm.results.wording import effect, on, rows
 
 
 def check_predictions(auditee: Auditee) -> Result:

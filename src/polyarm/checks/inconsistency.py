@@ -7,10 +7,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from polyarm.checks import thresholds
-from polyarm.checks.answers import answer
+from polyarm import thresholds
 from polyarm.checks.models import FULL_MODEL, is_structured, model_row
-from polyarm.checks.refits import Auditee, refit, refusals, succeeded
 from polyarm.checks.residuals import point_table
 from polyarm.checks.result import Result
 from polyarm.checks.splitting import check_splits, order_sentence
@@ -19,7 +17,9 @@ from polyarm.data.network import Network
 from polyarm.display import figure
 from polyarm.findings import Finding, listed
 from polyarm.model.options import Model, Sampling
-from polyarm.results.fit import Fit
+from polyarm.refits.answers import answer
+from polyarm.refits.auditee import Auditee, refit, refusals, succeeded
+from polyarm.results.fitted import Fitted
 
 _UNRELATED, _CONSISTENT = "unrelated mean effects", "consistency"
 
@@ -48,7 +48,7 @@ def _not_assessable(network: Network) -> Result:
     return Result([Finding("inconsistency", "note", (), message)])
 
 
-def _comparison(fit: Fit, consistent: Deviance, unrelated: Deviance) -> Finding:
+def _comparison(fit: Fitted, consistent: Deviance, unrelated: Deviance) -> Finding:
     gain = consistent.totals["dic"] - unrelated.totals["dic"]
     taus = f"; tau {figure(unrelated.tau, 2)} against {figure(consistent.tau, 2)}" * bool(fit.design.problem.taus)
     numbers = f"DIC {unrelated.totals['dic']:.1f} against {consistent.totals['dic']:.1f}{taus}"

@@ -10,23 +10,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from polyarm import thresholds
 from polyarm.arrays import Floats, Ints
-from polyarm.checks import thresholds
-from polyarm.checks.answers import Answer, answer
-from polyarm.checks.changes import changes, shifts
-from polyarm.checks.outliers import Observed, observed
-from polyarm.checks.refits import Auditee, refit, succeeded
 from polyarm.checks.result import Result
-from polyarm.checks.reweighting import log_ratios
-from polyarm.checks.wording import frame, p_text, point, rows, table_section
 from polyarm.data.geometry import connected_parts, designs
 from polyarm.data.network import Network
 from polyarm.display import Section, percent
 from polyarm.findings import Finding, counted, listed
-from polyarm.model.components import is_additive
+from polyarm.model.effects.components import is_additive
 from polyarm.model.options import Model, Sampling
-from polyarm.results.deviance import smoothed_weights
-from polyarm.results.fit import Fit
+from polyarm.refits.answers import Answer, answer
+from polyarm.refits.auditee import Auditee, refit, succeeded
+from polyarm.refits.changes import changes, shifts
+from polyarm.refits.outliers import Observed, observed
+from polyarm.refits.reweighting import log_ratios
+from polyarm.results.fitted import Fitted
+from polyarm.results.model_fit.deviance import smoothed_weights
+from polyarm.results.wording import frame, p_text, point, rows, table_section
 
 _MOST_DRAWS = 10_000
 _COLUMNS = (
@@ -50,7 +50,7 @@ def _spanning(network: Network) -> Iterator[int]:
             yield study
 
 
-def _cut_off(fit: Fit) -> dict[int, tuple[str, ...]]:
+def _cut_off(fit: Fitted) -> dict[int, tuple[str, ...]]:
     """The studies without which the network falls apart, and the treatments that each takes with it."""
     network, parts, found = fit.network, len(connected_parts(fit.network)), {}
     for study in _spanning(network):
@@ -62,13 +62,13 @@ def _cut_off(fit: Fit) -> dict[int, tuple[str, ...]]:
     return found
 
 
-def _resampled(shared: Fit, chosen: Ints, study: Observed) -> Without:
+def _resampled(shared: Fitted, chosen: Ints, study: Observed) -> Without:
     values = shared.values.reshape(len(chosen), -1)[chosen].reshape(shared.values.shape)
     others = replace(shared, values=values)
     return Without(answer(others), study.p_value(others.posterior))
 
 
-def _refitted(shared: Fit, network: Network, model: Model, sampling: Sampling, study: Observed) -> Without:
+def _refitted(shared: Fitted, network: Network, model: Model, sampling: Sampling, study: Observed) -> Without:
     others = refit(network, model, sampling)
     same = all(
         getattr(others.design, name) == getattr(shared.design, name)
@@ -77,7 +77,7 @@ def _refitted(shared: Fit, network: Network, model: Model, sampling: Sampling, s
     return Without(answer(others), study.p_value(replace(shared.posterior, values=others.values)) if same else math.nan)
 
 
-def _weights(thinned: Fit, wanted: set[int]) -> Iterator[tuple[int, float, Ints | None]]:
+def _weights(thinned: Fitted, wanted: set[int]) -> Iterator[tuple[int, float, Ints | None]]:
     """Each study's Pareto k and, if its weights are reliable, a systematic resample of the draws by them."""
     for study, ratios in log_ratios(thinned.posterior) if wanted else ():
         if study in wanted and np.isfinite(ratios).all():
@@ -90,7 +90,7 @@ def _weights(thinned: Fit, wanted: set[int]) -> Iterator[tuple[int, float, Ints 
             yield study, float(pareto_k), chosen if reliable else None
 
 
-def _reweightable(fit: Fit) -> set[int]:
+def _reweightable(fit: Fitted) -> set[int]:
     """A study's own predictors must have no part in the effects, as they do in a multinomial baseline."""
     if fit.run.ess < thresholds.WEIGHTED_ESS or (fit.design.regression and fit.design.regression.on_baseline_risk):
         return set()
@@ -172,7 +172,7 @@ def _sole_bounds(base: Answer, results: dict[str, Without]) -> Iterator[Finding]
         yield Finding("influence", "note", tuple(study for study, names in found.items() if names), message)
 
 
-def _outliers(fit: Fit, table: pd.DataFrame) -> Iterator[Finding]:
+def _outliers(fit: Fitted, table: pd.DataFrame) -> Iterator[Finding]:
     tests = int(table["p_value"].notna().sum())
     found = rows(table[table["p_value"] * tests < thresholds.SIGNIFICANT].sort_values("p_value"))
     if found:
@@ -195,7 +195,7 @@ def _cuts(table: pd.DataFrame) -> Iterator[Finding]:
         yield Finding("influence", "note", cutting, message)
 
 
-def _section(fit: Fit, table: pd.DataFrame) -> Section:
+def _section(fit: Fitted, table: pd.DataFrame) -> Section:
     scale, methods = fit.design.scale, Counter(table["method"])
     above = (
         f"The studies that move an effect most, with its {scale.label}, and the p of each study's result as the others "

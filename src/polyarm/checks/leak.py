@@ -7,24 +7,24 @@ the posterior mean and with tau held fixed.
 
 import numpy as np
 
+from polyarm import thresholds
 from polyarm.arrays import Floats, Ints
-from polyarm.checks import thresholds
-from polyarm.checks.evidence import Z_95
-from polyarm.checks.refits import Auditee
 from polyarm.checks.result import Result
-from polyarm.checks.wording import frame, rows
 from polyarm.data.geometry import comparisons
 from polyarm.display import figure
-from polyarm.engine.expansion import normal_stand_in
+from polyarm.engine.coordinates.expansion import normal_stand_in
 from polyarm.findings import Finding
-from polyarm.results.expansions import Expanded, deviation_factors, expansions
-from polyarm.results.fit import Fit
+from polyarm.refits.auditee import Auditee
+from polyarm.results.evidence import Z_95
+from polyarm.results.fitted import Fitted
+from polyarm.results.model_fit.quadratics import Expanded, deviation_factors, expansions
+from polyarm.results.wording import frame, rows
 
 _FLAT = 1e-6  # what is left of a prior's precision when it stands for a flat one
 _LONGEST_MOVE = 4.0  # units of the link scale; the 95% interval of an arm without events has no end
 
 
-def _precision(fit: Fit, part: Expanded, share: float) -> Floats:
+def _precision(fit: Fitted, part: Expanded, share: float) -> Floats:
     """(study, predictor, predictor): of a study's results about X beta, at `share` of its baseline's prior."""
     group, weights = part.group, part.without_baselines(share)[0]
     identity, cross = np.eye(group.z.shape[2]), weights @ group.z
@@ -37,7 +37,7 @@ def _precision(fit: Fit, part: Expanded, share: float) -> Floats:
     return np.asarray(weights - cross @ np.linalg.solve(spread, covariance @ cross.swapaxes(1, 2)))
 
 
-def _moves(fit: Fit, part: Expanded) -> tuple[Floats, Ints]:
+def _moves(fit: Fitted, part: Expanded) -> tuple[Floats, Ints]:
     """(study, predictor, move): each arm's result crossing its own 95% interval; and (study, move), the arm."""
     design, (count, size) = fit.design, part.group.offset.shape
     width = design.observations.width
@@ -52,7 +52,7 @@ def _moves(fit: Fit, part: Expanded) -> tuple[Floats, Ints]:
     return unit * lengths.reshape(count, 1, -1), arms
 
 
-def _responses(fit: Fit, parts: list[Expanded], moves: list[Floats], share: float) -> Floats:
+def _responses(fit: Fitted, parts: list[Expanded], moves: list[Floats], share: float) -> Floats:
     """(coefficient, move): the change in the posterior mean."""
     problem, posterior, prior = fit.design.problem, fit.posterior, []
     sds = posterior.hyperparameters.mean(axis=(0, 1))[len(problem.hyperpriors) - len(problem.coefficient_sds) :]

@@ -4,15 +4,15 @@ from typing import Any
 
 import pandas as pd
 
-from polyarm.checks import thresholds
-from polyarm.checks.answers import Answer
-from polyarm.checks.refits import Auditee, succeeded
+from polyarm import thresholds
 from polyarm.checks.result import Result
-from polyarm.checks.wording import frame, table_section
 from polyarm.display import Section, figure
 from polyarm.findings import Finding, Severity
-from polyarm.model.components import is_additive
-from polyarm.results.fit import Fit
+from polyarm.model.effects.components import is_additive
+from polyarm.refits.answers import Answer
+from polyarm.refits.auditee import Auditee, succeeded
+from polyarm.results.fitted import Fitted
+from polyarm.results.wording import frame, table_section
 
 FULL_MODEL: dict[str, Any] = {"class_effects": None, "combinations": "separate"}
 
@@ -39,14 +39,14 @@ def models_section(table: pd.DataFrame) -> Section:
     )
 
 
-def dic_gain(fit: Fit, other: Answer) -> tuple[float, Severity | None]:
+def dic_gain(fit: Fitted, other: Answer) -> tuple[float, Severity | None]:
     """How much better another model fits, and how much that matters."""
     assert other.dic is not None
     gain = fit.dic()["dic"] - other.dic["dic"]
     return gain, "serious" if gain >= thresholds.DIC_SERIOUS else "caution" if gain >= thresholds.DIC_CAUTION else None
 
 
-def is_structured(fit: Fit) -> bool:
+def is_structured(fit: Fitted) -> bool:
     """Whether classes or components tie the treatments' effects together."""
     return fit.is_consistent and bool(fit.model.class_effects or is_additive(fit.network, fit.model))
 

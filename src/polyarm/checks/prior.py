@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from polyarm.checks import thresholds
-from polyarm.checks.answers import Answer
-from polyarm.checks.changes import AS_FITTED, Change, changes, largest_shift, variants_section, variants_table
+from polyarm import thresholds
 from polyarm.checks.contraction import spare_contrasts
-from polyarm.checks.refits import Auditee, succeeded
 from polyarm.checks.result import Result
 from polyarm.findings import Finding, counted, listed
 from polyarm.model.choices import centred_normal
-from polyarm.model.components import is_additive
-from polyarm.model.empirical import Lilienthal
+from polyarm.model.effects.components import is_additive
 from polyarm.model.options import Model, Priors
-from polyarm.model.priors import LKJ, Normal, Prior
-from polyarm.results.fit import Fit
+from polyarm.model.priors.distributions import LKJ, Normal, Prior
+from polyarm.model.priors.empirical import Lilienthal
+from polyarm.refits.answers import Answer
+from polyarm.refits.auditee import Auditee, succeeded
+from polyarm.refits.changes import AS_FITTED, Change, changes, largest_shift, variants_section, variants_table
+from polyarm.results.fitted import Fitted
 
 _LOCATIONS = ("effects", "baseline")
 _SPREADS = ("tau", "class_sd", "interaction_sd", "baseline_sd")
@@ -36,21 +36,21 @@ class Variant:
     strict: bool = False
 
 
-def _in_use(fit: Fit) -> dict[str, Prior]:
+def _in_use(fit: Fitted) -> dict[str, Prior]:
     """The priors that one option can replace: slopes on several covariates have a default each."""
     names = dict.fromkeys(use.name for use in fit.design.priors)
     used = {name: {use.prior for use in fit.design.priors if use.name == name} for name in names}
     return {name: priors.pop() for name, priors in used.items() if len(priors) == 1}
 
 
-def _weakly_informative(fit: Fit, name: str) -> Normal:
+def _weakly_informative(fit: Fitted, name: str) -> Normal:
     network, centre = fit.design.network, 0.0
     if name == "baseline" and network.likelihood == "normal":
         centre = float(fit.design.observations.start[~network.is_contrast, 0].mean())
     return Normal(centre, thresholds.WEAKLY_INFORMATIVE_SD * fit.design.scale.unit)
 
 
-def _rescaled(fit: Fit, name: str, prior: Prior) -> dict[str, Prior]:
+def _rescaled(fit: Fitted, name: str, prior: Prior) -> dict[str, Prior]:
     """The wider and the narrower version of a prior, where it has a scale to change."""
     if isinstance(prior, LKJ):
         return {"narrower": LKJ(prior.eta * thresholds.WIDER)}
@@ -69,11 +69,11 @@ def _setting(name: str, prior: Prior | None) -> dict[str, Any]:
     return {Priors.key(name): prior} | ({"baseline_prior_scale": "link"} if name == "baseline" else {})
 
 
-def _is_strict(fit: Fit, name: str, prior: Prior) -> bool:
+def _is_strict(fit: Fitted, name: str, prior: Prior) -> bool:
     return name in _LOCATIONS and prior.moments[1] < 0.999 * _weakly_informative(fit, name).sd
 
 
-def _scales(fit: Fit) -> Iterator[Variant]:
+def _scales(fit: Fitted) -> Iterator[Variant]:
     used = _in_use(fit)
     choices = {name: _rescaled(fit, name, prior) for name, prior in used.items()}
     for name in choices.keys() & _LOCATIONS:
@@ -94,7 +94,7 @@ def _scales(fit: Fit) -> Iterator[Variant]:
         yield Variant("all defaults", _SEVERAL, {Priors.key(name): getattr(Priors(), name) for name in changed})
 
 
-def _for_few_studies(fit: Fit) -> Iterator[Variant]:
+def _for_few_studies(fit: Fitted) -> Iterator[Variant]:
     """Lilienthal's priors were made for up to four studies, and are narrower than most would choose for more."""
     measure, used = fit.design.scale.measure, _in_use(fit)
     suits = "tau" in used and measure in Lilienthal.scales and spare_contrasts(fit) < _FEW_STUDIES
@@ -102,7 +102,7 @@ def _for_few_studies(fit: Fit) -> Iterator[Variant]:
         yield Variant("tau lilienthal", "tau", _setting("tau", Lilienthal()), strict=True)
 
 
-def _placements(fit: Fit) -> Iterator[Variant]:
+def _placements(fit: Fitted) -> Iterator[Variant]:
     used, design = _in_use(fit), fit.design
     has_levels = fit.is_consistent and not is_additive(fit.network, fit.model)
     if has_levels and centred_normal(used["effects"]) and (len(fit.network.treatments) > 2 or design.effect_width > 1):

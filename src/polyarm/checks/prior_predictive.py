@@ -6,23 +6,23 @@ from typing import Any
 
 import numpy as np
 
+from polyarm import thresholds
 from polyarm.arrays import Floats
-from polyarm.checks import thresholds
-from polyarm.checks.answers import effect_draws
-from polyarm.checks.refits import Auditee
 from polyarm.checks.result import Result
-from polyarm.checks.wording import Row, frame, table_section
 from polyarm.display import figure, interval
 from polyarm.engine.links import LINKS
 from polyarm.findings import Finding, listed
-from polyarm.results.fit import Fit
+from polyarm.refits.answers import effect_draws
+from polyarm.refits.auditee import Auditee
+from polyarm.results.fitted import Fitted
 from polyarm.results.posterior import Posterior
+from polyarm.results.wording import Row, frame, table_section
 
 _DRAWS = 1000
 _COLUMNS = ("quantity", "median", "lower", "upper", "fitted_least", "fitted_most")
 
 
-def _quantities(fit: Fit, posterior: Posterior) -> dict[str, tuple[list[str], Floats]]:
+def _quantities(fit: Fitted, posterior: Posterior) -> dict[str, tuple[list[str], Floats]]:
     """For each prior, the names of what it governs, and their draws (draw, name) on the link scale."""
     network = fit.network
     posterior = replace(posterior, values=posterior.values[:, : _DRAWS // len(posterior.values) + 1])

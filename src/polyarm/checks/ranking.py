@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from polyarm.checks import thresholds
-from polyarm.checks.answers import Lead, ranked
-from polyarm.checks.refits import Auditee
+from polyarm import thresholds
 from polyarm.checks.result import Result
 from polyarm.checks.verdict import first_sentence
-from polyarm.checks.wording import effect, frame, on, pair, rows
 from polyarm.display import percent
 from polyarm.findings import Finding, counted, listed
-from polyarm.results.fit import Fit
+from polyarm.refits.answers import Lead, ranked
+from polyarm.refits.auditee import Auditee
+from polyarm.results.fitted import Fitted
+from polyarm.results.wording import effect, frame, on, pair, rows
 
 
 def _table(auditee: Auditee) -> pd.DataFrame:
@@ -82,7 +82,7 @@ def _between_outcomes(table: pd.DataFrame) -> Iterator[Finding]:
         yield Finding("ranking", "caution", tuple(one.treatment for _, one, _ in moves), message)
 
 
-def _pooled_effects(fit: Fit) -> list[str]:
+def _pooled_effects(fit: Fitted) -> list[str]:
     """Between two treatments, the effect itself is the headline."""
     scale, found = fit.design.scale, rows(fit.relative_effects())[:2] if len(fit.network.treatments) == 2 else []
     return [f"The {scale.label} of {pair(row)} is {effect(row, scale)}." for row in found]

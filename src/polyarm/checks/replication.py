@@ -8,15 +8,15 @@ import pandas as pd
 
 from polyarm.arrays import Floats
 from polyarm.checks import correction, prior
-from polyarm.checks.changes import AS_FITTED
-from polyarm.checks.published import SHARES, Published
-from polyarm.checks.refits import Auditee, succeeded
 from polyarm.checks.result import Result
-from polyarm.checks.wording import Row, frame, point, rows, table_section
 from polyarm.display import Section, figure, percent
 from polyarm.findings import Finding, listed
 from polyarm.model.options import Model
+from polyarm.refits.auditee import Auditee, succeeded
+from polyarm.refits.changes import AS_FITTED
+from polyarm.refits.published import SHARES, Published
 from polyarm.results.pairwise import UNBOUNDED
+from polyarm.results.wording import Row, frame, point, rows, table_section
 
 _WORDS = {
     "rate": "the rates",

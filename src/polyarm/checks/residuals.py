@@ -6,21 +6,21 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, xlogy
 
+from polyarm import thresholds
 from polyarm.arrays import Floats
-from polyarm.checks import thresholds
-from polyarm.checks.refits import Auditee
 from polyarm.checks.result import Result
-from polyarm.checks.wording import frame, p_text, rows, table_section
 from polyarm.display import figure
-from polyarm.engine.likelihoods import evaluate
+from polyarm.engine.kernels.likelihoods import evaluate
 from polyarm.engine.problem import Likelihood, Studies
 from polyarm.findings import Finding, counted, listed
-from polyarm.results.fit import Fit
+from polyarm.refits.auditee import Auditee
+from polyarm.results.fitted import Fitted
+from polyarm.results.wording import frame, p_text, rows, table_section
 
 _DRAWS, _FEWEST_DRAWS, _NUMBERS = 2000, 400, 400_000
 
 
-def point_table(fit: Fit) -> pd.DataFrame:
+def point_table(fit: Fitted) -> pd.DataFrame:
     """`p_value` takes the mean residual deviance as chi-squared, which errs towards a large p."""
     points = fit.residual_deviance().drop(columns="arm")
     return points.assign(p_value=chdtrc(points["data_points"], np.maximum(points["residual_deviance"], 0)))
@@ -62,7 +62,7 @@ def _statistics(group: Studies, eta: Floats, random: np.random.Generator) -> Flo
     return found
 
 
-def predictive_checks(fit: Fit) -> pd.DataFrame:
+def predictive_checks(fit: Fitted) -> pd.DataFrame:
     """`p_value` is the share of simulated data sets whose statistic is at least the real one."""
     problem, random = fit.design.problem, np.random.default_rng([fit.sampling.seed, 2001])
     wanted = min(max(_NUMBERS // problem.predictor_count, _FEWEST_DRAWS), _DRAWS)
@@ -98,7 +98,7 @@ def _poor_points(points: pd.DataFrame) -> Iterator[Finding]:
         yield Finding("fit", "caution", tuple(dict.fromkeys(row.study for row in found)), message)
 
 
-def _poor_whole(fit: Fit, checks: pd.DataFrame) -> Iterator[Finding]:
+def _poor_whole(fit: Fitted, checks: pd.DataFrame) -> Iterator[Finding]:
     remedy = "Look at the residual deviance of each point" if fit.design.problem.taus else "Try --effects random"
     for row in rows(checks[checks["p_value"] < thresholds.PREDICTIVE_P]):
         message = (

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
-from polyarm.checks import thresholds
-from polyarm.checks.evidence import outcome_labels, study_contrasts, with_names
-from polyarm.checks.refits import Auditee
+from polyarm import thresholds
 from polyarm.checks.result import Result
-from polyarm.checks.wording import frame, on, p_text, rows
 from polyarm.display import figure
 from polyarm.findings import Finding
-from polyarm.results.fit import Fit
+from polyarm.refits.auditee import Auditee
+from polyarm.results.evidence import outcome_labels, study_contrasts, with_names
+from polyarm.results.fitted import Fitted
+from polyarm.results.wording import frame, on, p_text, rows
 
 _COMPARISON = ["outcome", "treatment", "versus"]
 
@@ -24,7 +24,7 @@ def _centred(table: pd.DataFrame, column: str) -> "pd.Series[float]":
     return table[column] - totals["weighted"] / totals["weight"]
 
 
-def _asymmetry(fit: Fit, table: pd.DataFrame) -> dict[str, float]:
+def _asymmetry(fit: Fitted, table: pd.DataFrame) -> dict[str, float]:
     """Egger's regression with an intercept for each comparison, on those that several studies made.
 
     The standard error of a ratio or an SMD depends on the estimate itself, so there the sample size stands in for it.
@@ -48,7 +48,7 @@ def _asymmetry(fit: Fit, table: pd.DataFrame) -> dict[str, float]:
     return untested | {"slope": slope, "se": se, "p_value": float(2 * stdtr(freedom, -abs(slope / se)))}
 
 
-def _findings(fit: Fit, tests: pd.DataFrame) -> Result:
+def _findings(fit: Fitted, tests: pd.DataFrame) -> Result:
     tested = rows(tests.dropna(subset="p_value").sort_values("p_value"))
     if not tested:
         count = tests["studies"].max()

@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from polyarm.checks import thresholds
-from polyarm.checks.answers import categories, summaries
-from polyarm.checks.refits import Auditee, refit, refusals, succeeded
+from polyarm import thresholds
 from polyarm.checks.result import Result
-from polyarm.checks.wording import Row, effect, frame, p_text, pair, rows, table_section
 from polyarm.data.geometry import comparisons, independent_loops, splittable_comparisons
 from polyarm.data.network import Network
 from polyarm.display import Section
 from polyarm.errors import ModelError
 from polyarm.findings import Finding, counted, listed
+from polyarm.model.effects.terms import find_treatment, ordered_treatments
 from polyarm.model.options import Model, Sampling
-from polyarm.model.terms import find_treatment, ordered_treatments
-from polyarm.results.fit import Fit
+from polyarm.refits.answers import categories, summaries
+from polyarm.refits.auditee import Auditee, refit, refusals, succeeded
+from polyarm.results.fitted import Fitted
 from polyarm.results.support import rows_bounded
+from polyarm.results.wording import Row, effect, frame, p_text, pair, rows, table_section
 
 _SUMMARIES = ("mean", "sd", "lower", "median", "upper", "bounded")
 _LEVELS = (thresholds.INCONSISTENCY_CAUTION, thresholds.INCONSISTENCY_SERIOUS)
@@ -81,7 +81,7 @@ def _split(network: Network, model: Model, sampling: Sampling, tests: int) -> li
     ]
 
 
-def _network_estimates(fit: Fit, treatment: str, versus: str) -> list[dict[str, Any]]:
+def _network_estimates(fit: Fitted, treatment: str, versus: str) -> list[dict[str, Any]]:
     levels, index = fit.design.levels(dict(fit.model.at)), fit.network.treatments.index
     row = (levels[index(treatment)] - levels[index(versus)])[None]
     numbers, bounded = summaries(fit.posterior.combine(row)[:, :, 0]), bool(rows_bounded(fit.design, row)[0])
@@ -102,7 +102,7 @@ def _p(row: Row) -> str:
     return p_text(row.p_value, _least_p(row))
 
 
-def _conflicts(fit: Fit, tested: list[Row], tests: int) -> Iterator[Finding]:
+def _conflicts(fit: Fitted, tested: list[Row], tests: int) -> Iterator[Finding]:
     found, scale = [row for row in tested if row.p_adjusted < thresholds.INCONSISTENCY_CAUTION], fit.design.scale
     if not found:
         return
@@ -123,7 +123,7 @@ def _conflicts(fit: Fit, tested: list[Row], tests: int) -> Iterator[Finding]:
     yield Finding("inconsistency", "serious" if grave else "caution", tuple(subjects), message)
 
 
-def _findings(fit: Fit, table: pd.DataFrame, tests: int) -> Result:
+def _findings(fit: Fitted, table: pd.DataFrame, tests: int) -> Result:
     table = table.assign(distance=-(table["difference_mean"] / table["difference_sd"]).abs())
     tested = rows(table.dropna(subset="p_value").sort_values(["p_value", "distance"]))
     findings, holds = list(_conflicts(fit, tested, tests)), []
@@ -149,12 +149,12 @@ def _findings(fit: Fit, table: pd.DataFrame, tests: int) -> Result:
     return Result(findings, holds=holds)
 
 
-def order_sentence(fit: Fit) -> str:
+def order_sentence(fit: Fitted) -> str:
     how = "as given" if fit.model.treatment_order else "by number of studies, then patients"
     return f"The treatment order is {how}: {listed(ordered_treatments(fit.network, fit.model))}."
 
 
-def _section(fit: Fit, table: pd.DataFrame, skipped: Sequence[str]) -> Section:
+def _section(fit: Fitted, table: pd.DataFrame, skipped: Sequence[str]) -> Section:
     scale = fit.design.scale
     above = (
         f"{scale.label.capitalize()}s. In a multi-arm trial it is the treatment's arm that is freed. "

@@ -6,15 +6,15 @@ from itertools import combinations
 
 import numpy as np
 
+from polyarm import thresholds
 from polyarm.arrays import Bools, Ints
-from polyarm.checks import thresholds
-from polyarm.checks.refits import Auditee
 from polyarm.checks.result import Result
-from polyarm.checks.wording import frame
 from polyarm.data import geometry
 from polyarm.data.network import Network
 from polyarm.findings import Finding, counted, listed
 from polyarm.model.observations import cells, has_zero_cell
+from polyarm.refits.auditee import Auditee
+from polyarm.results.wording import frame
 
 
 def uninformative(network: Network, first: Ints, second: Ints) -> Bools:

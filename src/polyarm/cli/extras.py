@@ -11,7 +11,7 @@ from polyarm.options import Options, names, number, option, pair, switch
 if TYPE_CHECKING:
     from polyarm.data.network import Network
     from polyarm.model.options import Model
-    from polyarm.results.fit import Fit
+    from polyarm.results.fitted import Fitted
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Extras(Options):
 
     def check(self, network: "Network", model: "Model") -> None:
         """Refuse a table that cannot be given. It needs no draws."""
-        from polyarm.model.terms import find_treatment
+        from polyarm.model.effects.terms import find_treatment
         from polyarm.results.ranking import HOW_TO_RANK
 
         for name in self.contrast:
@@ -44,7 +44,7 @@ class Extras(Options):
         elif self.rank_among and network.better is None:
             raise InputError(HOW_TO_RANK)
 
-    def tables(self, fit: "Fit") -> dict[str, Any]:
+    def tables(self, fit: "Fitted") -> dict[str, Any]:
         """Those that the standard tables do not hold."""
         found = {"contrast": fit.contrast(*self.contrast)} if self.contrast else {}
         if self.threshold is not None:
@@ -57,7 +57,7 @@ class Extras(Options):
             found["loo"] = fit.residual_deviance().join(fit.loo().drop(columns=["study", "treatment"]))
         return found
 
-    def sections(self, fit: "Fit") -> list[Section]:
+    def sections(self, fit: "Fitted") -> list[Section]:
         from polyarm.results import summary
         from polyarm.results.pairwise import UNBOUNDED
 

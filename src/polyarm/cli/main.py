@@ -5,9 +5,9 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from polyarm import __version__
 from polyarm.cli.streams import complain, discard, prepare_streams
 from polyarm.errors import InputError
+from polyarm.version import __version__
 
 # Each command is the module of its name, with `configure(parser)` and `run(arguments)`. Only the one used is imported.
 COMMANDS = {
@@ -33,7 +33,7 @@ def build_parser(command: str | None) -> argparse.ArgumentParser:
             name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
         )
         if name == command:
-            module = import_module(f"polyarm.cli.{name}")
+            module = import_module(f"polyarm.cli.commands.{name}")
             module.configure(own)
             own.set_defaults(run=module.run)
     return parser

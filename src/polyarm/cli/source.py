@@ -20,7 +20,7 @@ from polyarm.options import declared_options
 
 if TYPE_CHECKING:
     from polyarm.data.network import Network
-    from polyarm.results.fit import Fit
+    from polyarm.results.fitted import Fitted
 
 # These need no second reading of the data.
 _REVISIONS = ("reference", "better", "exclude", "exclude_treatments", "merge", "components")
@@ -52,20 +52,20 @@ def source_files(arguments: argparse.Namespace) -> list[Path]:
     return [expanded(path) for path in (arguments.source, _analysis(arguments).data, published) if path]
 
 
-def _saved_fit(arguments: argparse.Namespace) -> "Fit | None":
-    from polyarm.results.container import is_container
+def _saved_fit(arguments: argparse.Namespace) -> "Fitted | None":
+    from polyarm.saving.container import is_container
 
     path = expanded(arguments.source)
     if path.suffix.lower() != ".nc" and not is_container(path):
         return None
-    from polyarm.results.saving import load
+    from polyarm.api.fits import load
 
     return load(path)
 
 
-def _revised(saved: "Fit", flags: Mapping[str, Any]) -> tuple["Network", Analysis]:
+def _revised(saved: "Fitted", flags: Mapping[str, Any]) -> tuple["Network", Analysis]:
     """Exclusions and merges add to those that the saved network has had."""
-    from polyarm.data.revising import revise
+    from polyarm.reading.revising import revise
 
     model = saved.reported(**{key: flags[key] for key in flags.keys() & REPORTING_OPTIONS}).model
     made, analysis = saved.network.options, Analysis.of(saved.network, model, saved.sampling).with_options(flags)
@@ -83,7 +83,7 @@ def _revised(saved: "Fit", flags: Mapping[str, Any]) -> tuple["Network", Analysi
 
 def _read(arguments: argparse.Namespace) -> tuple["Network", Analysis]:
     analysis = _analysis(arguments).with_options(_flags(arguments))
-    from polyarm.data.reading import read_with
+    from polyarm.reading.networks import read_with
 
     return read_with(analysis.data, analysis.read), analysis
 
@@ -93,7 +93,7 @@ def open_source(arguments: argparse.Namespace) -> tuple["Network", Analysis]:
     return _revised(saved, _flags(arguments)) if saved else _read(arguments)
 
 
-def _reused(saved: "Fit", network: "Network", analysis: Analysis) -> "Fit | None":
+def _reused(saved: "Fitted", network: "Network", analysis: Analysis) -> "Fitted | None":
     """The saved draws, unless an option changes them."""
     reporting = {name: getattr(analysis.model, name) for name in REPORTING_OPTIONS}
     sampling = replace(saved.sampling, threads=analysis.sampling.threads)
@@ -111,7 +111,7 @@ def _reused(saved: "Fit", network: "Network", analysis: Analysis) -> "Fit | None
     )
 
 
-def fit_source(arguments: argparse.Namespace, outputs: Sequence[Output] = (), extras: Extras | None = None) -> "Fit":
+def fit_source(arguments: argparse.Namespace, outputs: Sequence[Output] = (), extras: Extras | None = None) -> "Fitted":
     """And save it, if `--save` asks for that. That file, the other `outputs` and the `extras` are checked first."""
     saved = _saved_fit(arguments)
     network, analysis = _revised(saved, _flags(arguments)) if saved else _read(arguments)
@@ -120,13 +120,16 @@ def fit_source(arguments: argparse.Namespace, outputs: Sequence[Output] = (), ex
     check_outputs(outputs, [*source_files(arguments), data_origin(network)])
     if extras is not None:
         extras.check(network, analysis.model)
-    from polyarm.fitting import fit_with
+    from polyarm.api.fits import Fit
+    from polyarm.results.fitting import fit_with
 
-    result = (saved and _reused(saved, network, analysis)) or fit_with(network, analysis.model, analysis.sampling)
+    result = Fit.of(
+        (saved and _reused(saved, network, analysis)) or fit_with(network, analysis.model, analysis.sampling)
+    )
     if arguments.save is not None:
         result.save(arguments.save)
     return result
 
 
-def exit_status(fit: "Fit") -> int:
+def exit_status(fit: "Fitted") -> int:
     return 0 if fit.reliable else 3

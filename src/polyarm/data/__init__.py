@@ -1,1 +1,1 @@
-"""Files to tables to a validated `Network`; its geometry and crude estimates."""
+"""`Network`: its options, limits and geometry, and the comparison of two."""

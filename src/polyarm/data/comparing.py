@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from polyarm.data import geometry
-from polyarm.data.crude import crude_arms
 from polyarm.data.network import Network
+from polyarm.likelihoods.crude import crude_arms
 
 _Difference: TypeAlias = tuple[str, str, str, Any, Any]
 _Columns: TypeAlias = dict[str, NDArray[Any]]

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from polyarm.arrays import Bools, Floats
-from polyarm.engine.expansion import Point, linear_design
+from polyarm.engine.coordinates.expansion import Point, linear_design
 from polyarm.engine.families import Density, Family, Inverse
 from polyarm.engine.problem import CONTINUOUS, Likelihood, Problem, Studies
 

@@ -11,12 +11,12 @@ from polyarm.engine.families import Density
 from polyarm.engine.problem import Likelihood, Pool, Pooling
 from polyarm.errors import ModelError
 from polyarm.model.choices import Choices, centred_normal, on_natural_scale
+from polyarm.model.effects.terms import Terms
 from polyarm.model.exchangeable import Exchangeable
 from polyarm.model.observations import Observations
 from polyarm.model.options import Model
-from polyarm.model.priors import HalfStudentT, Normal
+from polyarm.model.priors.distributions import HalfStudentT, Normal
 from polyarm.model.scale import Scale
-from polyarm.model.terms import Terms
 
 _PREDICTORS = {"logit": "log odds", "probit": "probit", "cloglog": "log hazard", "identity": "mean"}
 _NATURAL = {"binomial": "risk", "ordered": "risk", "poisson": "rate", "normal": "mean"}

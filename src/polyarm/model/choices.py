@@ -8,9 +8,9 @@ import numpy as np
 from polyarm.engine.families import Density, Family, Inverse
 from polyarm.engine.links import LINKS
 from polyarm.errors import ModelError
-from polyarm.model.empirical import EmpiricalPrior
 from polyarm.model.options import Priors
-from polyarm.model.priors import Flat, Prior
+from polyarm.model.priors.distributions import Flat, Prior
+from polyarm.model.priors.empirical import EmpiricalPrior
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from scipy.special import logit, ndtr, ndtri
 
 from polyarm.arrays import Floats, Ints
-from polyarm.data.crude import outcome_events, pooled_sd
 from polyarm.data.network import Network
-from polyarm.data.revising import named_like_control
+from polyarm.likelihoods.crude import outcome_events, pooled_sd
+from polyarm.reading.revising import named_like_control
 
 _CORRECTIONS = (0.0, 0.5, 1.0)
 _FACTORS = (1.0, 10.0, 100.0, 1e3, 1e4, 1e5)  # per cent, per 1,000 and so on

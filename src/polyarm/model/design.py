@@ -7,24 +7,24 @@ from functools import cached_property
 import numpy as np
 
 from polyarm.arrays import Floats, Ints
-from polyarm.data.crude import outcome_names
 from polyarm.data.geometry import connected_parts
 from polyarm.data.network import Network
 from polyarm.engine.problem import Coefficients, Likelihood, Problem
 from polyarm.engine.recession import Recession, unbounded_directions
 from polyarm.errors import DataError, ModelError
 from polyarm.findings import listed
+from polyarm.likelihoods.crude import outcome_names
 from polyarm.model.baselines import Baselines, build_baselines
 from polyarm.model.choices import Choices, PriorUse
-from polyarm.model.components import is_additive
+from polyarm.model.effects.components import is_additive
+from polyarm.model.effects.regression import Regression
+from polyarm.model.effects.terms import Terms, build_terms
 from polyarm.model.heterogeneity import Heterogeneity, build_heterogeneity
 from polyarm.model.observations import Observations, correct_zeros, observe
 from polyarm.model.options import Model
-from polyarm.model.priors import HalfNormal
-from polyarm.model.regression import Regression
+from polyarm.model.priors.distributions import HalfNormal
 from polyarm.model.scale import Scale, choose_scale
 from polyarm.model.studies import Grouping, category_mixing
-from polyarm.model.terms import Terms, build_terms
 
 _LARGEST_CATEGORY_DESIGN = 1e8  # arms x treatments x categories^2, which bounds the entries of its matrices
 

@@ -14,7 +14,7 @@ from polyarm.arrays import Floats
 from polyarm.data.network import Network
 from polyarm.engine.families import Density, Family
 from polyarm.engine.problem import Coefficients
-from polyarm.model.terms import Terms
+from polyarm.model.effects.terms import Terms
 
 _SHIFT_SD = 2.5  # in units: the prior SD of each direction in which the mean baseline may differ between kinds of study
 

@@ -12,9 +12,9 @@ from polyarm.engine.problem import Floor
 from polyarm.errors import ModelError
 from polyarm.model.choices import Choices
 from polyarm.model.class_taus import class_deviations, class_floors, class_taus, helmert
-from polyarm.model.empirical import EmpiricalPrior, Lilienthal
 from polyarm.model.options import Model
-from polyarm.model.priors import LKJ, HalfNormal
+from polyarm.model.priors.distributions import LKJ, HalfNormal
+from polyarm.model.priors.empirical import EmpiricalPrior, Lilienthal
 from polyarm.model.scale import Scale
 
 MOST_CORRELATED = 20

@@ -10,15 +10,15 @@ import numpy as np
 
 from polyarm.arrays import Floats
 from polyarm.data.network import Network
-from polyarm.data.revising import named_like_control
 from polyarm.findings import listed
 from polyarm.model.choices import centred_normal
 from polyarm.model.class_taus import has_three_classes
-from polyarm.model.components import is_additive, lost_parts
 from polyarm.model.control_rate import restates_control
 from polyarm.model.design import Design
+from polyarm.model.effects.components import is_additive, lost_parts
+from polyarm.model.effects.regression import BASELINE_RISK, Regression
 from polyarm.model.options import Model
-from polyarm.model.regression import BASELINE_RISK, Regression
+from polyarm.reading.revising import named_like_control
 
 _AVERAGED = re.compile(r"Each arm has the mean of its patients' known values of (.*)\.", re.DOTALL)
 

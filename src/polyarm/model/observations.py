@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from polyarm.arrays import Bools, Floats, Ints
-from polyarm.data.crude import pooled_sd
 from polyarm.data.network import Network
 from polyarm.engine.links import LINKS
 from polyarm.engine.problem import Likelihood
 from polyarm.errors import DataError, ModelError
 from polyarm.findings import listed
-from polyarm.model import continuous
+from polyarm.likelihoods import continuous
+from polyarm.likelihoods.crude import pooled_sd
 from polyarm.model.options import ArmSD
 from polyarm.model.scale import Scale
 

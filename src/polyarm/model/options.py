@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-from polyarm.model import empirical  # noqa: F401 - importing it teaches `parse_prior` more names
-from polyarm.model.priors import Prior, parse_prior
+from polyarm.model.priors.distributions import Prior, parse_prior
 from polyarm.options import Options, assignments, names, number, one_of, option, pair, text, whole
 
 LinkName: TypeAlias = Literal["logit", "probit", "cloglog", "log", "identity"]

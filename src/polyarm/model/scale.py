@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polyarm.data import crude
 from polyarm.data.network import Network
 from polyarm.errors import ModelError
+from polyarm.likelihoods import crude
 from polyarm.model.options import Model
 
 # For each likelihood, the measures that it can give and their links; the first is the default.

@@ -12,9 +12,9 @@ from polyarm.arrays import Floats, Ints
 from polyarm.data.network import Network
 from polyarm.engine.problem import Likelihood, Studies
 from polyarm.model.baselines import Baselines
+from polyarm.model.effects.terms import Terms
 from polyarm.model.heterogeneity import Heterogeneity
 from polyarm.model.observations import NEVER, Observations, observe_contrasts
-from polyarm.model.terms import Terms
 
 
 def category_mixing(width: int, symmetric: bool) -> Floats:

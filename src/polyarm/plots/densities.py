@@ -26,7 +26,7 @@ from polyarm.plots.canvas import (
 )
 from polyarm.plots.rulers import Ruler, padded, without_ticks
 from polyarm.plots.selecting import chosen_outcomes, of_outcome
-from polyarm.results.fit import Fit
+from polyarm.results.fitted import Fitted
 from polyarm.results.posterior import Posterior
 
 _MOST_PANELS, _MOST_TRACES, _TRACE_POINTS = 16, 6, 250
@@ -42,7 +42,7 @@ class _Quantity:
     support: tuple[float, float] = (-np.inf, np.inf)
 
 
-def _effects(fit: Fit, outcome: str | None) -> list[_Quantity]:
+def _effects(fit: Fitted, outcome: str | None) -> list[_Quantity]:
     table, scale, names = fit.relative_effects(), fit.design.scale, fit.network.treatments
     ruler, outcomes = Ruler("", "ratio" if scale.is_ratio else "linear", 0.0), fit.posterior.effect_outcomes
 
@@ -61,7 +61,7 @@ def _effects(fit: Fit, outcome: str | None) -> list[_Quantity]:
     return [_Quantity(name(row), ruler, row, effect(row, k)) for k, (_, row) in enumerate(rows)]
 
 
-def _others(fit: Fit) -> list[_Quantity]:
+def _others(fit: Fitted) -> list[_Quantity]:
     """The spreads, and then the slopes and other coefficients."""
     width, reported = fit.design.effect_width, fit.design.terms.reported
 
@@ -78,7 +78,7 @@ def _others(fit: Fit) -> list[_Quantity]:
 
 
 def _chosen(
-    fit: Fit, outcome: str | None, most: int, worst: Callable[[pd.Series], float]
+    fit: Fitted, outcome: str | None, most: int, worst: Callable[[pd.Series], float]
 ) -> tuple[list[_Quantity], int]:
     """The first tau or slope, then the `worst` of the rest; and how many there were."""
     effects, others = _effects(fit, outcome), _others(fit)
@@ -105,7 +105,7 @@ def fill_density(axes: Axes, xs: Floats, heights: Floats) -> None:
     axes.plot(xs, heights, color=BLUE, linewidth=1.0, gid="density")
 
 
-def _overlay(axes: Axes, fit: Fit, quantity: _Quantity, ticks: int) -> None:
+def _overlay(axes: Axes, fit: Fitted, quantity: _Quantity, ticks: int) -> None:
     draws, ruler, support = quantity.draws(fit.posterior), quantity.ruler, quantity.support
     low, high = np.clip(padded(np.quantile(draws, 0.002), np.quantile(draws, 0.998), 0.25), *support)
     at = np.linspace(0.0 if support[0] == 0 else low, high, 80)
@@ -123,7 +123,7 @@ def _overlay(axes: Axes, fit: Fit, quantity: _Quantity, ticks: int) -> None:
 
 
 @styled
-def prior_posterior(fit: Fit, *, outcome: str | None = None) -> Figure:
+def prior_posterior(fit: Fitted, *, outcome: str | None = None) -> Figure:
     """Each posterior density over its prior, those that the data moved least coming first."""
     outcome = chosen_outcomes(fit.posterior.effect_outcomes, outcome)[0]
     chosen, total = _chosen(
@@ -159,7 +159,7 @@ def prior_posterior(fit: Fit, *, outcome: str | None = None) -> Figure:
 
 
 @styled
-def traces(fit: Fit, *, outcome: str | None = None) -> Figure:
+def traces(fit: Fitted, *, outcome: str | None = None) -> Figure:
     """The chains of the quantities that mixed worst, thinned for drawing, with any divergences marked."""
     outcome = chosen_outcomes(fit.posterior.effect_outcomes, outcome)[0]
     chosen, total = _chosen(fit, outcome, _MOST_TRACES, lambda row: min(row["ess_bulk"], row["ess_tail"]))

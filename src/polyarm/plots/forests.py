@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from polyarm.data.crude import crude_estimates, outcome_events, outcome_names
 from polyarm.errors import ModelError
-from polyarm.model.terms import find_treatment
+from polyarm.likelihoods.crude import crude_estimates, outcome_events, outcome_names
+from polyarm.model.effects.terms import find_treatment
 from polyarm.plots.canvas import sentence, shortened, styled
 from polyarm.plots.rows import ESTIMATE, MARKS, MOST_ROWS, OUTER, Row, figures, forest
 from polyarm.plots.rulers import Ruler
@@ -24,24 +24,24 @@ from polyarm.plots.selecting import (
 )
 from polyarm.results import summary
 from polyarm.results.description import describe_at, describe_baseline
-from polyarm.results.fit import Fit
+from polyarm.results.fitted import Fitted
 
 _PREDICTION = ("95% prediction interval for a new study", OUTER)
 _Z = 1.959964
 
 
-def _in_order(fit: Fit, table: pd.DataFrame, names: Sequence[str]) -> list[Any]:
+def _in_order(fit: Fitted, table: pd.DataFrame, names: Sequence[str]) -> list[Any]:
     place = {fit.network.treatments[t]: k for k, t in enumerate(best_first(fit))}
     return sorted(records(table[table["treatment"].isin(names)]), key=lambda record: place[record.treatment])
 
 
-def _new_study(fit: Fit, versus: str) -> dict[tuple[str, str | None], tuple[float, float]]:
+def _new_study(fit: Fitted, versus: str) -> dict[tuple[str, str | None], tuple[float, float]]:
     if not (fit.design.problem.taus and fit.is_consistent):
         return {}
     return {(row.treatment, row.outcome): (row.lower, row.upper) for row in records(fit.predictions(versus))}
 
 
-def _unrelated_effects(fit: Fit) -> Figure:
+def _unrelated_effects(fit: Fitted) -> Figure:
     """Multinomial effects are on each category against the first, so no side of them favours a treatment."""
     table, better = fit.relative_effects(), None if fit.design.effect_width > 1 else fit.network.better
     ruler = Ruler.of_effects(fit.design.scale, better, "the first", "the second")
@@ -55,7 +55,7 @@ def _unrelated_effects(fit: Fit) -> Figure:
 
 @styled
 def relative_effects(
-    fit: Fit, versus: str | None = None, *, outcome: str | None = None, among: Sequence[str] | None = None
+    fit: Fitted, versus: str | None = None, *, outcome: str | None = None, among: Sequence[str] | None = None
 ) -> Figure:
     """Each treatment against the reference, or `versus`, with prediction intervals under random effects."""
     if not fit.is_consistent and versus is None:
@@ -75,7 +75,7 @@ def relative_effects(
 
 
 @styled
-def absolute(fit: Fit, *, outcome: str | None = None, among: Sequence[str] | None = None) -> Figure:
+def absolute(fit: Fitted, *, outcome: str | None = None, among: Sequence[str] | None = None) -> Figure:
     """Each treatment's risk, rate or mean at the fit's baseline; `fit.reported(...)` gives another."""
     table, risks, rows = fit.absolute(), summary.shows_risks(fit), []
     (names, notes), (labels, stars) = chosen_treatments(fit, among, MOST_ROWS), correction_marks(fit)
@@ -93,7 +93,7 @@ def absolute(fit: Fit, *, outcome: str | None = None, among: Sequence[str] | Non
     return forest(rows, ruler, ["Treatment", ESTIMATE], notes=notes)
 
 
-def crude_against(fit: Fit, outcome: str | None, versus: str) -> pd.DataFrame:
+def crude_against(fit: Fitted, outcome: str | None, versus: str) -> pd.DataFrame:
     """Each study's own estimates against one treatment, with 0.5 added in a study that has a zero cell.
 
     `informative` is false where both arms have no events, or nothing but events.
@@ -109,7 +109,7 @@ def crude_against(fit: Fit, outcome: str | None, versus: str) -> pd.DataFrame:
     return table.assign(estimate=np.where(flip, -1, 1) * table["estimate"], **turned)
 
 
-def _counts(fit: Fit, outcome: str | None) -> list[str]:
+def _counts(fit: Fitted, outcome: str | None) -> list[str]:
     """Events and patients for each arm; nothing for other data."""
     network = fit.network
     if network.likelihood in ("normal", "poisson") or network.is_contrast.all():
@@ -118,7 +118,7 @@ def _counts(fit: Fit, outcome: str | None) -> list[str]:
     return ["" if np.isnan(count) else f"{count:g}/{n:g}" for count, n in zip(events, network.n, strict=True)]
 
 
-def _study_rows(fit: Fit, crude: pd.DataFrame, outcome: str | None, ruler: Ruler) -> list[Row]:
+def _study_rows(fit: Fitted, crude: pd.DataFrame, outcome: str | None, ruler: Ruler) -> list[Row]:
     counts, rows, best = _counts(fit, outcome), [], crude["se"].min()
     for study in records(crude):
         cells = (counts[study.arm], counts[study.versus_arm]) if counts else ()
@@ -132,7 +132,9 @@ def _study_rows(fit: Fit, crude: pd.DataFrame, outcome: str | None, ruler: Ruler
 
 
 @styled
-def studies(fit: Fit, treatment: str | None = None, versus: str | None = None, *, outcome: str | None = None) -> Figure:
+def studies(
+    fit: Fitted, treatment: str | None = None, versus: str | None = None, *, outcome: str | None = None
+) -> Figure:
     """Each study's own estimate of one comparison, above the model's. A pairwise analysis needs no names."""
     network = fit.network
     versus = network.treatments[find_treatment(network, versus or network.reference)]

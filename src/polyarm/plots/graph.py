@@ -10,10 +10,10 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from polyarm.arrays import Floats, Ints
-from polyarm.data.crude import crude_estimates
 from polyarm.data.geometry import comparisons, patients_per_treatment, studies_per_treatment
 from polyarm.data.network import Network
 from polyarm.findings import counted, listed
+from polyarm.likelihoods.crude import crude_estimates
 from polyarm.plots.canvas import (
     BLUE,
     GREY,
@@ -30,7 +30,7 @@ from polyarm.plots.canvas import (
     styled,
     widest,
 )
-from polyarm.results.fit import Fit
+from polyarm.results.fitted import Fitted
 
 _EDGE, _DASHES = "#8A949C", (0, (3, 2))
 _NUMBERED_EDGES, _CROWDED_EDGES = 30, 100
@@ -154,10 +154,10 @@ def _number_edges(chart: Chart, ends: Floats, trials: Sequence[int]) -> None:
 
 
 @styled
-def network(source: Network | Fit) -> Figure:
+def network(source: Network | Fitted) -> Figure:
     """Edges are as wide as their number of studies. Given a fit, treatments that the data do not bound are hollow."""
-    data = source.network if isinstance(source, Fit) else source
-    loose = source.unbounded if isinstance(source, Fit) and source.is_consistent else ()
+    data = source.network if isinstance(source, Fitted) else source
+    loose = source.unbounded if isinstance(source, Fitted) and source.is_consistent else ()
     found, blank, by_patients = comparisons(data), _uninformative(data), bool(np.isfinite(data.n).all())
     index = {name: k for k, name in enumerate(data.treatments)}
     edges, trials = (

@@ -44,7 +44,7 @@ from polyarm.plots.selecting import (
     records,
 )
 from polyarm.results.description import describe_at
-from polyarm.results.fit import Fit
+from polyarm.results.fitted import Fitted
 from polyarm.results.pairwise import pair_quantiles
 
 LEAGUE_COLOURS = LinearSegmentedColormap.from_list("league", ["#F0A860", "#FFFFFF", "#6FB1DC"]).with_extremes(
@@ -64,7 +64,7 @@ def _cells(chart: Chart, left: float, top: float, cell: tuple[float, float], val
     return axes
 
 
-def league_shades(fit: Fit, quantiles: Floats) -> Floats:
+def league_shades(fit: Fitted, quantiles: Floats) -> Floats:
     """From -1 to 1 by the median, with 1 where the row is better (or higher). NaN where the data give no bound."""
     cluster = fit.estimates.support.cluster
     medians = np.where(cluster[:, None] == cluster, quantiles[0], np.nan)
@@ -73,12 +73,12 @@ def league_shades(fit: Fit, quantiles: Floats) -> Floats:
     return np.asarray(np.clip(medians / full, -1, 1) * (-1 if fit.network.better == "lower" else 1))
 
 
-def league_key(fit: Fit) -> tuple[str, str]:
+def league_key(fit: Fitted) -> tuple[str, str]:
     """What blue means, and orange."""
     return ("favours the row", "favours the column") if fit.network.better else ("row higher", "row lower")
 
 
-def _league_legend(fit: Fit, shades: Floats) -> list[tuple[str, Style]]:
+def _league_legend(fit: Fitted, shades: Floats) -> list[tuple[str, Style]]:
     swatch = {"linestyle": "", "marker": "s", "markersize": 8}
     key: list[tuple[str, Style]] = [
         (sentence(text), swatch | {"color": LEAGUE_COLOURS(end)})
@@ -126,7 +126,7 @@ def _league_map(
 
 
 @styled
-def league(fit: Fit, outcome: str | None = None, *, among: Sequence[str] | None = None) -> Figure:
+def league(fit: Fitted, outcome: str | None = None, *, among: Sequence[str] | None = None) -> Figure:
     """Every row against every column, on one outcome (default: the first). Past 20 treatments, colours only."""
     outcomes, ratio = fit.posterior.effect_outcomes, fit.design.scale.is_ratio
     outcome = chosen_outcomes(outcomes, outcome)[0]
@@ -147,7 +147,7 @@ def league(fit: Fit, outcome: str | None = None, *, among: Sequence[str] | None 
 
 
 def _ranking(
-    fit: Fit, among: Sequence[str] | None, bounded: bool, most: int
+    fit: Fitted, among: Sequence[str] | None, bounded: bool, most: int
 ) -> tuple[pd.DataFrame, list[str], list[str]]:
     """The table with a `label` for each row, the treatments to show in the first outcome's order, and notes."""
     table = fit.ranks(among, bounded=bounded)
@@ -190,7 +190,9 @@ def _rank_panel(chart: Chart, rows: Sequence[Any], left: float, top: float, cell
 
 
 @styled
-def ranks(fit: Fit, *, outcome: str | None = None, among: Sequence[str] | None = None, bounded: bool = True) -> Figure:
+def ranks(
+    fit: Fitted, *, outcome: str | None = None, among: Sequence[str] | None = None, bounded: bool = True
+) -> Figure:
     """The probability of each rank, in one order for all outcomes. `bounded=False` also ranks unbounded treatments."""
     table, names, notes = _ranking(fit, among, bounded, _MOST_RANKED)
     outcomes = chosen_outcomes(fit.posterior.effect_outcomes, outcome)
@@ -211,7 +213,7 @@ def ranks(fit: Fit, *, outcome: str | None = None, among: Sequence[str] | None =
 
 
 @styled
-def cumulative_ranks(fit: Fit, *, among: Sequence[str] | None = None, bounded: bool = True) -> Figure:
+def cumulative_ranks(fit: Fitted, *, among: Sequence[str] | None = None, bounded: bool = True) -> Figure:
     """For each treatment, the probability of each rank or better. The area under its curve is its SUCRA."""
     table, names, notes = _ranking(fit, among, bounded, _MOST_CURVES)
     outcomes, count = fit.posterior.effect_outcomes, table["treatment"].nunique()

@@ -12,7 +12,7 @@ from polyarm.engine.families import Density, Family
 from polyarm.engine.links import LINKS
 from polyarm.engine.simulation import quantile
 from polyarm.model.choices import PriorUse
-from polyarm.model.priors import LKJ, Prior
+from polyarm.model.priors.distributions import LKJ, Prior
 from polyarm.plots.canvas import (
     BLUE,
     MARGIN,
@@ -27,9 +27,9 @@ from polyarm.plots.canvas import (
 )
 from polyarm.plots.densities import fill_density
 from polyarm.plots.rulers import Ruler, padded, without_ticks
-from polyarm.results.fit import Fit
+from polyarm.results.fitted import Fitted
 from polyarm.results.summary import shows_risks
-from polyarm.trial.result import TrialFit
+from polyarm.trial.fitted import FittedTrial
 
 _MOST_PRIORS = 10
 _LEVELS = (np.arange(20_000) + 0.5) / 20_000
@@ -57,7 +57,7 @@ def _meanings(link_name: str) -> dict[str, tuple[Callable[[Floats], Floats], str
     }
 
 
-def _view(fit: Fit, use: PriorUse) -> _View:
+def _view(fit: Fitted, use: PriorUse) -> _View:
     if isinstance(use.prior, LKJ):  # each correlation's marginal
         shape = use.prior.eta - 1 + len(fit.design.problem.taus) / 2
         return _View(use, Density(Family.SYMMETRIC_BETA, shape=shape))
@@ -117,9 +117,9 @@ def _panels(views: Sequence[_View]) -> Chart:
 
 
 @styled
-def priors(fit: Fit | TrialFit) -> Figure:
+def priors(fit: Fitted | FittedTrial) -> Figure:
     """Each prior on the scale that it sits on and, for risks, on the probability scale."""
-    if isinstance(fit, Fit):
+    if isinstance(fit, Fitted):
         return _panels([_view(fit, use) for use in fit.design.priors])
     alike: dict[tuple[str, Prior], list[PriorUse]] = {}
     for use in fit.design.priors:

@@ -22,7 +22,7 @@ from polyarm.plots.rows import ESTIMATE, Mark, Row, figures, forest
 from polyarm.plots.rulers import Ruler, padded
 from polyarm.plots.scatters import dots, name_points, plane
 from polyarm.plots.selecting import chosen_outcomes, of_outcome, records
-from polyarm.results.fit import Fit
+from polyarm.results.fitted import Fitted
 
 _MOST_SPLITS, _MOST_STUDIES = 14, 20
 _ABSENT = {
@@ -66,7 +66,7 @@ def node_splits(audit: Audit) -> Figure:
     return forest(rows, ruler, ["Evidence", ESTIMATE, "p", "Adjusted"], notes=notes)
 
 
-def _without(record: Any, fit: Fit) -> Row:
+def _without(record: Any, fit: Fitted) -> Row:
     effect = (
         record.treatment
         + f" vs {record.versus}" * (not fit.is_consistent)

@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from polyarm.arrays import Floats
-from polyarm.data.crude import crude_arms
 from polyarm.errors import ModelError
 from polyarm.findings import listed
-from polyarm.model.regression import BASELINE_RISK, Regression, describe_values
+from polyarm.likelihoods.crude import crude_arms
+from polyarm.model.effects.regression import BASELINE_RISK, Regression, describe_values
 from polyarm.plots.canvas import (
     BLUE,
     GREY,
@@ -34,7 +34,7 @@ from polyarm.plots.canvas import (
 from polyarm.plots.forests import crude_against
 from polyarm.plots.rulers import Ruler, padded
 from polyarm.plots.selecting import chosen_outcomes, chosen_treatments, records
-from polyarm.results.fit import Fit
+from polyarm.results.fitted import Fitted
 
 _MOST_BUBBLE_PANELS, _MOST_NAMED, _MOST_VECTOR_POINTS = 12, 8, 1500
 _CURVE_DRAWS = 4000
@@ -85,7 +85,7 @@ def name_points(chart: Chart, axes: Axes, xs: Floats, ys: Floats, names: Sequenc
 
 
 @styled
-def deviance(fit: Fit) -> Figure:
+def deviance(fit: Fitted) -> Figure:
     """Leverage against the deviance residual. Points outside the parabola at 3 add most to the DIC, and are named."""
     table = fit.residual_deviance()
     size = table["data_points"].clip(lower=1)
@@ -112,7 +112,7 @@ def deviance(fit: Fit) -> Figure:
     return chart
 
 
-def _covariate(fit: Fit, name: str | None) -> tuple[Regression, str]:
+def _covariate(fit: Fitted, name: str | None) -> tuple[Regression, str]:
     regression = fit.design.regression
     if regression is None or not fit.is_consistent:
         raise ModelError("A bubble plot needs a fit with --regression, and with consistency assumed.")
@@ -121,7 +121,7 @@ def _covariate(fit: Fit, name: str | None) -> tuple[Regression, str]:
     return regression, name or next(iter(regression.centre))
 
 
-def _fitted(fit: Fit, name: str, values: Sequence[float | str], shown: Sequence[str], outcome: int) -> Floats:
+def _fitted(fit: Fitted, name: str, values: Sequence[float | str], shown: Sequence[str], outcome: int) -> Floats:
     """(value, quantile, treatment shown): against the reference; NaN where the data do not bound the effect there."""
     found, reference = [], fit.network.reference_index
     treatments = [fit.network.treatments.index(treatment) for treatment in shown]
@@ -135,7 +135,7 @@ def _fitted(fit: Fit, name: str, values: Sequence[float | str], shown: Sequence[
 
 
 def _bubble_places(
-    fit: Fit, regression: Regression, name: str, crude: pd.DataFrame
+    fit: Fitted, regression: Regression, name: str, crude: pd.DataFrame
 ) -> tuple[Floats, Sequence[float | str]]:
     """Each study's place along the axis, and the values to draw the fit at: the levels, or a grid."""
     if name == BASELINE_RISK:
@@ -169,7 +169,7 @@ def _draw_fit(axes: Axes, ruler: Ruler, values: Sequence[float | str], curve: Fl
         )
 
 
-def _bubble_notes(fit: Fit, regression: Regression, name: str, outcome: str | None) -> list[str]:
+def _bubble_notes(fit: Fitted, regression: Regression, name: str, outcome: str | None) -> list[str]:
     rest = {key: value for key, value in regression.settle(dict(fit.model.at)).items() if key != name}
     about = [
         f"Against {fit.network.reference}{f', on {outcome}' if outcome else ''}.",
@@ -205,7 +205,7 @@ def _bubble_grid(names: Sequence[str], across: str, ruler: Ruler, notes: Sequenc
 
 @styled
 def bubble(
-    fit: Fit, covariate: str | None = None, *, outcome: str | None = None, among: Sequence[str] | None = None
+    fit: Fitted, covariate: str | None = None, *, outcome: str | None = None, among: Sequence[str] | None = None
 ) -> Figure:
     """Each study's effect against a covariate (default: the first), with the fitted effect; a panel a treatment."""
     (regression, name), network = _covariate(fit, covariate), fit.network

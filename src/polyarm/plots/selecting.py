@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from polyarm.arrays import Ints
-from polyarm.checks.refits import made_by_correction
 from polyarm.data.geometry import treatment_order
 from polyarm.errors import ModelError
 from polyarm.findings import listed
-from polyarm.model.terms import find_treatment
-from polyarm.results.fit import Fit
+from polyarm.model.effects.terms import find_treatment
+from polyarm.refits.auditee import made_by_correction
+from polyarm.results.fitted import Fitted
 
 
 def records(table: pd.DataFrame) -> list[Any]:
@@ -31,7 +31,7 @@ def of_outcome(table: pd.DataFrame, outcome: str | None) -> pd.DataFrame:
     return table[table["outcome"] == outcome] if outcome else table
 
 
-def chosen_treatments(fit: Fit, among: Sequence[str] | None, most: int) -> tuple[list[str], list[str]]:
+def chosen_treatments(fit: Fitted, among: Sequence[str] | None, most: int) -> tuple[list[str], list[str]]:
     """Those named, or else up to `most`: the reference and those in most studies. With a note if any is left out."""
     network = fit.network
     if among:
@@ -43,14 +43,14 @@ def chosen_treatments(fit: Fit, among: Sequence[str] | None, most: int) -> tuple
     return [name for name in network.treatments if name in kept], [note]
 
 
-def correction_marks(fit: Fit) -> tuple[dict[str, str], list[str]]:
+def correction_marks(fit: Fitted) -> tuple[dict[str, str], list[str]]:
     """Each treatment's label, with a star where only the zero correction bounds it; and the note for the star."""
     made = made_by_correction(fit)
     note = f"* Bounded only by the zero correction of {fit.model.zero_correction:g}, not by the real counts."
     return {name: name + " *" * (name in made) for name in fit.network.treatments}, [note] * bool(made)
 
 
-def best_first(fit: Fit) -> Ints:
+def best_first(fit: Fitted) -> Ints:
     """One order for every figure and outcome: by the first outcome's median effect, with the unbounded last."""
     scores = fit.posterior.scores[:, :, :, 0]
     medians = np.median(scores - scores[:, :, [int(fit.estimates.support.bounded.argmax())]], axis=(0, 1))

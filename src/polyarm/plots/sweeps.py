@@ -8,8 +8,6 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from polyarm.checks.auditing import Audit
-from polyarm.checks.changes import AS_FITTED
-from polyarm.checks.sweeping import Cell, Sweep
 from polyarm.display import percent
 from polyarm.errors import ModelError
 from polyarm.findings import counted, listed
@@ -19,6 +17,8 @@ from polyarm.plots.refits import audit_table
 from polyarm.plots.rows import Row, draw_marks, row_limits
 from polyarm.plots.rulers import Ruler, without_ticks
 from polyarm.plots.selecting import chosen_outcomes, of_outcome, records
+from polyarm.refits.changes import AS_FITTED
+from polyarm.refits.sweeping import Cell, Sweep
 from polyarm.results.pairwise import UNBOUNDED
 
 _PANELS, _MOST_VARIANTS = 3, 60

@@ -25,8 +25,8 @@ from polyarm.plots.rows import ESTIMATE, MARKS, MOST_ROWS, Row, figures, forest
 from polyarm.plots.rulers import Ruler, padded
 from polyarm.plots.selecting import records
 from polyarm.results.summary import shown_risk
-from polyarm.trial.leak import Leak
-from polyarm.trial.result import TrialFit
+from polyarm.trial.fitted import FittedTrial
+from polyarm.trial.leak.sweep import Leak
 
 _POSTERIOR: Style = {"color": BLUE, "marker": "o", "markersize": 3}
 _LIKELIHOOD: Style = {"color": GREY, "linestyle": "--", "linewidth": 1.0}
@@ -37,7 +37,7 @@ _TITLES = {"mean": "Mean", "sd": "SD", "lower": "Lower bound (2.5%)", "upper": "
 
 
 @styled
-def contrasts(trial: TrialFit) -> Figure:
+def contrasts(trial: FittedTrial) -> Figure:
     """Every pair of arms, with maximum likelihood beside it if the trial was fitted with `method="ml"`."""
     table, both = trial.contrasts(), trial.options.method.method == "ml"
     ruler = Ruler.of_effects(trial.data.scale, trial.options.rule.better, "the first", "the second")
@@ -61,7 +61,7 @@ def contrasts(trial: TrialFit) -> Figure:
 
 
 @styled
-def arms(trial: TrialFit) -> Figure:
+def arms(trial: FittedTrial) -> Figure:
     """Each arm's risk, rate or mean, standardised to all the trial's patients."""
     table, risks, better = trial.absolute(), trial.data.likelihood == "binomial", trial.options.rule.better
     ruler = Ruler(
@@ -98,7 +98,7 @@ def _leak_panel(axes: Axes, sweep: Leak, name: str) -> None:
 
 
 @styled
-def leak(sweep: Leak | TrialFit) -> Figure:
+def leak(sweep: Leak | FittedTrial) -> Figure:
     """A contrast against a third arm's outcome, from `trial.leak(...)`; given the trial, for its first three arms."""
     sweep = sweep if isinstance(sweep, Leak) else sweep.leak()
     key = [("Posterior", _POSTERIOR), ("Maximum likelihood", _LIKELIHOOD), ("Observed", _OBSERVED)]

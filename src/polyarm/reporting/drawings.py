@@ -7,12 +7,12 @@ from matplotlib.figure import Figure
 
 from polyarm import plots
 from polyarm.checks.auditing import Audit
-from polyarm.checks.thresholds import FUNNEL_STUDIES
 from polyarm.data.geometry import treatment_order
 from polyarm.reporting.blocks import Drawing
-from polyarm.results.fit import Fit
-from polyarm.trial.leak import Leak
-from polyarm.trial.result import TrialFit
+from polyarm.results.fitted import Fitted
+from polyarm.thresholds import FUNNEL_STUDIES
+from polyarm.trial.fitted import FittedTrial
+from polyarm.trial.leak.sweep import Leak
 
 _MOST_BUBBLES = 4
 _USUAL_OUTCOMES = 10
@@ -32,7 +32,7 @@ def figure_files(ending: str, *, trial: bool) -> list[str]:
     return [f"{name}.{ending}" for name in names]
 
 
-def _by_outcome(fit: Fit, name: str, title: str, draw: Callable[..., Figure], beside: str) -> Iterator[Drawing]:
+def _by_outcome(fit: Fitted, name: str, title: str, draw: Callable[..., Figure], beside: str) -> Iterator[Drawing]:
     for k, outcome in enumerate(fit.posterior.effect_outcomes):
         own = partial(draw, outcome=outcome)
         yield Drawing(
@@ -40,7 +40,7 @@ def _by_outcome(fit: Fit, name: str, title: str, draw: Callable[..., Figure], be
         )
 
 
-def bounded_comparator(fit: Fit) -> str | None:
+def bounded_comparator(fit: Fitted) -> str | None:
     """Where the data do not bound the reference itself: the best-studied treatment that they do bound."""
     if not fit.is_consistent or fit.network.reference not in fit.unbounded:
         return None
@@ -48,7 +48,7 @@ def bounded_comparator(fit: Fit) -> str | None:
     return bounded[0] if len(bounded) > 1 else None
 
 
-def result_drawings(fit: Fit) -> Iterator[Drawing]:
+def result_drawings(fit: Fitted) -> Iterator[Drawing]:
     network, pairwise = fit.network, len(fit.network.treatments) == 2
     if pairwise and fit.is_consistent:
         yield from _by_outcome(
@@ -73,7 +73,7 @@ def result_drawings(fit: Fit) -> Iterator[Drawing]:
         )
 
 
-def league_drawings(fit: Fit) -> list[Drawing]:
+def league_drawings(fit: Fitted) -> list[Drawing]:
     if not fit.is_consistent or len(fit.network.treatments) == 2:
         return []
     return list(_by_outcome(fit, "league", "Every pair of treatments", partial(plots.league, fit), "League table"))
@@ -110,18 +110,18 @@ def audit_drawings(audit: Audit) -> Iterator[Drawing]:
     yield Drawing("traces", "Traces of the chains", partial(plots.traces, fit), "Convergence")
 
 
-def network_drawing(fit: Fit) -> list[Drawing]:
+def network_drawing(fit: Fitted) -> list[Drawing]:
     wanted = len(fit.network.treatments) > 2
     return [
         Drawing("network", "The network of direct comparisons", partial(plots.network, fit), "The evidence")
     ] * wanted
 
 
-def prior_drawing(fit: Fit | TrialFit) -> Drawing:
+def prior_drawing(fit: Fitted | FittedTrial) -> Drawing:
     return Drawing("priors", "What each prior implies", partial(plots.priors, fit), "Priors")
 
 
-def trial_drawings(trial: TrialFit) -> list[Drawing]:
+def trial_drawings(trial: FittedTrial) -> list[Drawing]:
     return [
         Drawing("arms", "The outcome in each arm", partial(plots.arms, trial), "Arms"),
         Drawing("contrasts", "Every pair of arms", partial(plots.contrasts, trial), "Contrasts"),

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from polyarm import __version__
 from polyarm.analysis import Analysis
 from polyarm.arrays import Floats
 from polyarm.display import harmless
@@ -18,9 +17,10 @@ from polyarm.options import whole
 from polyarm.reporting.origins import origins
 from polyarm.reporting.spreadsheets import as_csv, write_csv, write_workbook
 from polyarm.results import description, summary
-from polyarm.results.fit import Fit
+from polyarm.results.fitted import Fitted
 from polyarm.results.named_draws import absolute_name, named_draws
 from polyarm.results.pairwise import UNBOUNDED
+from polyarm.version import __version__
 
 if TYPE_CHECKING:
     from polyarm.checks.auditing import Audit
@@ -54,18 +54,18 @@ def is_workbook(path: PathLike) -> bool:
     return False
 
 
-def _fit_of(result: "Fit | Audit") -> Fit:
+def _fit_of(result: "Fitted | Audit") -> Fitted:
     fit = getattr(result, "fit", result)
-    if not isinstance(fit, Fit):
+    if not isinstance(fit, Fitted):
         raise TypeError(f"Only a Fit or an Audit can be exported, not a {type(result).__name__}.")
     return fit
 
 
-def _about(result: "Fit | Audit") -> pd.DataFrame:
+def _about(result: "Fitted | Audit") -> pd.DataFrame:
     fit = _fit_of(result)
     population = fit.posterior.population if fit.is_consistent else None
     lines = [
-        ("verdict", "" if isinstance(result, Fit) else result.verdict),
+        ("verdict", "" if isinstance(result, Fitted) else result.verdict),
         *(("serious", finding.message) for finding in result.findings if finding.severity == "serious"),
         ("source", harmless(fit.network.source)),
         ("data", description.describe_data(fit)),
@@ -95,7 +95,7 @@ def _with_ratios(table: pd.DataFrame) -> pd.DataFrame:
     return table.join(logs.transform(np.exp).add_prefix("ratio_"))
 
 
-def all_tables(result: "Fit | Audit", *, league: bool = False) -> dict[str, pd.DataFrame]:
+def all_tables(result: "Fitted | Audit", *, league: bool = False) -> dict[str, pd.DataFrame]:
     """Those that are not empty, under the names of their JSON keys, after `about` and `findings`."""
     fit = _fit_of(result)
     found = summary.tables(fit, league=league)
@@ -106,14 +106,14 @@ def all_tables(result: "Fit | Audit", *, league: bool = False) -> dict[str, pd.D
     if fit.is_consistent:
         found["league_table"] = fit.league().reset_index(allow_duplicates=True)
     found |= {"model_fit": pd.DataFrame([fit.dic()]), "arms": fit.network.to_frame()}
-    found |= {} if isinstance(result, Fit) else result.tables
+    found |= {} if isinstance(result, Fitted) else result.tables
     tables = {"findings": _findings(result.findings)} | {name: table for name, table in found.items() if len(table)}
     about = _about(result)
     about.loc[len(about)] = ["tables", ", ".join(tables)]
     return {"about": about} | tables
 
 
-def export(result: "Fit | Audit", path: PathLike, *, league: bool = False, inputs: Sequence[PathLike] = ()) -> None:
+def export(result: "Fitted | Audit", path: PathLike, *, league: bool = False, inputs: Sequence[PathLike] = ()) -> None:
     """Write every table to one workbook, if `path` ends in .xlsx, or as CSV files to the folder `path`.
 
     Above 20 treatments the table of every pair, with its diagnostics, needs `league`. The analysis's own data and the
@@ -126,7 +126,7 @@ def export(result: "Fit | Audit", path: PathLike, *, league: bool = False, input
         write_folder(path, {f"{name}.csv": as_csv(table) for name, table in tables.items()}, *inputs, *origins(result))
 
 
-def _columns(fit: Fit) -> Iterator[tuple[str, Floats]]:
+def _columns(fit: Fitted) -> Iterator[tuple[str, Floats]]:
     """An effect's name gives its scale; the spreads and coefficients have the names of their tables' rows."""
     prefixes = {"effect": fit.design.scale.link_label.replace(" ", "_"), "absolute": absolute_name(fit)}
     for name, quantity in named_draws(fit).items():
@@ -136,7 +136,7 @@ def _columns(fit: Fit) -> Iterator[tuple[str, Floats]]:
             yield header if bounded else f"{header} ({UNBOUNDED})", draws
 
 
-def joint_draws(result: "Fit | Audit", count: int | None = None) -> pd.DataFrame:
+def joint_draws(result: "Fitted | Audit", count: int | None = None) -> pd.DataFrame:
     """One row for each draw, or for `count` evenly spaced ones, so that a row keeps the effects' correlations.
 
     The columns are named like `log_odds_ratio[B vs A]`, `risk[B]` and `tau`. The name of one that the data do not
@@ -156,7 +156,7 @@ def joint_draws(result: "Fit | Audit", count: int | None = None) -> pd.DataFrame
 
 
 def export_draws(
-    result: "Fit | Audit", path: PathLike, *, count: int | None = None, inputs: Sequence[PathLike] = ()
+    result: "Fitted | Audit", path: PathLike, *, count: int | None = None, inputs: Sequence[PathLike] = ()
 ) -> None:
     """Write `joint_draws` as a .csv file, or as a workbook (.xlsx) that also says what was fitted and found."""
     draws = joint_draws(result, count)

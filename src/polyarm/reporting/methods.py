@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 
-from polyarm import __version__
 from polyarm.checks.auditing import Audit
-from polyarm.engine.converging import Run
 from polyarm.engine.problem import Likelihood
+from polyarm.engine.sampler.converging import Run
 from polyarm.findings import counted, listed
 from polyarm.model.choices import PriorUse
-from polyarm.model.components import is_additive
+from polyarm.model.effects.components import is_additive
+from polyarm.model.effects.regression import BASELINE_RISK, describe_values
 from polyarm.model.observations import has_zero_cell
-from polyarm.model.regression import BASELINE_RISK, describe_values
 from polyarm.reporting.drawings import has_results
 from polyarm.results.description import describe_effect_baseline
-from polyarm.results.fit import Fit
-from polyarm.trial.leak import Leak
-from polyarm.trial.result import TrialFit
+from polyarm.results.fitted import Fitted
+from polyarm.trial.fitted import FittedTrial
+from polyarm.trial.leak.sweep import Leak
 from polyarm.trial.summary import describe_rule
+from polyarm.version import __version__
 
 _LIKELIHOODS = {"poisson": "a Poisson", "multinomial": "a multinomial", "ordered": "an ordered multinomial"}
 _SUMMARY = "given as posterior medians with central 95% credible intervals (CrI)"
@@ -54,7 +54,7 @@ def _likelihood(likelihood: str, link: str) -> str:
     return f"{_LIKELIHOODS.get(likelihood, f'a {likelihood}')} likelihood with {_LINKS.get(link, f'a {link}')} link"
 
 
-def _arm_sds(fit: Fit) -> Iterator[str]:
+def _arm_sds(fit: Fitted) -> Iterator[str]:
     likelihood, is_smd = fit.design.observations.likelihood, fit.design.scale.measure == "smd"
     if likelihood == Likelihood.NORMAL_SD:
         yield "A residual standard deviation was estimated in each study."
@@ -66,7 +66,7 @@ def _arm_sds(fit: Fit) -> Iterator[str]:
         yield "The variance of Hedges' g allowed for the error of the pooled standard deviation, at the pooled effect."
 
 
-def _data(fit: Fit) -> Iterator[str]:
+def _data(fit: Fitted) -> Iterator[str]:
     network = fit.network
     kind = "network meta-analysis" if len(network.treatments) > 2 else "meta-analysis"
     yield (
@@ -94,7 +94,7 @@ def _data(fit: Fit) -> Iterator[str]:
         yield f"No continuity correction was applied to the {counted(len(zero), 'study', 'studies')} with a zero cell."
 
 
-def _effects(fit: Fit) -> Iterator[str]:
+def _effects(fit: Fitted) -> Iterator[str]:
     model, network = fit.model, fit.network
     if model.effects == "common":
         yield "Treatment effects were common to all studies (a fixed-effect model)."
@@ -115,7 +115,7 @@ def _effects(fit: Fit) -> Iterator[str]:
         yield "Direct and indirect evidence were assumed to be consistent."
 
 
-def _extensions(fit: Fit) -> Iterator[str]:
+def _extensions(fit: Fitted) -> Iterator[str]:
     model, regression = fit.model, fit.design.regression
     if model.class_effects == "common":
         yield "The treatments of a class shared one effect."
@@ -190,7 +190,7 @@ def network_methods(audit: Audit) -> list[str]:
     ]
 
 
-def trial_methods(trial: TrialFit, leak: Leak | None) -> list[str]:
+def trial_methods(trial: FittedTrial, leak: Leak | None) -> list[str]:
     data, rule = trial.data, trial.options.rule
     model = [
         f"We fitted the Bayesian regression {data.formula} to one trial of {len(data.arms)} arms, with "

@@ -18,7 +18,7 @@ from polyarm.reporting.blocks import Block, Contents, Part, findings_blocks, ill
 from polyarm.reporting.methods import network_methods
 from polyarm.reporting.provenance import data_part, methods_part, repeat_part
 from polyarm.results import description, summary
-from polyarm.results.fit import Fit
+from polyarm.results.fitted import Fitted
 from polyarm.results.pairwise import UNBOUNDED, pair_quantiles
 
 _LEAGUE_TREATMENTS, _LEAGUE_COLUMNS = 20, 8
@@ -34,7 +34,7 @@ _TRANSITIVITY = (
 )
 
 
-def _league_blocks(fit: Fit) -> Iterator[Block]:
+def _league_blocks(fit: Fitted) -> Iterator[Block]:
     """A few columns at a time, so that each table fits a page."""
     labels, stars = correction_marks(fit)
     order, names, ratio = best_first(fit), list(labels.values()), fit.design.scale.is_ratio
@@ -65,7 +65,7 @@ def _league_blocks(fit: Fit) -> Iterator[Block]:
             yield Block(section, colours=colours, strong=[[False, *clear[i, columns]] for i in order])
 
 
-def _league(fit: Fit) -> list[Block]:
+def _league(fit: Fitted) -> list[Block]:
     heat_maps = drawings.league_drawings(fit)
     if heat_maps and len(fit.network.treatments) > _LEAGUE_TREATMENTS:
         above = [
@@ -75,7 +75,7 @@ def _league(fit: Fit) -> list[Block]:
     return list(_league_blocks(fit)) if heat_maps else []
 
 
-def _like_the_figures(fit: Fit, sections: Sequence[Section]) -> Iterator[Section]:
+def _like_the_figures(fit: Fitted, sections: Sequence[Section]) -> Iterator[Section]:
     """Tables of treatments get the figures' marks and, unless they are ranks, the figures' order."""
     labels, stars = correction_marks(fit)
     place = {fit.network.treatments[t]: k for k, t in enumerate(best_first(fit))}
@@ -91,7 +91,7 @@ def _like_the_figures(fit: Fit, sections: Sequence[Section]) -> Iterator[Section
         yield replace(section, rows=rows, below=[*section.below, *stars])
 
 
-def _results(fit: Fit, further: Sequence[Section]) -> Part:
+def _results(fit: Fitted, further: Sequence[Section]) -> Part:
     sections = summary.result_sections(fit)
     sections = list(_like_the_figures(fit, sections)) if fit.is_consistent else sections
     estimates = illustrated([*sections, *further], list(drawings.result_drawings(fit)))

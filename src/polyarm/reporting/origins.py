@@ -4,15 +4,15 @@ from typing import TYPE_CHECKING
 
 from polyarm.analysis import data_origin
 from polyarm.files import Origin
-from polyarm.results.fit import Fit
+from polyarm.results.fitted import Fitted
 
 if TYPE_CHECKING:
     from polyarm.checks.auditing import Audit
-    from polyarm.trial.result import TrialFit
+    from polyarm.trial.fitted import FittedTrial
 
 
-def origins(result: "Fit | Audit | TrialFit") -> list[Origin]:
-    if isinstance(result, Fit):
+def origins(result: "Fitted | Audit | FittedTrial") -> list[Origin]:
+    if isinstance(result, Fitted):
         return [data_origin(result.network)]
     from polyarm.checks.auditing import Audit
 

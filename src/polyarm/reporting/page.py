@@ -10,7 +10,6 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from polyarm import __version__
 from polyarm.checks.auditing import Audit, audit
 from polyarm.display import harmless
 from polyarm.files import REPORT, REPORT_MARK, Input, PathLike, check_output, expanded, write_bytes
@@ -19,9 +18,10 @@ from polyarm.reporting.blocks import Contents, headed, with_minus
 from polyarm.reporting.network_page import network_contents
 from polyarm.reporting.origins import origins
 from polyarm.reporting.trial_page import trial_contents
-from polyarm.results.fit import Fit
-from polyarm.trial.leak import Leak
-from polyarm.trial.result import TrialFit
+from polyarm.results.fitted import Fitted
+from polyarm.trial.fitted import FittedTrial
+from polyarm.trial.leak.sweep import Leak
+from polyarm.version import __version__
 
 _SEAL = re.compile(rb"<!-- SHA-256 of the rest of this file: (\w+) -->\n")
 
@@ -72,7 +72,7 @@ def write_figures(contents: Contents, folder: PathLike, ending: str, inputs: Seq
 
 
 def report(
-    result: Audit | Fit | TrialFit,
+    result: Audit | Fitted | FittedTrial,
     path: PathLike,
     *,
     title: str | None = None,
@@ -85,10 +85,10 @@ def report(
     hashes the report gives; it replaces neither them nor the analysis's own data. A figure that cannot be drawn gives
     a warning, and is reported in the page.
     """
-    if not isinstance(result, Audit | Fit | TrialFit):
+    if not isinstance(result, Audit | Fitted | FittedTrial):
         raise TypeError(f"report takes the result of audit, fit or fit_trial, not a {type(result).__name__}.")
     check_output(path, *inputs, *origins(result), kind=REPORT)
-    if isinstance(result, TrialFit):
+    if isinstance(result, FittedTrial):
         return write_page(trial_contents(result, leak, inputs), path, title, inputs)
-    contents = network_contents(audit(result) if isinstance(result, Fit) else result, inputs)
+    contents = network_contents(audit(result) if isinstance(result, Fitted) else result, inputs)
     return write_page(contents, path, title, inputs)

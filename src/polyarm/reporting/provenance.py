@@ -8,20 +8,20 @@ from typing import Any
 
 import pandas as pd
 
-from polyarm import __version__
 from polyarm.display import Section
 from polyarm.files import PathLike, expanded, file_hash
 from polyarm.findings import Finding
 from polyarm.reporting.blocks import Block, Part, illustrated
 from polyarm.reporting.drawings import prior_drawing
-from polyarm.results.fit import Fit
-from polyarm.trial.result import TrialFit
+from polyarm.results.fitted import Fitted
+from polyarm.trial.fitted import FittedTrial
+from polyarm.version import __version__
 
 _LIBRARIES = ("numpy", "scipy", "numba", "pandas", "matplotlib")
 _MOST_DATA_ROWS, _MOST_DATA_COLUMNS = 1200, 12
 
 
-def methods_part(fit: Fit | TrialFit, paragraphs: Sequence[str], tasks: Sequence[tuple[str, str]]) -> Part:
+def methods_part(fit: Fitted | FittedTrial, paragraphs: Sequence[str], tasks: Sequence[tuple[str, str]]) -> Part:
     rows = [
         [use.name.replace("_", " "), use.prior.text(), use.sits_on, "default" if use.default else "the analyst"]
         for use in fit.design.priors

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from polyarm.checks.wording import effect
 from polyarm.display import Section
 from polyarm.errors import InputError
 from polyarm.files import PathLike
@@ -16,9 +15,10 @@ from polyarm.reporting.blocks import Block, Contents, Part, findings_blocks, ill
 from polyarm.reporting.methods import trial_methods
 from polyarm.reporting.provenance import data_part, methods_part, repeat_part
 from polyarm.results.pairwise import UNBOUNDED
+from polyarm.results.wording import effect
 from polyarm.trial.data import TrialData
-from polyarm.trial.leak import Leak
-from polyarm.trial.result import TrialFit
+from polyarm.trial.fitted import FittedTrial
+from polyarm.trial.leak.sweep import Leak
 from polyarm.trial.summary import describe_spread
 
 _TASKS = (
@@ -31,7 +31,7 @@ _TOLD_ELSEWHERE = ("Analysis of", "Priors", "Read this first", "Findings", "Othe
 _MOST_IN_VERDICT = 4
 
 
-def _swept(trial: TrialFit) -> tuple[Leak | None, str]:
+def _swept(trial: FittedTrial) -> tuple[Leak | None, str]:
     """The sweep of the first three arms, or why there is none."""
     try:
         return trial.leak(), ""
@@ -39,7 +39,7 @@ def _swept(trial: TrialFit) -> tuple[Leak | None, str]:
         return None, f"No sweep was made. {error}"
 
 
-def _verdict(trial: TrialFit, findings: Sequence[Finding], leak: Leak | None) -> str:
+def _verdict(trial: FittedTrial, findings: Sequence[Finding], leak: Leak | None) -> str:
     data, serious = trial.data, sum(item.severity == "serious" for item in findings)
     said = [f"{counted(serious, 'finding is', 'findings are')} serious." if serious else "No finding is serious."]
     if not trial.reliable:
@@ -78,7 +78,7 @@ def _table(data: TrialData) -> pd.DataFrame:
     return pd.DataFrame(columns | centred)
 
 
-def _data(trial: TrialFit) -> Part:
+def _data(trial: FittedTrial) -> Part:
     """By arm, since a row of covariates can identify a patient, and a report is made to be passed on."""
     data, arms = trial.data, trial.absolute()
     names = {
@@ -92,12 +92,12 @@ def _data(trial: TrialFit) -> Part:
     return data_part(arms.filter(list(names)).rename(columns=names), 1, [" ".join(above)], data.notes)
 
 
-def _methods(trial: TrialFit, leak: Leak | None) -> list[str]:
+def _methods(trial: FittedTrial, leak: Leak | None) -> list[str]:
     model, *others = trial_methods(trial, leak)
     return [" ".join([model, *describe_spread(trial.data)]), *others]
 
 
-def _recipe(trial: TrialFit) -> Block:
+def _recipe(trial: FittedTrial) -> Block:
     data = trial.data
     arguments = [repr(data.formula), repr(data.source) if data.source else "data"]
     arguments += [f"{name}={value!r}" for name, value in trial.options.to_dict().items()]
@@ -106,7 +106,7 @@ def _recipe(trial: TrialFit) -> Block:
     return Block(Section("Analysis", ["In Python. Each keyword is also a flag of `polyarm report`."]), code=code)
 
 
-def trial_contents(trial: TrialFit, leak: Leak | None, inputs: Sequence[PathLike]) -> Contents:
+def trial_contents(trial: FittedTrial, leak: Leak | None, inputs: Sequence[PathLike]) -> Contents:
     leak, why_not = (leak, "") if leak else _swept(trial)
     data, table, lines = trial.data, _table(trial.data), trial.description()
     findings = most_serious_first([*trial.findings, *([leak.finding] if leak and leak.finding else [])])

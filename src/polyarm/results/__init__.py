@@ -1,1 +1,1 @@
-"""`Fit` and what follows from its draws."""
+"""What follows from a network's draws: effects, ranks, rates and model fit."""

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from polyarm.arrays import Bools, Floats
-from polyarm.data.crude import crude_arms, pooled_sd
 from polyarm.data.network import Network
 from polyarm.engine.problem import Likelihood
+from polyarm.likelihoods.crude import crude_arms, pooled_sd
 from polyarm.model.design import Design
 
 CRUDE_CORRECTION = 0.5

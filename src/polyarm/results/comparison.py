@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from polyarm.errors import ModelError
-from polyarm.results.fit import Fit
+from polyarm.results.fitted import Fitted
 
 _HIGH_PARETO_K = 0.7
 
 
-def _same_data(one: Fit, other: Fit) -> bool:
+def _same_data(one: Fitted, other: Fitted) -> bool:
     first, second = one.design.network, other.design.network
     labels = {name: getattr(first, name) for name in ("treatments", "treatment", "reference", "better", "classes")}
     ignored = {name: getattr(first, name) for name in ("covariates", "options", "measure", "likelihood")}
@@ -20,15 +20,15 @@ def _same_data(one: Fit, other: Fit) -> bool:
     return first == replace(second, **labels, **ignored) and not transformed
 
 
-def compare(*fits: Fit | Mapping[str, Fit], **named: Fit) -> pd.DataFrame:
+def compare(*fits: Fitted | Mapping[str, Fitted], **named: Fitted) -> pd.DataFrame:
     """DIC and PSIS-LOO of each fit, best DIC first. Give the fits in order, by keyword, or as one dictionary.
 
     `elpd_difference` is from the highest `elpd_loo`, with its standard error over the studies. `high_pareto_k` counts
     the points at which LOO is unreliable. A DIC difference under about 5 is no reason to prefer a model.
     """
-    labelled: dict[str, Fit] = {}
+    labelled: dict[str, Fitted] = {}
     for position, item in enumerate(fits, 1):
-        labelled |= {f"fit {position}": item} if isinstance(item, Fit) else item
+        labelled |= {f"fit {position}": item} if isinstance(item, Fitted) else item
     labelled |= named
     if len(labelled) < 2:
         raise ModelError("compare needs at least two fits.")

@@ -11,13 +11,13 @@ from polyarm.data.geometry import connected_parts, designs
 from polyarm.data.network import Network
 from polyarm.display import percent
 from polyarm.findings import Finding, Severity, counted, listed
-from polyarm.model.components import is_additive
 from polyarm.model.control_rate import splits_control
-from polyarm.model.empirical import EmpiricalPrior
+from polyarm.model.effects.components import is_additive
+from polyarm.model.effects.regression import BASELINE_RISK
 from polyarm.model.observations import cells, has_zero_cell
 from polyarm.model.options import Priors
-from polyarm.model.priors import Prior
-from polyarm.model.regression import BASELINE_RISK
+from polyarm.model.priors.distributions import Prior
+from polyarm.model.priors.empirical import EmpiricalPrior
 from polyarm.results.estimates import Estimates
 from polyarm.results.other_baselines import other_baselines
 from polyarm.results.ranking import rank_draws

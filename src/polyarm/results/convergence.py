@@ -1,6 +1,6 @@
 """The `sampling` findings: whether the draws can be trusted."""
 
-from polyarm.engine.converging import BIASING_DIVERGENCES, RHAT_LIMIT, Run
+from polyarm.engine.sampler.converging import BIASING_DIVERGENCES, RHAT_LIMIT, Run
 from polyarm.findings import Finding, Severity, counted
 
 _UNRELIABLE_ESS = 400  # below this, R-hat and the Monte Carlo errors are themselves unreliable

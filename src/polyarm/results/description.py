@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from polyarm.findings import counted, listed
-from polyarm.model.components import is_additive
-from polyarm.model.regression import BASELINE_RISK, describe_values
+from polyarm.model.effects.components import is_additive
+from polyarm.model.effects.regression import BASELINE_RISK, describe_values
 
 if TYPE_CHECKING:
-    from polyarm.results.fit import Fit
-    from polyarm.trial.result import TrialFit
+    from polyarm.results.fitted import Fitted
+    from polyarm.trial.fitted import FittedTrial
 
 _LIKELIHOODS = {"poisson": "Poisson", "multinomial": "multinomial (softmax)", "ordered": "ordered multinomial"}
 _HETEROGENEITY = {
@@ -20,7 +20,7 @@ _HETEROGENEITY = {
 }
 
 
-def describe_data(fit: "Fit") -> str:
+def describe_data(fit: "Fitted") -> str:
     network = fit.network
     sizes = [counted(len(network.studies), "study", "studies"), counted(len(network.treatments), "treatment")]
     sizes += [counted(round(network.n.sum()), "patient")] if np.isfinite(network.n).all() else []
@@ -28,7 +28,7 @@ def describe_data(fit: "Fit") -> str:
     return f"{listed(sizes)}. The reference is {network.reference}{better}."
 
 
-def describe_model(fit: "Fit") -> str:
+def describe_model(fit: "Fitted") -> str:
     network, model, scale = fit.network, fit.model, fit.design.scale
     likelihoods = []
     if not network.is_contrast.all():
@@ -61,7 +61,7 @@ def describe_model(fit: "Fit") -> str:
     return f"{sentence[0].upper()}{sentence[1:]}."
 
 
-def _reported_values(fit: "Fit") -> dict[str, float | str]:
+def _reported_values(fit: "Fitted") -> dict[str, float | str]:
     regression = fit.design.regression
     return regression.settle(dict(fit.model.at) if fit.is_consistent else {}) if regression else {}
 
@@ -70,18 +70,18 @@ def _at(values: dict[str, float | str]) -> str:
     return f" At {describe_values(values)}." if values else ""
 
 
-def describe_at(fit: "Fit") -> str:
+def describe_at(fit: "Fitted") -> str:
     """Where a regression's effects hold; nothing without one."""
     return _at(_reported_values(fit))
 
 
-def describe_baseline(fit: "Fit") -> str:
+def describe_baseline(fit: "Fitted") -> str:
     """What absolute rates are for. They take the effect at their own baseline risk, whatever the centre."""
     values = {name: value for name, value in _reported_values(fit).items() if name != BASELINE_RISK}
     return f"Baseline: {fit.posterior.population}.{_at(values)}"
 
 
-def describe_effect_baseline(fit: "Fit") -> str:
+def describe_effect_baseline(fit: "Fitted") -> str:
     """The one baseline that multinomial effects on cumulative outcomes are taken at."""
     population = fit.posterior.nearest_population
     if population is not None and population.lack:
@@ -89,7 +89,7 @@ def describe_effect_baseline(fit: "Fit") -> str:
     return str(population)
 
 
-def describe_run(fit: "Fit | TrialFit") -> str:
+def describe_run(fit: "Fitted | FittedTrial") -> str:
     run = fit.run
     return (
         f"{counted(run.chains, 'chain')} of {run.draws:,} draws after {run.warm_up} of warm-up, seed "

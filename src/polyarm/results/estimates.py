@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from polyarm.arrays import Floats, Ints
-from polyarm.engine.diagnostics import Summary, mcse, summarise
+from polyarm.engine.diagnostics.summaries import Summary, mcse, summarise
 from polyarm.engine.simulation import draw_prior
 from polyarm.model.design import Design
-from polyarm.model.priors import Prior
+from polyarm.model.priors.distributions import Prior
 from polyarm.results.posterior import Posterior
 from polyarm.results.support import Support, rows_bounded
 

@@ -11,10 +11,10 @@ import numpy as np
 
 from polyarm.arrays import Floats
 from polyarm.display import interval
-from polyarm.engine.converging import BIASING_DIVERGENCES, Request, sample
+from polyarm.engine.sampler.converging import BIASING_DIVERGENCES, Request, sample
 from polyarm.findings import Finding, listed
 from polyarm.model.design import build_design
-from polyarm.model.regression import BASELINE_RISK
+from polyarm.model.effects.regression import BASELINE_RISK
 from polyarm.results.posterior import Posterior
 from polyarm.results.support import leaves_unbounded
 

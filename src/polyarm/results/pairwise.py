@@ -6,7 +6,7 @@ import pandas as pd
 from polyarm.arrays import Floats
 from polyarm.data.geometry import arm_pairs
 from polyarm.display import interval
-from polyarm.engine.diagnostics import mcse, sorted_quantiles, summarise
+from polyarm.engine.diagnostics.summaries import mcse, sorted_quantiles, summarise
 from polyarm.errors import ModelError
 from polyarm.findings import listed
 from polyarm.results.arm_estimates import arm_estimates

@@ -6,16 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from polyarm.arrays import Floats, Ints
-from polyarm.data.crude import outcome_names
 from polyarm.engine.simulation import correlation_factor
 from polyarm.errors import ModelError
+from polyarm.likelihoods.crude import outcome_names
 from polyarm.model.design import Design
+from polyarm.model.effects.regression import BASELINE_RISK
 from polyarm.model.options import Model
-from polyarm.model.regression import BASELINE_RISK
 from polyarm.model.studies import category_mixing
-from polyarm.results.alike import moved
-from polyarm.results.averaging import Averaging
-from polyarm.results.baseline import NO_BASELINE, Population, cumulative_logits
+from polyarm.results.absolute.alike import moved
+from polyarm.results.absolute.averaging import Averaging
+from polyarm.results.absolute.baseline import NO_BASELINE, Population, cumulative_logits
 
 UNRELATED = "Unrelated mean effects say nothing of comparisons that no study made, so they give no such table."
 

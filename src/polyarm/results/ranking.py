@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from polyarm.arrays import Floats, Ints
-from polyarm.engine.diagnostics import mcse, summarise
+from polyarm.engine.diagnostics.summaries import mcse, summarise
 from polyarm.errors import ModelError
 from polyarm.results.estimates import Estimates, no_rows
 from polyarm.results.posterior import Posterior

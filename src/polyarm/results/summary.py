@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 
-from polyarm import __version__
 from polyarm.analysis import Analysis
 from polyarm.display import Section, figure, findings_section, interval, percent
 from polyarm.findings import Finding, listed
@@ -15,9 +14,10 @@ from polyarm.results.pairwise import UNBOUNDED, has_i_squared
 from polyarm.results.posterior import UNRELATED
 from polyarm.results.ranking import HOW_TO_RANK
 from polyarm.results.records import plain
+from polyarm.version import __version__
 
 if TYPE_CHECKING:
-    from polyarm.results.fit import Fit
+    from polyarm.results.fitted import Fitted
 
 Row: TypeAlias = Any  # a row of `DataFrame.itertuples`
 
@@ -60,7 +60,7 @@ def estimate_section(
     return Section(title, above, [*names, _ESTIMATE, "MCSE", "ESS", "R-hat", "contraction"], rows, below, len(names))
 
 
-def effects_section(fit: "Fit", title: str, table: pd.DataFrame, names: Sequence[str]) -> Section:
+def effects_section(fit: "Fitted", title: str, table: pd.DataFrame, names: Sequence[str]) -> Section:
     scale = fit.design.scale
     above = f"{scale.label.capitalize()} of each treatment against its comparator." + description.describe_at(fit)
     above += f" MCSE is that of the mean {scale.link_label}." * scale.is_ratio
@@ -83,7 +83,7 @@ def rank_section(title: str, table: pd.DataFrame, above: Sequence[str] = ()) -> 
     return Section(title, above, header, rows, labels=1 + int(named))
 
 
-def _rank_sections(fit: "Fit") -> list[Section]:
+def _rank_sections(fit: "Fitted") -> list[Section]:
     if not fit.network.better:
         return [Section("Ranks", [HOW_TO_RANK])]
     if not fit.unbounded:
@@ -97,11 +97,11 @@ def _rank_sections(fit: "Fit") -> list[Section]:
     ]
 
 
-def shows_risks(fit: "Fit") -> bool:
+def shows_risks(fit: "Fitted") -> bool:
     return fit.design.scale.measure in ("or", "rr", "probit") or fit.design.scale.link == "cloglog"
 
 
-def _spread_of_baselines(fit: "Fit", table: pd.DataFrame) -> list[str]:
+def _spread_of_baselines(fit: "Fitted", table: pd.DataFrame) -> list[str]:
     """How far the studies' baselines differ, and how much of that the intervals can carry."""
     population = fit.posterior.population
     if population is None or not population.is_averaged or not population.bounded:
@@ -120,7 +120,7 @@ def _spread_of_baselines(fit: "Fit", table: pd.DataFrame) -> list[str]:
     return [f"{spread} The intervals are for the average, and allow for that spread."]
 
 
-def absolute_section(fit: "Fit") -> Section:
+def absolute_section(fit: "Fitted") -> Section:
     title = f"Absolute {absolute_name(fit)}s"
     if fit.posterior.no_baseline:
         return Section(title, [fit.posterior.no_baseline])
@@ -129,7 +129,7 @@ def absolute_section(fit: "Fit") -> Section:
     return estimate_section(title, above, table, ["outcome", "treatment"], shown_risk if shows_risks(fit) else _shown)
 
 
-def absolute_effects_section(fit: "Fit") -> Section:
+def absolute_effects_section(fit: "Fitted") -> Section:
     def show(row: Row) -> str:
         if row.measure != "nnt":
             return shown_risk(row) if row.measure == "difference" and shows_risks(fit) else _shown(row)
@@ -152,7 +152,7 @@ def absolute_effects_section(fit: "Fit") -> Section:
     )
 
 
-def league_sections(fit: "Fit") -> list[Section]:
+def league_sections(fit: "Fitted") -> list[Section]:
     if not fit.is_consistent:
         return [Section("League table", [UNRELATED])]
     found = []
@@ -168,7 +168,7 @@ def _by_outcome(table: pd.DataFrame) -> pd.DataFrame:
     return table.sort_values("outcome", kind="stable", key=lambda outcomes: outcomes.fillna("").str.len())
 
 
-def model_sections(fit: "Fit") -> list[Section]:
+def model_sections(fit: "Fitted") -> list[Section]:
     columns = [fit.network.describe_columns()] if fit.network.columns else []
     lines = [description.describe_data(fit), *columns, description.describe_model(fit), description.describe_run(fit)]
     priors = [
@@ -179,7 +179,7 @@ def model_sections(fit: "Fit") -> list[Section]:
     return [Section(title, lines), Section("Priors", (), ["of", "prior", "sits on", ""], priors, labels=4)]
 
 
-def result_sections(fit: "Fit") -> list[Section]:
+def result_sections(fit: "Fitted") -> list[Section]:
     names, design = ["outcome", "treatment", "versus", "category"], fit.design
     found = [effects_section(fit, "Relative effects", _by_outcome(fit.relative_effects()), names)]
     if fit.model.split:
@@ -206,7 +206,7 @@ def result_sections(fit: "Fit") -> list[Section]:
     return [*found, Section("Model fit", [sentence.format(**totals)])]
 
 
-def sections(fit: "Fit", findings: Iterable[Finding]) -> list[Section]:
+def sections(fit: "Fitted", findings: Iterable[Finding]) -> list[Section]:
     """Serious findings come before the numbers that they are about."""
     serious, others = (
         [item for item in findings if (item.severity == "serious") == wanted] for wanted in (True, False)
@@ -220,7 +220,7 @@ def sections(fit: "Fit", findings: Iterable[Finding]) -> list[Section]:
     ]
 
 
-def tables(fit: "Fit", *, league: bool = False) -> dict[str, pd.DataFrame]:
+def tables(fit: "Fitted", *, league: bool = False) -> dict[str, pd.DataFrame]:
     """Every standard table by its name; empty where the model has no such thing."""
     ranked = fit.is_consistent and bool(fit.network.better)
     based = fit.posterior.population is not None
@@ -246,7 +246,7 @@ def tables(fit: "Fit", *, league: bool = False) -> dict[str, pd.DataFrame]:
     return found | {"ranks_bounded": fit.ranks(bounded=True) if ranked and fit.unbounded else found["ranks"]}
 
 
-def as_dict(fit: "Fit", findings: Iterable[Finding] | None = None, *, league: bool = False) -> dict[str, Any]:
+def as_dict(fit: "Fitted", findings: Iterable[Finding] | None = None, *, league: bool = False) -> dict[str, Any]:
     network, scale, regression = fit.network, fit.design.scale, fit.design.regression
     population = fit.posterior.population
     unranked = [] if network.better else [Finding("ranking", "note", (), HOW_TO_RANK)]

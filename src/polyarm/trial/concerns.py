@@ -8,11 +8,11 @@ import pandas as pd
 
 from polyarm.findings import Finding, listed
 from polyarm.trial.design import TrialDesign, zero_cell
-from polyarm.trial.likelihood import maximise
+from polyarm.trial.maximum import maximise
 from polyarm.trial.strata import are_many
 
 if TYPE_CHECKING:
-    from polyarm.trial.result import TrialFit
+    from polyarm.trial.fitted import FittedTrial
 
 _LOW_CONTRACTION = 0.5
 _CHEAP_ROWS, _CHEAP_SWEEPS = 30, 6
@@ -24,7 +24,7 @@ def _pair_names(table: pd.DataFrame) -> tuple[list[str], tuple[str, ...]]:
     return [f"{a} against {b}" for a, b in pairs], tuple(dict.fromkeys(arm for pair in pairs for arm in pair))
 
 
-def _unbounded(fit: "TrialFit") -> Iterator[Finding]:
+def _unbounded(fit: "FittedTrial") -> Iterator[Finding]:
     data, design, contrasts = fit.data, fit.design, fit.contrasts()
     pairs, subjects = _pair_names(contrasts[~contrasts["bounded"]])
     if pairs:
@@ -48,7 +48,7 @@ def _unbounded(fit: "TrialFit") -> Iterator[Finding]:
         yield Finding("unidentified", "caution", (), message)
 
 
-def _prior_led(fit: "TrialFit") -> Iterator[Finding]:
+def _prior_led(fit: "FittedTrial") -> Iterator[Finding]:
     contrasts, top = fit.contrasts(), maximise(fit.design.observations)
     pairs, subjects = _pair_names(contrasts[contrasts["bounded"] & (contrasts["contraction"] < _LOW_CONTRACTION)])
     if pairs:
@@ -74,7 +74,7 @@ def _overfitted(design: TrialDesign) -> Iterator[Finding]:
         yield Finding("fit", "caution", (), message)
 
 
-def _undecided(fit: "TrialFit") -> Iterator[Finding]:
+def _undecided(fit: "FittedTrial") -> Iterator[Finding]:
     if fit.options.rule.better:
         table = fit.success()
         pairs, subjects = _pair_names(table[~table["settled"]])
@@ -85,7 +85,7 @@ def _undecided(fit: "TrialFit") -> Iterator[Finding]:
             yield Finding("sampling", "caution", subjects, message)
 
 
-def _leaks(fit: "TrialFit") -> Iterator[Finding]:
+def _leaks(fit: "FittedTrial") -> Iterator[Finding]:
     """Where a prior ties the arms, sweep each other arm against each bounded effect, and report the worst."""
     design, arms = fit.design, fit.data.arms
     if len(set(design.prior_groups)) == len(arms) or len(arms) == 2:
@@ -112,5 +112,5 @@ def _leaks(fit: "TrialFit") -> Iterator[Finding]:
             yield finding
 
 
-def trial_concerns(fit: "TrialFit") -> list[Finding]:
+def trial_concerns(fit: "FittedTrial") -> list[Finding]:
     return [*_unbounded(fit), *_leaks(fit), *_prior_led(fit), *_overfitted(fit.design), *_undecided(fit)]

@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from polyarm.arrays import Bools, Floats, Ints
-from polyarm.data.cells import clean
-from polyarm.data.problems import unknown_names
-from polyarm.data.revising import named_like_control
 from polyarm.findings import Finding
 from polyarm.model.scale import Scale
+from polyarm.reading.cells import clean
+from polyarm.reading.problems import unknown_names
+from polyarm.reading.revising import named_like_control
 from polyarm.trial.options import ResidualSd, TrialLikelihood
 
 _SCALES = {

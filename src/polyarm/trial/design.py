@@ -15,15 +15,15 @@ import numpy as np
 import pandas as pd
 
 from polyarm.arrays import Bools, Floats, Ints
-from polyarm.engine import priors as engine_priors
 from polyarm.engine.families import Density, Family
+from polyarm.engine.kernels import priors as engine_priors
 from polyarm.engine.problem import Coefficients, Problem
 from polyarm.engine.recession import Recession, improper_directions, is_improper, unbounded_directions
 from polyarm.errors import DataError, ModelError
 from polyarm.findings import listed
 from polyarm.model.choices import PriorUse, on_natural_scale
-from polyarm.model.empirical import EmpiricalPrior
-from polyarm.model.priors import Flat, HalfStudentT, Normal, Prior, StudentT
+from polyarm.model.priors.distributions import Flat, HalfStudentT, Normal, Prior, StudentT
+from polyarm.model.priors.empirical import EmpiricalPrior
 from polyarm.trial.data import TrialData
 from polyarm.trial.least_squares import fits_exactly
 from polyarm.trial.observations import TrialObservations, observe_trial

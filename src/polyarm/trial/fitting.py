@@ -4,24 +4,16 @@ from dataclasses import replace
 from typing import Any
 
 from polyarm.errors import ModelError
-from polyarm.fitting import run_sampler
+from polyarm.results.fitting import run_sampler
 from polyarm.trial.design import build_trial_design
+from polyarm.trial.fitted import FittedTrial, TrialOptions
 from polyarm.trial.posterior import TrialPosterior, check_rule
-from polyarm.trial.reading import read_trial
-from polyarm.trial.result import TrialFit, TrialOptions
+from polyarm.trial.reading.patients import read_trial
 
 _MANY_ROWS = 20_000  # beyond this a draw is dear, and the posterior so near to normal that few are needed
 
 
-def fit_trial(formula: str, data: Any, **options: Any) -> TrialFit:
-    """Analyse one trial from a file or a pandas or polars data frame: `fit_trial("outcome ~ arm + age", patients)`.
-
-    Rows are patients, or groups of them if `n` names the column of their sizes. The keywords are the flags of
-    `polyarm trial`, such as `reference`, `likelihood`, `prior_on`, `prior_effects`, `better`, `threshold`, `method`,
-    `draws` and `seed`. By default each arm has a prior of its own, so no arm can move the contrast of two others
-    through a prior. Read `TrialFit.findings` before the estimates.
-    """
-    chosen = TrialOptions.of(**options)
+def fit_trial_with(formula: str, data: Any, chosen: TrialOptions) -> FittedTrial:
     design = build_trial_design(read_trial(formula, data, chosen.reading), chosen.priors)
     check_rule(chosen.rule, design.data.likelihood)
     if design.impropriety:
@@ -32,4 +24,6 @@ def fit_trial(formula: str, data: Any, **options: Any) -> TrialFit:
     draws, run = run_sampler(
         design.problem, sampling, lambda values: TrialPosterior(design, values).watched(), unbounded=unbounded
     )
-    return TrialFit(chosen, design, draws.values, run)
+    return FittedTrial(
+        options=chosen, design=design, sampling=chosen.sampling, values=draws.values, run=run, diverged=draws.diverged
+    )

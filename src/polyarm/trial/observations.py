@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from polyarm.arrays import Bools, Floats, Ints
-from polyarm.engine import likelihoods
-from polyarm.engine.lanes import LANES
+from polyarm.engine.kernels import likelihoods
 from polyarm.engine.problem import Likelihood, Studies
+from polyarm.engine.simd.lanes import LANES
 from polyarm.trial.data import TrialData
 
 _BLOCK = 64  # observations

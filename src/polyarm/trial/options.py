@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 from polyarm.data.options import TableOptions
 from polyarm.errors import InputError
 from polyarm.model.options import prior_option
-from polyarm.model.priors import Prior
+from polyarm.model.priors.distributions import Prior
 from polyarm.options import (
     Converter,
     Options,

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from polyarm.arrays import Floats, Ints
-from polyarm.engine.converging import JUDGED_DRAWS
-from polyarm.engine.diagnostics import Summary, mcse, summarise
+from polyarm.engine.diagnostics.summaries import Summary, mcse, summarise
 from polyarm.engine.links import LINKS
+from polyarm.engine.sampler.converging import JUDGED_DRAWS
 from polyarm.errors import ModelError
 from polyarm.trial.design import TrialDesign
 from polyarm.trial.options import SuccessRule

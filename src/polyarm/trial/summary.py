@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from polyarm import __version__
 from polyarm.display import Section, figure, findings_section, interval, percent
 from polyarm.findings import counted, listed
 from polyarm.results.description import describe_run
@@ -15,9 +14,10 @@ from polyarm.results.summary import Row, estimate_section
 from polyarm.trial.data import TrialData
 from polyarm.trial.design import TrialDesign
 from polyarm.trial.options import SuccessRule
+from polyarm.version import __version__
 
 if TYPE_CHECKING:
-    from polyarm.trial.result import TrialFit
+    from polyarm.trial.fitted import FittedTrial
 
 _ESTIMATE = "median (95% interval)"
 _PLACEMENTS = {
@@ -36,7 +36,7 @@ def describe_spread(data: TrialData) -> list[str]:
     return []
 
 
-def describe_trial(fit: "TrialFit") -> list[str]:
+def describe_trial(fit: "FittedTrial") -> list[str]:
     data, reading, better = fit.data, fit.options.reading, fit.options.rule.better
     who = "row" if data.likelihood == "poisson" and reading.n is None else "patient"
     event = f" An event is '{reading.event}'." if reading.event else ""
@@ -86,7 +86,7 @@ def _standardised(data: TrialData) -> list[str]:
     return [f"Standardised to the {listed(data.adjusted_for, 4)} of all the trial's patients."] * bool(data.slopes)
 
 
-def _arms_section(fit: "TrialFit") -> Section:
+def _arms_section(fit: "FittedTrial") -> Section:
     data = fit.data
 
     def seen(row: Row) -> str:
@@ -101,7 +101,7 @@ def _arms_section(fit: "TrialFit") -> Section:
     return Section("Arms", _standardised(data), ["arm", "observed", f"{data.natural}: {_ESTIMATE}"], rows)
 
 
-def _contrasts_section(fit: "TrialFit") -> Section:
+def _contrasts_section(fit: "FittedTrial") -> Section:
     data, scale = fit.data, fit.data.scale
     above = f"{scale.label.capitalize()} of each treatment against its comparator"
     above += f", adjusted for {listed(data.adjusted_for, 4)}" * bool(data.slopes)
@@ -116,7 +116,7 @@ def _contrasts_section(fit: "TrialFit") -> Section:
     )
 
 
-def _absolute_section(fit: "TrialFit") -> Section:
+def _absolute_section(fit: "FittedTrial") -> Section:
     data, cells = fit.data, dict[tuple[str, str], list[str]]()
     for row in list[Row](fit.absolute_effects().itertuples()):
         ratio = "{} ({} to {})".format(*map(figure, (row.median, row.lower, row.upper)))
@@ -127,7 +127,7 @@ def _absolute_section(fit: "TrialFit") -> Section:
     return Section("Absolute effects", above, header, [[*pair, *shown] for pair, shown in cells.items()], labels=2)
 
 
-def _likelihood_section(fit: "TrialFit") -> Section:
+def _likelihood_section(fit: "FittedTrial") -> Section:
     scale, table = fit.data.scale, fit.maximum_likelihood()
 
     def shown(row: Row, ratio: bool) -> str:
@@ -150,7 +150,7 @@ def _likelihood_section(fit: "TrialFit") -> Section:
     return Section("Maximum likelihood", [f"With 95% {how}."], header, rows, labels=2)
 
 
-def decision_section(fit: "TrialFit", table: pd.DataFrame) -> Section:
+def decision_section(fit: "FittedTrial", table: pd.DataFrame) -> Section:
     """Of `TrialFit.success`, or of `TrialFit.probability_above`, under the fit's own rule."""
     rule, ruled = fit.options.rule, "success" in table
     header = ["treatment", "versus", f"P({'below' if rule.better == 'lower' else 'above'})", "MCSE"]
@@ -170,14 +170,14 @@ def decision_section(fit: "TrialFit", table: pd.DataFrame) -> Section:
     return Section("Probabilities", [above], header, rows, ["For a success rule, give --better higher or lower."], 2)
 
 
-def decisions(fit: "TrialFit", *pair: str) -> pd.DataFrame:
+def decisions(fit: "FittedTrial", *pair: str) -> pd.DataFrame:
     rule = fit.options.rule
     return (
         fit.success(*pair) if rule.better else fit.probability_above(rule.limit, *pair, threshold_on=rule.threshold_on)
     )
 
 
-def trial_sections(fit: "TrialFit") -> list[Section]:
+def trial_sections(fit: "FittedTrial") -> list[Section]:
     """Serious findings come before the numbers that they are about."""
     data, serious = fit.data, [item for item in fit.findings if item.severity == "serious"]
     found = [Section(f"Analysis of {data.source or 'a trial'}", fit.description()), priors_section(fit.design)]
@@ -192,7 +192,7 @@ def trial_sections(fit: "TrialFit") -> list[Section]:
     return [*found, decision_section(fit, decisions(fit)), others]
 
 
-def trial_tables(fit: "TrialFit") -> dict[str, pd.DataFrame]:
+def trial_tables(fit: "FittedTrial") -> dict[str, pd.DataFrame]:
     rule = fit.options.rule
     return {
         "priors": fit.priors(),
@@ -207,7 +207,7 @@ def trial_tables(fit: "TrialFit") -> dict[str, pd.DataFrame]:
     }
 
 
-def trial_record(fit: "TrialFit") -> dict[str, Any]:
+def trial_record(fit: "FittedTrial") -> dict[str, Any]:
     data = fit.data
     head = {
         "polyarm": __version__,

@@ -1,0 +1,75 @@
+"""`polyarm export`"""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from polyarm.cli.outputs import Output
+from polyarm.cli.source import add_source, exit_status, fit_source, source_files
+from polyarm.display import as_text, findings_section, harmless
+from polyarm.errors import InputError
+from polyarm.files import DRAWS, WORKBOOK
+
+if TYPE_CHECKING:
+    from polyarm.checks.auditing import Audit
+    from polyarm.results.fitted import Fitted
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    flags = parser.add_argument_group("what to write")
+    flags.add_argument("--tables", metavar="PATH", help="Every table: in a workbook (.xlsx), or as CSV in a folder.")
+    flags.add_argument("--audit", action="store_true", help="Run the audit, and add its verdict, findings and tables.")
+    flags.add_argument("--league", action="store_true", help="Include every pair's diagnostics above 20 treatments.")
+    flags.add_argument("--joint-draws", metavar="FILE", help="Relative and absolute effects, as .csv or .xlsx.")
+    flags.add_argument("--count", metavar="N", type=int, help="How many of those draws. Default: all.")
+    flags.add_argument("--jags", metavar="FOLDER", help="A binomial or multinomial model as a JAGS program.")
+    add_source(parser)
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    if not (arguments.tables or arguments.joint_draws or arguments.jags or arguments.save):
+        raise InputError("Say what to write, with --tables, --joint-draws, --jags or --save.")
+    if arguments.count is not None and not arguments.joint_draws:
+        raise InputError("--count needs --joint-draws.")
+    if (arguments.audit or arguments.league) and not (arguments.tables or arguments.joint_draws):
+        raise InputError("--audit and --league need --tables.")
+
+
+def _outputs(arguments: argparse.Namespace) -> list[Output]:
+    from polyarm.jags import program as jags
+    from polyarm.reporting import exports
+
+    outputs = []
+    if arguments.tables and exports.is_workbook(arguments.tables):
+        outputs.append(Output(arguments.tables, WORKBOOK))
+    elif arguments.tables:
+        outputs.append(Output(arguments.tables, names=exports.table_files(audited=arguments.audit)))
+    if arguments.joint_draws:
+        outputs.append(Output(arguments.joint_draws, DRAWS))
+    if arguments.jags:
+        outputs.append(Output(arguments.jags, names=jags.FILES))
+    return outputs
+
+
+def run(arguments: argparse.Namespace) -> int:
+    _check(arguments)
+    from polyarm.jags.program import export_jags
+    from polyarm.reporting.exports import export, export_draws
+
+    fit = fit_source(arguments, _outputs(arguments))
+    inputs = source_files(arguments)
+    result: Fitted | Audit = fit
+    if arguments.jags:
+        export_jags(fit, arguments.jags, inputs=inputs)
+    if arguments.audit:
+        from polyarm.checks.auditing import audit
+
+        result = audit(fit)
+    if arguments.joint_draws:
+        export_draws(result, arguments.joint_draws, count=arguments.count, inputs=inputs)
+    if arguments.tables:
+        export(result, arguments.tables, league=arguments.league, inputs=inputs)
+    if serious := [finding for finding in result.findings if finding.severity == "serious"]:
+        print(as_text([findings_section(serious, "Read this first")]), end="\n\n")
+    written = (arguments.save, arguments.jags, arguments.joint_draws, arguments.tables)
+    print(harmless(f"Wrote {', '.join(filter(None, written))}."))
+    return exit_status(fit)

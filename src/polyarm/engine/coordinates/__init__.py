@@ -1,0 +1,1 @@
+"""The Gaussian approximation that chooses the constants of the change of variables."""

@@ -1,0 +1,1 @@
+"""The change of variables from a standard normal `z` to the model's parameters, compiled."""

@@ -1,0 +1,1 @@
+"""From a problem and its coordinates to adequate draws."""

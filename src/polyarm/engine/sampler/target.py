@@ -1,0 +1,156 @@
+"""What the sampler explores: the log density in z, which is the model's plus the log Jacobian of the map."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from polyarm.arrays import Floats
+from polyarm.engine.kernels.density import shared_priors, student_scale_prior, study_density
+from polyarm.engine.kernels.layout import Layout, Posterior, Shape, Work, open_work
+from polyarm.engine.kernels.priors import Record
+from polyarm.engine.maps.correlated_map import map_correlated, map_factor, pull_correlated, pull_factor
+from polyarm.engine.maps.factor_map import deviation_sd, map_study_factor, pull_deviation_sd, pull_study_factor
+from polyarm.engine.maps.floor_map import map_floors, pull_floors
+from polyarm.engine.maps.shared_map import map_coefficients, map_hypers, pull_coefficients, pull_hypers
+from polyarm.engine.maps.study_map import map_baselines, map_deviations, pull_baselines, pull_deviations
+from polyarm.engine.problem import Likelihood
+from polyarm.engine.simd.compiling import entry, inlined, kernel
+from polyarm.engine.simd.elementary import exp
+from polyarm.engine.simd.lanes import (
+    LANES,
+    Lanes,
+    Tile,
+    after,
+    aligned_zeros,
+    gather,
+    numbers,
+    splat,
+    tile,
+    total,
+    where,
+)
+
+_LOGIT = int(Likelihood.BINOMIAL_LOGIT)
+
+
+@inlined
+def _student_step(df: float) -> float:
+    """About the prior SD of the log of a study's Student t scale."""
+    return 1.0 / math.sqrt(2.0 * df)
+
+
+@kernel
+def _student_scale(df: float, z: Tile) -> Lanes:
+    return exp(_student_step(df) * z[0]) if df else splat(1.0)
+
+
+@kernel
+def _pull_student_scale(df: float, z: Tile, log_slope: Lanes, gradient: Tile) -> Lanes:
+    """Carry back the slope in the scale's log. Returns its log prior."""
+    step = _student_step(df)
+    value, slope = student_scale_prior(df, step * z[0])
+    gradient[0] = step * (slope + log_slope)
+    return value
+
+
+@inlined
+def _pack(
+    posterior: Posterior, work: Work, pack: Record, shape: Shape, z: Tile, gradient: Tile, outputs: Tile
+) -> Lanes:
+    """Eight studies: map their z to parameters, take the density there, and carry its gradient back."""
+    head, constants, hyper = posterior.head, posterior.constants, after(outputs, len(posterior.coefficient_packs))
+    live = constants[pack.live] > 0.0
+    shares = after(constants, pack.tau_shares)
+    entries = shape.deviations + shape.baselines
+    factored = not shape.plain and pack.factored
+    student = not shape.plain and head.student_df > 0
+    for j in range(shape.columns):
+        work.local[j] = gather(outputs, posterior.columns, pack.first_column + j)
+    sd, scale = hyper[0], splat(1.0)
+    if not shape.plain:
+        sd, scale = deviation_sd(head.taus, shares, hyper), _student_scale(head.student_df, after(z, entries))
+
+    if factored:
+        map_study_factor(posterior, work, pack, hyper, scale)
+        value = map_correlated(constants, work, pack, shape, z)
+    else:
+        value = map_deviations(constants, work, pack, shape, sd * scale, z)
+    value += map_baselines(constants, posterior.priors, work, pack, shape, after(z, shape.deviations))
+    value += study_density(posterior, work, pack, shape, after(outputs, pack.first_eta))
+    pull_baselines(constants, work, pack, shape, after(gradient, shape.deviations))
+    log_scale_slope = splat(0.0)
+    if factored:
+        pull_correlated(constants, work, pack, shape, z, gradient)
+        log_scale_slope = pull_study_factor(posterior, work, pack, hyper, scale)
+    elif shape.deviations:
+        slope = where(live, pull_deviations(constants, work, pack, shape, sd * scale, z, gradient), 0.0)
+        if shape.plain:
+            work.hyper_slope[0] += slope
+        else:
+            pull_deviation_sd(head.taus, shares, hyper, sd, slope * scale, work.hyper_slope)
+            log_scale_slope = slope * sd * scale
+    if student:
+        value += _pull_student_scale(head.student_df, after(z, entries), log_scale_slope, after(gradient, entries))
+
+    for j in range(entries + student):
+        gradient[j] = where(live, gradient[j], 0.0)
+    beta_slope, local_slope = numbers(work.beta_slope), numbers(work.local_slope)
+    for k in range(pack.studies):
+        for j in range(shape.columns):
+            beta_slope[posterior.columns[pack.first_column + j, k]] += local_slope[j * LANES + k]
+    return where(live, value, 0.0)
+
+
+@kernel
+def log_density(posterior: Posterior, work: Work, z: Tile, gradient: Tile, outputs: Tile) -> float:
+    """Writes the gradient, and to `outputs` the parameters and predictors at z."""
+    head, hyper = posterior.head, after(outputs, len(posterior.coefficient_packs))
+    log_jacobian = map_hypers(posterior, work, z, hyper)
+    if head.floor_count:
+        log_jacobian += map_floors(posterior, work, hyper)
+    value = map_coefficients(posterior, work, z, hyper, outputs)
+    value += shared_priors(posterior, work, outputs, hyper)
+    if head.correlated:
+        map_factor(head.taus, hyper, work.factor, work.factor_slope)
+    for i in range(len(posterior.packs)):
+        p = posterior.packs[i]
+        shape = Shape(
+            p.likelihood, p.observations, p.width, p.fields, p.columns, p.deviations, p.baselines, p.plain > 0
+        )
+        own_z, own_gradient = after(z, p.first_z), after(gradient, p.first_z)
+        # The commonest pack, two binomial arms, gets a copy of the code with its sizes fixed, and so with no loops.
+        if (
+            p.plain
+            and p.likelihood == _LOGIT
+            and (p.observations, p.columns, p.deviations, p.baselines) == (2, 2, 1, 1)
+        ):
+            value += _pack(posterior, work, p, Shape(_LOGIT, 2, 1, 2, 2, 1, 1, True), own_z, own_gradient, outputs)
+        else:
+            value += _pack(posterior, work, p, shape, own_z, own_gradient, outputs)
+    if head.correlated:
+        pull_factor(head.taus, hyper, work.factor, work.factor_slope, work.hyper_slope)
+    pull_coefficients(posterior, work, z, hyper, gradient)
+    if head.floor_count:
+        pull_floors(posterior, work, hyper)
+    pull_hypers(head, work, gradient)
+    return float(total(value) + log_jacobian)
+
+
+@entry
+def _evaluate(arrays: tuple[Any, ...], memory: Floats, z: Floats, gradient: Floats, outputs: Floats) -> float:
+    posterior = Posterior(arrays[0][0], arrays[1], arrays[2], arrays[3], arrays[4], tile(arrays[5]))
+    work = open_work(posterior.head, tile(memory))
+    return log_density(posterior, work, tile(z), tile(gradient), tile(outputs))
+
+
+def evaluate(layout: Layout, position: Floats) -> tuple[float, Floats, Floats]:
+    """The log density at the free numbers of z, its gradient, and the draw there. For checking the engine."""
+    z, gradient, outputs = (
+        aligned_zeros(layout.dimension),
+        aligned_zeros(layout.dimension),
+        aligned_zeros(layout.outputs),
+    )
+    z[layout.free] = position
+    value = _evaluate(layout.arrays, aligned_zeros(layout.work_size), z, gradient, outputs)
+    return value, np.take(gradient, layout.free), np.take(outputs, layout.recorded)

@@ -1,0 +1,1 @@
+"""A fit's model as a JAGS program."""

@@ -1,0 +1,1 @@
+"""Work on threads or a cluster, and its progress."""

@@ -1,0 +1,1 @@
+"""A file for each likelihood, with all that is particular to it."""

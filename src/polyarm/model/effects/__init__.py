@@ -1,0 +1,1 @@
+"""The coefficients that a model gives to treatments."""

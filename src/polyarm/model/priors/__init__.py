@@ -1,0 +1,1 @@
+"""The prior distributions that a user can name."""

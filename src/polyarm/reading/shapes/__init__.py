@@ -1,0 +1,1 @@
+"""From rows of patients, arms or contrasts to checked arms."""

@@ -1,0 +1,83 @@
+"""Contrasts beside arm data must be on the scale of the analysis, and the data alone seldom say whether they are."""
+
+import numpy as np
+
+from polyarm.arrays import Bools, Floats
+from polyarm.data.options import Likelihood, Measure, ReadOptions
+from polyarm.errors import DataError
+from polyarm.findings import listed
+from polyarm.reading.problems import Log
+from polyarm.reading.shapes.estimates import named_measure
+from polyarm.reading.shapes.rows import Rows
+
+
+def usual_measure(likelihood: Likelihood, timed: bool) -> Measure:
+    """What arm data give when no measure is asked for."""
+    if likelihood == "normal":
+        return "md"
+    if likelihood == "poisson":
+        return "irr"
+    return "hr" if timed else "or"
+
+
+def _is_stated(rows: Rows, options: ReadOptions) -> bool:
+    return bool(options.diff_scale or named_measure(rows))
+
+
+def check_stated_beside_arms(rows: Rows, likelihood: Likelihood, options: ReadOptions) -> None:
+    if _is_stated(rows, options):
+        return
+    unknown = f"'{rows.headers['diff']}' stands beside arm data, and nothing says what scale it is on."
+    if options.measure == "smd":
+        raise DataError(
+            f"{unknown} Give --diff-scale md for mean differences in the outcome's units, which are then "
+            "standardised, or --diff-scale link for standardised ones."
+        )
+    if options.measure == "rom":
+        raise DataError(f"{unknown} Give --diff-scale ratio for ratios of means, or --diff-scale link for their logs.")
+    if options.measure is None and likelihood != "normal":
+        choices = {"binomial": "or|rr|hr", "poisson": "irr|hr"}.get(likelihood, "or")
+        raise DataError(f"{unknown} Say which ratio it holds with --measure {choices}; the arms are then read as that.")
+
+
+def _implied_sd(arms: Rows) -> Floats:
+    """For each arm of a contrast study, the patients' SD at which mean differences have the study's variances."""
+    variance = np.bincount(arms.study, arms["variance"]) / np.bincount(arms.study, 1 / arms["n"])
+    return np.asarray(np.sqrt(variance)[arms.study])
+
+
+def check_units_beside_means(arms: Rows, contrast: Bools, options: ReadOptions) -> None:
+    """Mean differences imply about the SD that the arms have. Standardised ones imply an SD of 1."""
+    if _is_stated(arms, options) or options.measure not in (None, "md"):
+        return
+    sd = np.where(np.isnan(arms["sd"]), arms["se"] * np.sqrt(arms["n"]), arms["sd"])[~contrast]
+    sd = sd[~np.isnan(sd)]
+    implied = _implied_sd(arms)
+    if len(sd):
+        apart = contrast & ((implied < sd.min() / 2) | (implied > sd.max() * 2))
+        unknown = contrast & np.isnan(implied)
+    else:
+        apart, unknown = np.zeros(len(arms), dtype=bool), contrast
+    if apart.any():
+        why = f"in {listed(arms.study_names(apart))} it implies an SD of {implied[apart][0]:.3g}, unlike theirs"
+    elif unknown.any() and options.measure is None:
+        why = "nothing shows that it is in their units"
+    else:
+        return
+    raise DataError(
+        f"'{arms.headers['diff']}' stands beside arms' means, and {why}. Give --diff-scale md if it holds mean "
+        "differences in their units, or --measure smd --diff-scale link if it holds standardised ones."
+    )
+
+
+def standardised(arms: Rows, log: Log) -> Rows:
+    """Mean differences as Hedges' g, by the SD that their standard errors and the arms' sizes imply."""
+    advice = "standardising a mean difference needs each arm's n, of at least 2."
+    arms.refuse(~(arms["n"] >= 2), log, lambda _: advice)
+    log.stop_on_faults()
+    patients = np.bincount(arms.study, arms["n"])[arms.study]
+    freedom = np.bincount(arms.study, arms["n"] - 1)[arms.study]
+    sd = _implied_sd(arms) / (1 - 3 / (4 * freedom - 1))
+    diff = arms["diff"] / sd
+    log.note(f"'{arms.headers['diff']}' is standardised by the SD that each study's standard errors and sizes imply.")
+    return arms.with_values(diff=diff, variance=arms["variance"] / sd**2 + diff**2 / (2 * patients))

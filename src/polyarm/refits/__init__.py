@@ -1,0 +1,1 @@
+"""Further fits of the same data, and how their answers differ."""

@@ -1,0 +1,134 @@
+"""Refits as jobs that pickle, carry their seed and use one thread, so that no result depends on where they run."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+from polyarm import thresholds
+from polyarm.analysis import Analysis
+from polyarm.data.network import Network
+from polyarm.findings import Finding, counted, listed
+from polyarm.jobs.parallel import Failure, run_jobs
+from polyarm.model.design import build_design
+from polyarm.model.effects.terms import ordered_treatments
+from polyarm.model.observations import has_zero_cell
+from polyarm.model.options import Model, Sampling
+from polyarm.refits.answers import Answer, answer
+from polyarm.refits.published import Published
+from polyarm.results.convergence import sampling_findings
+from polyarm.results.fitted import Fitted
+from polyarm.results.fitting import fit_with
+from polyarm.results.support import Support, leaves_unbounded
+
+Value = TypeVar("Value")
+
+_GRADIENTS_A_DRAW = 500  # a usual refit takes under ten, and a hard one about a hundred
+_DRAWS_AN_EFFECTIVE_DRAW = 10
+_LONGER = 2.5  # times the work of a short run that a full one takes, at the least
+
+
+class UnreliableError(RuntimeError):
+    """A refit's draws cannot be trusted."""
+
+
+def _is_reliable(fit: Fitted) -> bool:
+    found = sampling_findings(fit.run, thresholds.REFIT_ESS, unbounded=leaves_unbounded(fit.design, fit.model))
+    return all(item.severity != "serious" for item in found)
+
+
+def refit(network: Network, model: Model, sampling: Sampling) -> Fitted:
+    """A short run, and a full one if that falls short. Each is limited in gradients, so that its outcome repeats."""
+    asked = max(sampling.chains * (sampling.draws or 0), _DRAWS_AN_EFFECTIVE_DRAW * sampling.ess)
+    most = _GRADIENTS_A_DRAW * asked
+    for draws in dict.fromkeys((sampling.draws, None)):
+        fit = fit_with(network, model, replace(sampling, draws=draws, threads=1), is_refit=True, most_gradients=most)
+        if _is_reliable(fit):
+            return fit
+        longer = max(_LONGER, thresholds.REFIT_ESS / max(fit.run.ess, 1.0))
+        if longer * fit.run.gradients > most:
+            break
+    run = fit.run
+    raise UnreliableError(
+        f"given up at R-hat {run.rhat:.2f}, ESS {run.ess:.0f} and {counted(run.divergences, 'divergence')}"
+    )
+
+
+def made_by_correction(fit: Fitted) -> tuple[str, ...]:
+    """The treatments that the corrected counts bound and the real counts do not."""
+    if not (fit.model.zero_correction and fit.is_consistent and has_zero_cell(fit.network).any()):
+        return ()
+    model = replace(fit.model, zero_correction=0)
+    made = fit.estimates.support.bounded & ~Support.of(build_design(fit.network, model), model).bounded
+    return tuple(name for name, is_made in zip(fit.network.treatments, made, strict=True) if is_made)
+
+
+def _why(failure: Failure) -> str:
+    return failure.message.removeprefix(f"{UnreliableError.__name__}: ")
+
+
+def _answer(network: Network, model: Model, sampling: Sampling, **wanted: Any) -> Answer:
+    return answer(refit(network, model, sampling), **wanted)
+
+
+@dataclass(frozen=True, eq=False)
+class Auditee:
+    """A fit under audit, and the means to refit it."""
+
+    fit: Fitted
+    executor: Executor | None = None
+    published: Published | None = None
+    lost: list[Finding] = field(default_factory=list)  # a finding for each check, or set of refits, that failed
+    known: dict[Model, Answer | Failure] = field(default_factory=dict)
+
+    @cached_property
+    def answer(self) -> Answer:
+        return answer(self.fit, published=self.published)
+
+    @cached_property
+    def made_by_correction(self) -> tuple[str, ...]:
+        return made_by_correction(self.fit)
+
+    def sampling(self, draws: int = thresholds.REFIT_DRAWS) -> Sampling:
+        own = self.fit.sampling
+        return Sampling(draws=draws, seed=own.seed, target_accept=own.target_accept, ess=2 * thresholds.REFIT_ESS)
+
+    def model(self, **options: Any) -> Model:
+        """The fit's model with options changed, named as in a sweep. Covariates keep their centre."""
+        fit, regression = self.fit, self.fit.design.regression
+        model = replace(fit.model, centre=tuple(regression.centre.items())) if regression else fit.model
+        if not fit.is_consistent:  # so that each comparison keeps its direction
+            model = replace(model, treatment_order=tuple(ordered_treatments(fit.network, model)))
+        return Analysis(model=model).with_options(options).model
+
+    def run(self, check: str, jobs: Mapping[str, Callable[[], Value]]) -> dict[str, Value | Failure]:
+        """Each job's result by its label. Failures are recorded; a refusal, of a variant that cannot exist, is not."""
+        done = run_jobs(list(jobs.values()), self.executor, f"Audit: {check}", self.fit.sampling.threads)
+        results = dict(zip(jobs, done, strict=True))
+        failed = {label: item for label, item in results.items() if isinstance(item, Failure) and not item.refused}
+        if failed:
+            message = (
+                f"{len(failed)} of {counted(len(jobs), 'refit')} for the {check} check failed, so it is incomplete: "
+                f"{listed([f'{label} ({_why(item)})' for label, item in failed.items()], 3)}. The others stand. "
+                "Fit these alone, which allows them far more work."
+            )
+            self.lost.append(Finding("sampling", "caution", (), message))
+        return results
+
+    def answers(
+        self, check: str, models: Mapping[str, Model], draws: int = thresholds.REFIT_DRAWS, *, dic: bool = False
+    ) -> dict[str, Answer | Failure]:
+        job = partial(_answer, self.fit.network, sampling=self.sampling(draws), published=self.published, dic=dic)
+        new = {label: partial(job, model) for label, model in models.items() if dic or model not in self.known}
+        self.known.update({models[label]: item for label, item in self.run(check, new).items()})
+        return {label: self.known[model] for label, model in models.items()}
+
+
+def succeeded(results: Mapping[str, Value | Failure]) -> dict[str, Value]:
+    return {label: item for label, item in results.items() if not isinstance(item, Failure)}
+
+
+def refusals(results: Mapping[str, Any]) -> Sequence[str]:
+    """A sentence for each variant that gave no result."""
+    return [f"Not fitted, {label}: {item.message}" for label, item in results.items() if isinstance(item, Failure)]

@@ -1,0 +1,1 @@
+"""Absolute risks, rates and means, and the baseline that they rest on."""

@@ -1,0 +1,194 @@
+"""`Fit`: a network, a model and posterior draws, with every table that follows from them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from polyarm.arrays import Ints
+from polyarm.data.network import Network
+from polyarm.errors import ModelError
+from polyarm.findings import Finding, listed
+from polyarm.model.design import Design
+from polyarm.model.effects.terms import find_treatment
+from polyarm.model.options import REPORTING_OPTIONS, Model
+from polyarm.options import names
+from polyarm.results import pairwise, ranking
+from polyarm.results.absolute.baseline import check_reporting
+from polyarm.results.estimates import PAIR, SUMMARIES, Estimates, no_rows
+from polyarm.results.model_fit.deviance import ModelFit
+from polyarm.results.posterior import Posterior
+from polyarm.results.sampled import Sampled, every_pair
+from polyarm.results.support import leaves_unbounded
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Fitted(Sampled):
+    """The tables of a network's fit. `polyarm.Fit` adds its findings, printing and saving."""
+
+    network: Network
+    model: Model
+    design: Design
+    outdated: tuple[Finding, ...] = ()  # what has been corrected since an earlier polyarm made the draws
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        """The draws of every quantity, as arrays."""
+        return Posterior(self.design, self.model, self.values, self.sampling.seed)
+
+    @cached_property
+    def estimates(self) -> Estimates:
+        return Estimates(self.posterior)
+
+    @cached_property
+    def deviance(self) -> ModelFit:
+        return ModelFit(self.posterior)
+
+    @property
+    def leaves_unbounded(self) -> bool:
+        return leaves_unbounded(self.design, self.model)
+
+    @property
+    def is_consistent(self) -> bool:
+        """False under unrelated mean effects, which give no ranks, rates or league table."""
+        return not self.design.terms.comparisons
+
+    @property
+    def unbounded(self) -> tuple[str, ...]:
+        """The treatments whose effects the data do not bound."""
+        bounded = self.estimates.support.bounded
+        return tuple(name for name, known in zip(self.network.treatments, bounded, strict=True) if not known)
+
+    def reported(self, **options: Any) -> Self:
+        """The same draws at other covariate values (`at`) or another baseline (`absolute_...`, `follow_up`)."""
+        if unknown := sorted(set(options) - REPORTING_OPTIONS):
+            raise ModelError(
+                f"{listed(unknown)} cannot change without a refit; {listed(sorted(REPORTING_OPTIONS))} can."
+            )
+        if options.keys() & {"absolute_from", "absolute_studies", "absolute_baseline", "absolute_rate"}:
+            options = {"absolute_studies": (), "absolute_baseline": None, "absolute_rate": (), **options}
+        if not options:
+            return self
+        model = replace(self.model, **options)
+        check_reporting(self.design, model)
+        return replace(self, model=model)
+
+    def _indices(self, treatments: Sequence[str]) -> Ints:
+        return np.array([find_treatment(self.network, name) for name in treatments], np.intp)
+
+    def _against(self, versus: str | None) -> tuple[Ints, Ints]:
+        index = find_treatment(self.network, versus or self.network.reference)
+        others = np.delete(np.arange(len(self.network.treatments)), index)
+        return others, np.full_like(others, index)
+
+    def relative_effects(
+        self, versus: str | None = None, *, at: Mapping[str, float | str] | None = None
+    ) -> pd.DataFrame:
+        """Each treatment against the reference, or `versus`. For multinomial data, on each cumulative outcome."""
+        fit = self.reported(at=at) if at else self
+        if not self.is_consistent and versus is None:
+            pairs = self.design.terms.comparisons
+            labels = {"treatment": [pair[0] for pair in pairs], "versus": [pair[1] for pair in pairs]}
+            return self.estimates.combinations(
+                {**labels, "outcome": [None] * len(pairs)}, np.array(list(pairs.values()))
+            )
+        return fit.estimates.effects(*self._against(versus))
+
+    def contrast(self, treatment: str, versus: str) -> pd.DataFrame:
+        """The first minus the second."""
+        return self.estimates.effects(self._indices([treatment]), self._indices([versus]))
+
+    def contrasts(self) -> pd.DataFrame:
+        """Every pair once, the later treatment of the network minus the earlier."""
+        if not self.is_consistent:
+            return no_rows(*PAIR, *SUMMARIES, "bounded")
+        return self.estimates.effects(*every_pair(len(self.network.treatments)))
+
+    def league(self, outcome: str | None = None) -> pd.DataFrame:
+        """Text for people: the row against the column, as a median and 95% interval, and as ratios if they apply."""
+        return pairwise.league(self.estimates, outcome)
+
+    def probability_above(
+        self, threshold: float, treatment: str | None = None, versus: str | None = None
+    ) -> pd.DataFrame:
+        """That `treatment` (default: each) minus `versus` (the reference) exceeds `threshold`, on the link scale."""
+        first, second = self._against(versus)
+        if treatment is not None:
+            first, second = self._indices([treatment]), second[:1]
+        return self.estimates.exceedance(first, second, threshold)
+
+    def predictions(self, versus: str | None = None) -> pd.DataFrame:
+        """The true effect in a new study, under random effects."""
+        return self.estimates.predictions(*self._against(versus))
+
+    def category_effects(self) -> pd.DataFrame:
+        """The multinomial parameters: effects on the log odds of each category against the first."""
+        if not self.is_consistent or self.network.likelihood != "multinomial":
+            return no_rows("treatment", "versus", "category", *SUMMARIES, "bounded")
+        first, second = self._against(None)
+        levels, known = self.design.levels(dict(self.model.at)), self.network.treatments
+        labels = {"treatment": [known[t] for t in first], "versus": [known[t] for t in second]}
+        return self.estimates.combinations(labels, levels[first] - levels[second])
+
+    def heterogeneity(self) -> pd.DataFrame:
+        """Each tau, each LKJ correlation, and the SDs of classes and slopes. Empty if the model has none."""
+        return self.estimates.spreads()
+
+    def coefficients(self) -> pd.DataFrame:
+        """Regression slopes, component effects, and class effects against the reference's class."""
+        terms = self.design.terms
+        rows, evidence = (np.array(list(named.values())) for named in (terms.reported, terms.evidence))
+        return self.estimates.combinations({"parameter": list(terms.reported)}, rows, evidence)
+
+    def cutpoints(self) -> pd.DataFrame:
+        """For ordered data: P(outcome) = F(predictor - cut-point), with the loosest outcome's cut-point at zero."""
+        return self.estimates.cutpoints()
+
+    def residual_sds(self) -> pd.DataFrame:
+        """For continuous patient rows: the SD of patients in each study."""
+        return self.estimates.residual_sds()
+
+    def node_split(self) -> pd.DataFrame:
+        """For a model with `split`: the direct and indirect effects, their difference, and its two-sided tail p."""
+        return pairwise.node_split(self.estimates)
+
+    def study_effects(self) -> pd.DataFrame:
+        """Each study's own effects as the model sees them: under random effects, shrunken towards the mean."""
+        return self.estimates.study_effects()
+
+    def i_squared(self) -> pd.DataFrame:
+        """For a pairwise analysis: the share of a typical study's variance that is between studies."""
+        return pairwise.i_squared(self.estimates)
+
+    def ranks(self, among: Sequence[str] | str | None = None, *, bounded: bool = False) -> pd.DataFrame:
+        """P(best), SUCRA and rank probabilities: of all treatments, of those named, or of those that the data bound."""
+        if not self.is_consistent:
+            return no_rows(*ranking.COLUMNS)
+        chosen = np.arange(len(self.network.treatments)) if among is None else np.unique(self._indices(names(among)))
+        return ranking.rank_table(self.estimates, chosen[self.estimates.support.bounded[chosen]] if bounded else chosen)
+
+    def absolute(self, **baseline: Any) -> pd.DataFrame:
+        """Each treatment's risk, rate or mean. The options are those of `reported`."""
+        return self.reported(**baseline).estimates.rates()
+
+    def absolute_effects(self, versus: str | None = None, **baseline: Any) -> pd.DataFrame:
+        """The difference and ratio of absolute rates, and the number needed to treat for one more event.
+
+        Where the difference may have either sign, the last interval runs outwards from its ends, through infinity.
+        """
+        return self.reported(**baseline).estimates.rate_contrasts(*self._against(versus))
+
+    def residual_deviance(self) -> pd.DataFrame:
+        """For each arm, or each study of contrasts, with its leverage."""
+        return self.deviance.points.copy()
+
+    def dic(self) -> dict[str, float]:
+        """The total `residual_deviance`, to be set beside `data_points`; `pd`; and their sum, `dic`."""
+        return self.deviance.totals()
+
+    def loo(self) -> pd.DataFrame:
+        """PSIS-LOO for each point, its study's own parameters integrated out. A `pareto_k` over 0.7 is unreliable."""
+        return self.deviance.loo.copy()

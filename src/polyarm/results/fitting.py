@@ -1,0 +1,68 @@
+"""From a network and a model to a `Fit`."""
+
+import math
+import sys
+from collections.abc import Callable
+from dataclasses import asdict
+
+from polyarm.arrays import Floats
+from polyarm.data.network import Network
+from polyarm.engine.problem import Problem
+from polyarm.engine.sampler.chains import Draws
+from polyarm.engine.sampler.converging import Request, Run, sample
+from polyarm.engine.simd.compiling import on_first_compilation
+from polyarm.errors import ModelError
+from polyarm.jobs.progress import progress_bar
+from polyarm.model.design import build_design
+from polyarm.model.objections import objections
+from polyarm.model.options import Model, Sampling
+from polyarm.model.propriety import check_proper
+from polyarm.results.absolute.baseline import check_reporting
+from polyarm.results.fitted import Fitted
+from polyarm.results.posterior import Posterior
+from polyarm.results.support import leaves_unbounded
+
+on_first_compilation(lambda: print("polyarm: compiling the sampler, once for this installation.", file=sys.stderr))
+
+
+def run_sampler(
+    problem: Problem,
+    sampling: Sampling,
+    watched: Callable[[Floats], Floats],
+    *,
+    unbounded: bool,
+    most_gradients: float = math.inf,
+) -> tuple[Draws, Run]:
+    request = Request(**asdict(sampling), most_gradients=most_gradients)
+    with progress_bar("Sampling") as progress:
+        return sample(problem, request, watched, unbounded=unbounded, progress=progress)
+
+
+def fit_with(
+    network: Network, model: Model, options: Sampling, *, is_refit: bool = False, most_gradients: float = math.inf
+) -> Fitted:
+    """`fit`, for callers that report unreliable sampling in their own way.
+
+    A refit varies a model that has been accepted, so it meets no objections.
+    """
+    design = build_design(network, model)
+    if not is_refit and (found := objections(network, model, design)):
+        raise ModelError("\n".join(found))
+    check_proper(design)
+    check_reporting(design, model)
+    draws, run = run_sampler(
+        design.problem,
+        options,
+        lambda values: Posterior(design, model, values, options.seed).watched(),
+        unbounded=leaves_unbounded(design, model),
+        most_gradients=most_gradients,
+    )
+    return Fitted(
+        network=network,
+        model=model,
+        sampling=options,
+        design=design,
+        values=draws.values,
+        run=run,
+        diverged=draws.diverged,
+    )

@@ -1,0 +1,1 @@
+"""Residual deviance, DIC and leave-one-out."""

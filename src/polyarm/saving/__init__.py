@@ -1,0 +1,1 @@
+"""A fit as a NetCDF file, with an explicit schema for each format."""

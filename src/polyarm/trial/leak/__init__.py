@@ -1,0 +1,1 @@
+"""How the outcome of a third arm moves the contrast of two others."""

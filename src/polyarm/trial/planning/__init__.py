@@ -1,0 +1,1 @@
+"""Power and type I error of a planned trial, by simulation."""

@@ -1,0 +1,157 @@
+"""`TrialPlan`: how often a planned trial would meet its success rule."""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polyarm.arrays import Bools, Floats, Ints
+from polyarm.display import Printable, Section, findings_section, percent
+from polyarm.findings import Finding, counted, listed
+from polyarm.results.records import plain
+from polyarm.trial.design import TrialDesign
+from polyarm.trial.options import PlannedTrial, SuccessRule, TrialPriors, as_keywords
+from polyarm.trial.summary import describe_rule, priors_section
+from polyarm.version import __version__
+
+
+class Verdict(IntEnum):
+    """On one arm of one simulated trial."""
+
+    NOT_MET = 0
+    MET = 1
+    IMPROPER = 2  # the analysis would be refused, so this is no success
+    FAILED = 3  # the job was lost or its sampling unreliable, so the trial is left out
+
+
+@dataclass(frozen=True, eq=False)
+class Scenario:
+    truth: Floats  # each arm's risk, rate or mean
+    verdicts: Ints  # (simulation, arm but the reference)
+
+    @property
+    def analysed(self) -> Ints:
+        return np.asarray(self.verdicts[(self.verdicts != Verdict.FAILED).all(axis=1)])
+
+    def share(self, name: str, *, any_arm: bool = False) -> dict[str, Any]:
+        """Of trials in which each arm, or any arm, succeeds; and its standard error, which is never zero."""
+        met: Bools = self.analysed == Verdict.MET
+        count, trials = (met.any(axis=1) if any_arm else met).sum(axis=0), len(met)
+        smoothed = (count + 0.5) / (trials + 1)
+        return {name: count / trials, f"{name}_mcse": np.sqrt(smoothed * (1 - smoothed) / trials)}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TrialPlan(Printable):
+    """The result of `polyarm.plan_trial`. Under the `null`, every arm but the reference is exactly at the threshold."""
+
+    planned: PlannedTrial
+    priors: TrialPriors
+    rule: SuccessRule
+    design: TrialDesign  # for the expected outcomes
+    expected: Scenario
+    null: Scenario
+    lost: tuple[str, ...] = ()  # why jobs failed
+
+    def characteristics(self) -> pd.DataFrame:
+        """For each arm against the reference: `power` at its `truth`, and `type_i_error` at its `null` value."""
+        data = self.design.data
+        return pd.DataFrame(
+            {"treatment": data.arms[1:], "versus": data.reference, "patients": data.patients[1:].astype(int)}
+            | {"truth": self.expected.truth[1:], **self.expected.share("power")}
+            | {"null": self.null.truth[1:], **self.null.share("type_i_error")}
+        )
+
+    def familywise(self) -> dict[str, float]:
+        """The `power` and `type_i_error` for a success in any arm, each with its `_mcse`."""
+        shares = self.expected.share("power", any_arm=True) | self.null.share("type_i_error", any_arm=True)
+        return {name: float(share) for name, share in shares.items()}
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        found, total = [], 2 * self.planned.simulations
+        if failed := total - len(self.expected.analysed) - len(self.null.analysed):
+            message = f"{failed:,} of {total:,} simulated trials could not be analysed, and are left out."
+            found.append(
+                Finding(
+                    "sampling",
+                    "serious" if failed > 0.01 * total else "caution",
+                    (),
+                    " ".join([message, *self.lost[:3]]),
+                )
+            )
+        improper = [(part.analysed == Verdict.IMPROPER).any(axis=1).mean() for part in (self.expected, self.null)]
+        if any(improper):
+            message = (
+                f"Under these priors the posterior is improper in {percent(improper[0], 2)} of the planned trials and "
+                f"{percent(improper[1], 2)} under the null. They count as no success. The default priors avoid this."
+            )
+            found.append(Finding("unidentified", "caution", (), message))
+        return tuple(found)
+
+    @property
+    def reliable(self) -> bool:
+        return all(finding.severity != "serious" for finding in self.findings)
+
+    def _rows(self) -> list[list[str]]:
+        def cells(row: Any, arm: str, patients: str = "", truth: str = "", null: str = "") -> list[str]:
+            power, error = ([percent(row[key], 2), percent(row[f"{key}_mcse"], 2)] for key in ("power", "type_i_error"))
+            return [arm, patients, truth, *power, null, *error]
+
+        rows = [
+            cells(row, row["treatment"], f"{row['patients']:,}", f"{row['truth']:.4g}", f"{row['null']:.4g}")
+            for row in self.characteristics().to_dict("records")
+        ]
+        return rows + [cells(self.familywise(), "any arm")] * (len(rows) > 1)
+
+    def sections(self) -> list[Section]:
+        data, planned = self.design.data, self.planned
+        more = ""
+        if planned.sd:
+            sds = (
+                [f"{sd:g} in {arm}" for arm, sd in planned.sd] if isinstance(planned.sd, tuple) else [f"{planned.sd:g}"]
+            )
+            more = f" The SD is {listed(sds)}."
+        more += f" Each patient's exposure is {planned.exposure or 1:g}." * (data.likelihood == "poisson")
+        above = [
+            f"Against {data.reference}, with {counted(int(data.patients[0]), 'patient')} and a true {data.natural} of "
+            f"{self.expected.truth[0]:g}.{more} {planned.simulations:,} trials of each truth, seed {planned.seed}.",
+            describe_rule(self.rule, data),
+        ]
+        header = [
+            "arm",
+            "patients",
+            f"true {data.natural}",
+            "power",
+            "MCSE",
+            f"null {data.natural}",
+            "type I error",
+            "MCSE",
+        ]
+        below = ["Under the null every arm is exactly at the threshold. The type I error is one-sided."]
+        priors = priors_section(self.design)
+        if data.likelihood == "normal":
+            priors = replace(
+                priors, below=["Default priors follow each trial's data; these are for the expected ones."]
+            )
+        found = [findings_section(self.findings)] if self.findings else []
+        return [Section("Operating characteristics", above, header, self._rows(), below), priors, *found]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `polyarm plan --json` prints."""
+        record: dict[str, Any] = plain(
+            {
+                "polyarm": __version__,
+                "analysis": as_keywords(self.planned, self.priors, self.rule) | {"seed": self.planned.seed},
+                "likelihood": self.design.data.likelihood,
+                "reference": self.design.data.reference,
+                "simulations": self.planned.simulations,
+                "characteristics": self.characteristics(),
+                "familywise": self.familywise(),
+                "priors": self.design.priors_table(),
+                "findings": self.findings,
+            }
+        )
+        return record
