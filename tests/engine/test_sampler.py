@@ -14,7 +14,7 @@ import polyarm as pa
 from polyarm.engine.coordinates.approximation import choose_coordinates
 from polyarm.engine.diagnostics.summaries import mcse, summarise
 from polyarm.engine.kernels import likelihoods
-from polyarm.engine.problem import Likelihood
+from polyarm.engine.problem import Kernel
 from polyarm.engine.sampler.chains import Sampler, Tuning
 from polyarm.engine.sampler.packing import lay_out
 from polyarm.examples import FOLDER
@@ -92,24 +92,24 @@ def test_chains_that_never_move_are_not_called_converged():
 
 ETA = np.linspace(-6, 2, 41)[:, None]
 DENSITIES = {
-    Likelihood.BINOMIAL_LOGIT: ([3, 7], ETA * 6, lambda x: 3 * special.log_expit(x) + 7 * special.log_expit(-x)),
-    Likelihood.ORDERED_PROBIT: ([3, 7], ETA * 4, lambda x: 3 * special.log_ndtr(x) + 7 * special.log_ndtr(-x)),
-    Likelihood.BINOMIAL_CLOGLOG: ([3, 7, 2], ETA * 2, lambda x: 3 * np.log(-np.expm1(-2 * np.exp(x))) - 14 * np.exp(x)),
-    Likelihood.BINOMIAL_LOG: ([3, 7], ETA - 2.0001, lambda x: stats.binom.logpmf(3, 10, np.exp(x))),
-    Likelihood.POISSON: ([3, 7], ETA, lambda x: stats.poisson.logpmf(3, 7 * np.exp(x))),
-    Likelihood.NORMAL: ([1, 4], ETA, lambda x: stats.norm.logpdf(1, x, 0.25)),
-    Likelihood.NORMAL_SD: (
+    Kernel.BINOMIAL_LOGIT: ([3, 7], ETA * 6, lambda x: 3 * special.log_expit(x) + 7 * special.log_expit(-x)),
+    Kernel.ORDERED_PROBIT: ([3, 7], ETA * 4, lambda x: 3 * special.log_ndtr(x) + 7 * special.log_ndtr(-x)),
+    Kernel.BINOMIAL_CLOGLOG: ([3, 7, 2], ETA * 2, lambda x: 3 * np.log(-np.expm1(-2 * np.exp(x))) - 14 * np.exp(x)),
+    Kernel.BINOMIAL_LOG: ([3, 7], ETA - 2.0001, lambda x: stats.binom.logpmf(3, 10, np.exp(x))),
+    Kernel.POISSON: ([3, 7], ETA, lambda x: stats.poisson.logpmf(3, 7 * np.exp(x))),
+    Kernel.NORMAL: ([1, 4], ETA, lambda x: stats.norm.logpdf(1, x, 0.25)),
+    Kernel.NORMAL_SD: (
         [2, 2, 2, 2],
         ETA * [1, 0.3],
         lambda x: stats.norm.logpdf([1, 3], x[:, :1], np.exp(x[:, 1:])),
     ),
-    Likelihood.STUDENT: ([1, 4, 6], ETA, lambda x: stats.t.logpdf(1, 6, x, 0.25)),
-    Likelihood.MULTINOMIAL: (
+    Kernel.STUDENT: ([1, 4, 6], ETA, lambda x: stats.t.logpdf(1, 6, x, 0.25)),
+    Kernel.MULTINOMIAL: (
         [1, 0, 4],
         ETA * [1, -2],
         lambda x: special.log_softmax(np.insert(x, 0, 0, 1), 1) * [1, 0, 4],
     ),
-    Likelihood.ORDERED_LOGIT: (
+    Kernel.ORDERED_LOGIT: (
         [1, 2, 4],
         ETA + np.array([0, 1]),
         lambda x: np.log(np.diff(special.expit(x), prepend=0, append=1)) * [1, 2, 4],
@@ -117,7 +117,7 @@ DENSITIES = {
 }
 
 
-@pytest.mark.parametrize("likelihood", Likelihood)
+@pytest.mark.parametrize("likelihood", Kernel)
 def test_each_likelihood_is_its_textbook_density(likelihood):
     data, eta, textbook = DENSITIES[likelihood]
     values, _ = likelihoods.evaluate(likelihood, np.array([data], float), eta)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from polyarm.data import geometry
 from polyarm.data.network import Network
-from polyarm.likelihoods.crude import crude_arms
+from polyarm.data.outcomes import extreme_outcomes
 
 _Difference: TypeAlias = tuple[str, str, str, Any, Any]
 _Columns: TypeAlias = dict[str, NDArray[Any]]
@@ -26,7 +26,7 @@ def describe(network: Network) -> dict[str, Any]:
         (c.treatment, c.versus, len(c.studies), c.patients, (c.treatment, c.versus) in splittable)
         for c in geometry.comparisons(network)
     ]
-    zero = np.zeros(0, dtype=np.intp) if network.likelihood == "normal" else crude_arms(network)[2].any(axis=1)
+    zero = extreme_outcomes(network).any(axis=1)
     return {
         "source": network.source,
         "likelihood": network.likelihood,

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from polyarm.arrays import Bools, Floats, Ints
-from polyarm.data.options import Better, Likelihood, Measure, ReadOptions
+from polyarm.data.options import Better, Measure, ReadOptions
 from polyarm.display import Printable, Section, findings_section
 from polyarm.findings import Finding, counted, listed, most_serious_first
 
@@ -36,7 +36,7 @@ class Network(Printable):
     treatments: tuple[str, ...]
     study: Ints
     treatment: Ints
-    likelihood: Likelihood
+    likelihood: str
     reference: str
     events: Floats
     n: Floats
@@ -75,6 +75,11 @@ class Network(Printable):
     def is_contrast(self) -> Bools:
         """For each arm, whether its study gives contrasts."""
         return ~np.isnan(self.diff)
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether any arm has a follow-up time."""
+        return bool(np.isfinite(self.time).any())
 
     @cached_property
     def reference_index(self) -> int:

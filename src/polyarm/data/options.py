@@ -1,7 +1,7 @@
 """The options of `pa.read`: how a table becomes a network."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 from polyarm.options import (
     Options,
@@ -18,7 +18,16 @@ from polyarm.options import (
     whole,
 )
 
-Likelihood: TypeAlias = Literal["binomial", "poisson", "normal", "multinomial", "ordered"]
+# The registry of likelihoods. Each is the `LIKELIHOOD` of the file with its name in `likelihoods/`.
+LIKELIHOODS = (
+    "binomial",
+    "poisson",
+    "normal",
+    "multinomial",
+    "ordered",
+)
+
+Likelihood: TypeAlias = str
 Measure: TypeAlias = Literal["or", "rr", "hr", "irr", "md", "smd", "rom"]
 Better: TypeAlias = Literal["higher", "lower"]
 
@@ -80,12 +89,10 @@ class ReadOptions(TableOptions):
     first_category: Literal["best", "worst"] | None = option(
         None, one_of("best", "worst"), "Which response r[,arm,1] counts, in WinBUGS data with --categories."
     )
-    likelihood: Likelihood | None = option(
-        None, one_of("binomial", "poisson", "normal", "multinomial", "ordered"), "Default: from the columns."
-    )
+    likelihood: str | None = option(None, one_of(*LIKELIHOODS), "Default: from the columns.")
     measure: Measure | None = option(
         None,
-        one_of("or", "rr", "hr", "irr", "md", "smd", "rom"),
+        one_of(*get_args(Measure)),
         "Odds, risk, hazard or rate ratio; mean difference, standardised mean difference or ratio of means.",
     )
     reference: str | None = option(

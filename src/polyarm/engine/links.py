@@ -7,11 +7,19 @@ import numpy as np
 from scipy import special
 
 from polyarm.arrays import Floats
+from polyarm.engine.families import Inverse
 
 
 class Link(NamedTuple):
     of: Callable[[Floats], Floats]
     inverse: Callable[[Floats], Floats]
+    code: Inverse  # by which a prior names it
+    lowest: float  # of the inverse
+    highest: float
+
+    def inside(self, values: Floats) -> Floats:
+        """Off the ends of its range, so that it stays finite where no arm had an event, or all patients did."""
+        return np.clip(values, self.lowest + 1e-300, self.highest - 1e-16)
 
 
 def _exp(x: Floats) -> Floats:
@@ -26,9 +34,9 @@ def softmax(logits: Floats) -> Floats:
 
 
 LINKS = {
-    "identity": Link(np.asarray, np.asarray),
-    "log": Link(np.log, _exp),
-    "logit": Link(special.logit, special.expit),
-    "probit": Link(special.ndtri, special.ndtr),
-    "cloglog": Link(lambda risk: np.log(-np.log1p(-risk)), lambda x: -np.expm1(-_exp(x))),
+    "identity": Link(np.asarray, np.asarray, Inverse.IDENTITY, -np.inf, np.inf),
+    "log": Link(np.log, _exp, Inverse.EXP, 0.0, np.inf),
+    "logit": Link(special.logit, special.expit, Inverse.LOGIT, 0.0, 1.0),
+    "probit": Link(special.ndtri, special.ndtr, Inverse.PROBIT, 0.0, 1.0),
+    "cloglog": Link(lambda risk: np.log(-np.log1p(-risk)), lambda x: -np.expm1(-_exp(x)), Inverse.CLOGLOG, 0.0, 1.0),
 }

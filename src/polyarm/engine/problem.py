@@ -17,9 +17,11 @@ import numpy as np
 from polyarm.arrays import Floats, Ints
 from polyarm.engine.families import STANDARD_NORMAL, Density, Family
 
+NEVER = -1e4  # the predictor of a cut-off that an arm did not report, so that nobody passes it
 
-class Likelihood(IntEnum):
-    """Beside each: an observation's `data`, then its predictors."""
+
+class Kernel(IntEnum):
+    """The log likelihood of one observation. Beside each: its `data`, then its predictors."""
 
     BINOMIAL_LOGIT = 0  # events, non-events; log odds
     BINOMIAL_CLOGLOG = 1  # events, non-events, follow-up time; log hazard
@@ -33,7 +35,7 @@ class Likelihood(IntEnum):
     STUDENT = 9  # estimate, 1 / its standard error, the degrees of freedom of that; its mean
 
 
-CONTINUOUS = (Likelihood.NORMAL, Likelihood.NORMAL_SD, Likelihood.STUDENT)
+Likelihood = Kernel  # to delete
 
 
 class Pool(IntEnum):
@@ -70,7 +72,7 @@ class Coefficients:
 class Studies:
     """Studies of one shape. Every array's first axis is the study; a study has observations * width predictors."""
 
-    likelihood: Likelihood
+    likelihood: Kernel
     data: Floats  # (study, observation, field)
     start: Floats  # (study, observation, width): crude, finite predictors at which to begin the search for the mode
     offset: Floats  # (study, predictor)

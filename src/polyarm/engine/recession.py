@@ -15,7 +15,8 @@ import numpy as np
 from polyarm.arrays import Bools, Floats
 from polyarm.engine.coordinates.expansion import Point, linear_design
 from polyarm.engine.families import Density, Family, Inverse
-from polyarm.engine.problem import CONTINUOUS, Likelihood, Problem, Studies
+from polyarm.engine.kernels.likelihoods import TRAITS
+from polyarm.engine.problem import Problem, Studies
 
 _NEGLIGIBLE = 1e-9
 
@@ -39,21 +40,6 @@ class Recession:
         return bounded
 
 
-def _inequalities(group: Studies) -> tuple[Floats, Bools, Bools]:
-    """Rows r with r . eta >= 0; for each observation, which apply, and which are known to be equalities."""
-    width, seen = group.start.shape[2], group.data > 0
-    if group.likelihood == Likelihood.MULTINOMIAL:  # a category that was seen may not fall behind any other
-        first, second = np.nonzero(~np.eye(width + 1, dtype=bool))
-        logits = np.eye(width + 1, width, -1)
-        return logits[first] - logits[second], seen[:, :, first], seen[:, :, first] & seen[:, :, second]
-    no_fall, no_rise = seen[:, :, :width], seen[:, :, 1 : width + 1]
-    if group.likelihood in (Likelihood.POISSON, Likelihood.BINOMIAL_LOG):
-        no_rise = np.ones_like(no_fall)
-    if group.likelihood in CONTINUOUS:
-        no_fall = no_rise = np.ones_like(no_fall)
-    return np.vstack([np.eye(width), -np.eye(width)]), np.dstack([no_fall, no_rise]), np.tile(no_fall & no_rise, 2)
-
-
 @dataclass(eq=False)
 class _Limits:
     """A group's inequalities as (study, row, column), over its coefficients and then its free baselines."""
@@ -64,7 +50,7 @@ class _Limits:
 
     @classmethod
     def of(cls, group: Studies, x: Floats, b: Floats) -> "_Limits":
-        signs, applies, tight = _inequalities(group)
+        signs, applies, tight = TRAITS[group.likelihood].limits(group.data, group.start.shape[2])
         design = np.dstack([x, b]).reshape(*group.start.shape, -1)
         rows = ((signs @ design) * applies[..., None]).reshape(len(x), -1, design.shape[3])
         return cls(group, rows, tight.reshape(len(x), -1) | ~rows.any(axis=2))

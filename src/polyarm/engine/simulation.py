@@ -4,11 +4,11 @@ import numpy as np
 from scipy import special
 
 from polyarm.arrays import Floats
-from polyarm.engine.families import Density, Family, Inverse
+from polyarm.engine.families import Density, Family
 from polyarm.engine.links import LINKS
 from polyarm.engine.problem import Problem, Studies
 
-_LINK_NAMES = {Inverse.EXP: "log"} | {inverse: inverse.name.lower() for inverse in Inverse if inverse != Inverse.EXP}
+_LINKS = {link.code: link for link in LINKS.values()}
 
 
 def _standard(prior: Density, x: Floats, *, invert: bool) -> Floats:
@@ -22,7 +22,7 @@ def _standard(prior: Density, x: Floats, *, invert: bool) -> Floats:
 
 def quantile(prior: Density, levels: Floats) -> Floats:
     """Of the parameter itself; NaN if the prior is improper."""
-    link = LINKS[_LINK_NAMES[prior.inverse]]
+    link = _LINKS[prior.inverse]
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         ends = link.inverse(np.array([prior.lower, prior.upper]))
         if prior.family == Family.SYMMETRIC_BETA:

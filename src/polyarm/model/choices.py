@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from polyarm.engine.families import Density, Family, Inverse
+from polyarm.engine.families import Density, Family
 from polyarm.engine.links import LINKS
 from polyarm.errors import ModelError
 from polyarm.model.options import Priors
@@ -53,14 +53,14 @@ def centred_normal(prior: Prior) -> bool:
     return prior.density == Density(Family.NORMAL, 0.0, prior.density.scale)
 
 
-def on_natural_scale(density: Density, link: str) -> Density:
+def on_natural_scale(density: Density, link_name: str) -> Density:
     """The prior that a density for a risk, rate or SD implies for its link."""
-    if link == "identity":
-        return density
-    least, most = LINKS[link].inverse(np.array([-math.inf, math.inf]))
+    link = LINKS[link_name]
+    least, most = link.lowest, link.highest
     if density.lower < least or density.lower >= most or most < density.upper < math.inf:
-        raise ModelError(f"A prior on the natural scale must lie between {least:g} and {most:g} under the {link} link.")
+        raise ModelError(
+            f"A prior on the natural scale must lie between {least:g} and {most:g} under the {link_name} link."
+        )
     with np.errstate(divide="ignore"):
-        lower, upper = LINKS[link].of(np.array([density.lower, min(density.upper, most)]))
-    inverse = Inverse.EXP if link == "log" else Inverse[link.upper()]
-    return replace(density, lower=float(lower), upper=float(upper), inverse=inverse)
+        lower, upper = link.of(np.array([density.lower, min(density.upper, most)]))
+    return replace(density, lower=float(lower), upper=float(upper), inverse=link.code)

@@ -13,7 +13,9 @@ from scipy.special import logit, ndtr, ndtri
 
 from polyarm.arrays import Floats, Ints
 from polyarm.data.network import Network
-from polyarm.likelihoods.crude import outcome_events, pooled_sd
+from polyarm.data.outcomes import outcome_events
+from polyarm.likelihoods.means.continuous import pooled_sd
+from polyarm.likelihoods.registry import likelihood_of
 from polyarm.reading.revising import named_like_control
 
 _CORRECTIONS = (0.0, 0.5, 1.0)
@@ -89,8 +91,8 @@ def _outcomes(network: Network) -> Iterator[tuple[Floats, Floats]]:
 
 
 def _natural_outcomes(network: Network) -> Iterator[tuple[Floats, Floats, tuple[Callable[[Floats], Floats], ...]]]:
-    if network.likelihood == "normal":
-        sd = pooled_sd(network)[network.study]
+    if likelihood_of(network).is_continuous:
+        sd = pooled_sd(network)
         yield network.mean, network.se, _OF_AMOUNT
         yield network.mean / sd, network.se / sd, (np.positive,)
         return

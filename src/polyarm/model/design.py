@@ -9,22 +9,27 @@ import numpy as np
 from polyarm.arrays import Floats, Ints
 from polyarm.data.geometry import connected_parts
 from polyarm.data.network import Network
-from polyarm.engine.problem import Coefficients, Likelihood, Problem
+from polyarm.data.outcomes import outcome_names
+from polyarm.engine.kernels.likelihoods import TRAITS
+from polyarm.engine.problem import Coefficients, Problem
 from polyarm.engine.recession import Recession, unbounded_directions
 from polyarm.errors import DataError, ModelError
 from polyarm.findings import listed
-from polyarm.likelihoods.crude import outcome_names
+from polyarm.likelihoods.base import Likelihood, Observations
+from polyarm.likelihoods.measures import Scale
+from polyarm.likelihoods.multinomial import category_mixing
+from polyarm.likelihoods.registry import likelihood_of
 from polyarm.model.baselines import Baselines, build_baselines
 from polyarm.model.choices import Choices, PriorUse
 from polyarm.model.effects.components import is_additive
 from polyarm.model.effects.regression import Regression
 from polyarm.model.effects.terms import Terms, build_terms
 from polyarm.model.heterogeneity import Heterogeneity, build_heterogeneity
-from polyarm.model.observations import Observations, correct_zeros, observe
+from polyarm.model.observations import correct_zeros
 from polyarm.model.options import Model
 from polyarm.model.priors.distributions import HalfNormal
-from polyarm.model.scale import Scale, choose_scale
-from polyarm.model.studies import Grouping, category_mixing
+from polyarm.model.scale import choose_scale
+from polyarm.model.studies import Grouping
 
 _LARGEST_CATEGORY_DESIGN = 1e8  # arms x treatments x categories^2, which bounds the entries of its matrices
 
@@ -45,13 +50,17 @@ class Design:
     group_arms: tuple[Ints, ...]  # for each of the problem's groups of studies, its arms as (study, arm)
 
     @property
+    def likelihood(self) -> Likelihood:
+        return likelihood_of(self.network)
+
+    @property
     def effect_width(self) -> int:
         """How many numbers an effect is: one, or for multinomial data one for each category after the first."""
-        return self.observations.width if self.network.likelihood == "multinomial" else 1
+        return self.likelihood.effect_width(self.network)
 
     @property
     def gap_count(self) -> int:
-        return self.observations.width - 1 if self.network.likelihood == "ordered" else 0
+        return self.observations.gap_count
 
     def lift(self, rows: Floats) -> Floats:
         """Combinations of the terms (..., term), as (..., effect width, coefficient of the problem)."""
@@ -93,7 +102,7 @@ class Design:
 
 
 def _check_baseline_risk(network: Network, model: Model, observations: Observations) -> None:
-    if observations.width > 1 or observations.likelihood == Likelihood.BINOMIAL_LOG or model.consistency != "assumed":
+    if observations.width > 1 or TRAITS[observations.kernel].is_capped or model.consistency != "assumed":
         raise ModelError(
             "A regression on baseline risk is not available for categories, the log link of a risk, unrelated "
             "effects, or a sampled residual SD, which --arm-sd known avoids."
@@ -121,7 +130,8 @@ def build_design(network: Network, model: Model) -> Design:
         raise DataError(f"Without its components the network is disconnected. Its parts are: {shown}.")
     scale, choices = choose_scale(network, model), Choices(model.priors)
     network = correct_zeros(network, model.zero_correction)
-    observations = observe(network, scale, model.arm_sd)
+    likelihood = likelihood_of(network)
+    observations = likelihood.observe(network, scale, model.arm_sd)
     regression = Regression(network, model, observations) if model.regression else None
     on_baseline_risk = regression is not None and regression.on_baseline_risk
     if on_baseline_risk:
@@ -132,13 +142,11 @@ def build_design(network: Network, model: Model) -> Design:
         terms = baselines.exchangeable.added_to(terms)
     heterogeneity = build_heterogeneity(network, model, scale, choices)
 
-    width = observations.width
-    copies = width if network.likelihood == "multinomial" else 1
+    copies = likelihood.effect_width(network)
     coefficients = [replace(group, count=group.count * copies) for group in terms.groups]
-    if network.likelihood == "ordered" and width > 1:
-        coefficients.append(
-            Coefficients(width - 1, choices.positive("cutpoints", HalfNormal(10), "gaps between cut-points"))
-        )
+    if observations.gap_count:
+        gap_prior = choices.positive("cutpoints", HalfNormal(10), "gaps between cut-points")
+        coefficients.append(Coefficients(observations.gap_count, gap_prior))
     arms, studies = zip(
         *Grouping(network, observations, terms, heterogeneity, baselines, on_baseline_risk).groups(), strict=True
     )
@@ -150,7 +158,7 @@ def build_design(network: Network, model: Model) -> Design:
         lkj=heterogeneity.lkj,
         student_df=model.student_df if heterogeneity.names else None,
         baseline_centre=float(regression.centre["baseline_risk"]) if regression and on_baseline_risk else 0.0,
-        predictor_count=len(network.study) * width,
+        predictor_count=len(network.study) * observations.width,
         floors=heterogeneity.floors,
         baseline_means=baselines.exchangeable.design.shape[1] if baselines.exchangeable else 0,
     )

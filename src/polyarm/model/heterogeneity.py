@@ -10,12 +10,13 @@ from polyarm.data.network import Network
 from polyarm.engine.families import Density
 from polyarm.engine.problem import Floor
 from polyarm.errors import ModelError
+from polyarm.likelihoods.measures import Scale
+from polyarm.likelihoods.registry import likelihood_of
 from polyarm.model.choices import Choices
 from polyarm.model.class_taus import class_deviations, class_floors, class_taus, helmert
 from polyarm.model.options import Model
 from polyarm.model.priors.distributions import LKJ, HalfNormal
 from polyarm.model.priors.empirical import EmpiricalPrior, Lilienthal
-from polyarm.model.scale import Scale
 
 MOST_CORRELATED = 20
 
@@ -85,7 +86,7 @@ def build_heterogeneity(network: Network, model: Model, scale: Scale, choices: C
         return Heterogeneity(tuple(names), (prior,) * len(names), tau_of_pair, classes=classes, floors=floors)
 
     active = tuple(t for t in range(len(network.treatments)) if t != network.reference_index)
-    if network.likelihood == "multinomial" or model.student_df or len(active) > MOST_CORRELATED:
+    if likelihood_of(network).effect_per_category or model.student_df or len(active) > MOST_CORRELATED:
         raise ModelError(
             f"The LKJ model takes normal effects, one outcome and at most {MOST_CORRELATED} active treatments. "
             "Use --heterogeneity shared."

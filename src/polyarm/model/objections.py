@@ -116,7 +116,7 @@ def _of_reference(network: Network, model: Model, regression: Regression) -> Ite
 
 
 def _of_standardised_baselines(design: Design) -> Iterator[str]:
-    if design.regression and design.regression.on_baseline_risk and design.scale.measure == "smd":
+    if design.regression and design.regression.on_baseline_risk and design.scale.is_standardised:
         yield (
             f"Standardised means give no {BASELINE_RISK}: a study's mean over its SD depends on the origin of its "
             "scale, and shares that SD's error with the effect, which gives a slope where there is none. If the "

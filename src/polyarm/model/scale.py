@@ -1,65 +1,15 @@
-"""The scale on which a model's effects live: its link, its measure, and the unit that default priors are in."""
+"""Choose the scale on which a model's effects live: its link, its measure, and the unit that default priors are in."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
 from polyarm.data.network import Network
 from polyarm.errors import ModelError
-from polyarm.likelihoods import crude
+from polyarm.likelihoods.measures import MEASURES
+from polyarm.likelihoods.measures import Scale as Scale
+from polyarm.likelihoods.registry import likelihood_of
 from polyarm.model.options import Model
-
-# For each likelihood, the measures that it can give and their links; the first is the default.
-_LINKS = {
-    "binomial": {"or": "logit", "rr": "log", "hr": "cloglog", "probit": "probit"},
-    "poisson": {"irr": "log", "hr": "log"},
-    "normal": {"md": "identity", "smd": "identity", "rom": "log"},
-    "multinomial": {"or": "logit"},
-    "ordered": {"or": "logit", "probit": "probit"},
-    "contrast": {"md": "identity", "smd": "identity", "or": "logit", "rr": "log", "hr": "cloglog"}
-    | {"irr": "log", "rom": "log", "probit": "probit"},
-}
-_NAMES = {
-    "or": "odds ratio",
-    "rr": "risk ratio",
-    "hr": "hazard ratio",
-    "irr": "rate ratio",
-    "rom": "ratio of means",
-    "md": "mean difference",
-    "smd": "standardised mean difference",
-    "probit": "probit difference",
-}
-
-
-@dataclass(frozen=True)
-class Scale:
-    """`measure` is one of the `--measure` choices, or "probit". Default priors are multiples of `unit`."""
-
-    measure: str
-    link: str
-    unit: float = 1.0
-    label: str = ""  # the measure in words, as people see it
-
-    @property
-    def is_ratio(self) -> bool:
-        """Whether people see exp(effect)."""
-        return self.link not in ("identity", "probit")
-
-    @property
-    def link_label(self) -> str:
-        """The measure in words, as tables hold it."""
-        return f"log {self.label}" if self.is_ratio else self.label
-
-    def crude(self, network: Network) -> crude.Scale:
-        """The same scale, as crude estimates name it."""
-        name = (
-            "log_rate"
-            if network.likelihood == "poisson"
-            else self.measure
-            if network.likelihood == "normal"
-            else self.link
-        )
-        return next((scale for scale in crude.scales(network) if scale == name), "md")
 
 
 def outcome_unit(network: Network) -> float:
@@ -78,17 +28,26 @@ def outcome_unit(network: Network) -> float:
 
 
 def choose_scale(network: Network, model: Model) -> Scale:
-    kind = "contrast" if network.is_contrast.all() else network.likelihood
-    measures = _LINKS[kind]
-    if network.measure and network.measure not in measures:
-        raise ModelError(f"--measure {network.measure} does not suit {kind} data, which give {' or '.join(measures)}.")
-    wanted = model.link or ("cloglog" if kind == "binomial" and np.isfinite(network.time).any() else None)
-    usual = next((name for name, link in measures.items() if wanted in (None, link)), None)
-    measure = network.measure or usual
-    if measure is None:
-        links = " or ".join(dict.fromkeys(measures.values()))
-        raise ModelError(f"--link {model.link} does not suit {kind} data, which take {links}.")
-    if model.link not in (None, measures[measure]):
-        raise ModelError(f"--measure {measure} needs the {measures[measure]} link, not --link {model.link}.")
-    label = "difference" if kind == "contrast" and measure == "md" and not network.measure else _NAMES[measure]
-    return Scale(measure, measures[measure], outcome_unit(network) if measure == "md" else 1.0, label)
+    if network.is_contrast.all():
+        kind = "contrast"
+        scale = replace(Scale.of("md"), label="difference")  # of nothing that the data name
+        scales = {measure: Scale.of(measure) for measure in MEASURES}
+    else:
+        kind = network.likelihood
+        scale = likelihood_of(network).usual_scale(timed=network.is_timed)
+        scales = {own.measure: own for own in likelihood_of(network).scales}
+    if network.measure:
+        if network.measure not in scales:
+            raise ModelError(
+                f"--measure {network.measure} does not suit {kind} data, which give {' or '.join(scales)}."
+            )
+        scale = scales[network.measure]
+        if model.link not in (None, scale.link):
+            raise ModelError(f"--measure {scale.measure} needs the {scale.link} link, not --link {model.link}.")
+    elif model.link:
+        linked = [own for own in (scale, *scales.values()) if own.link == model.link]
+        if not linked:
+            links = " or ".join(dict.fromkeys(own.link for own in scales.values()))
+            raise ModelError(f"--link {model.link} does not suit {kind} data, which take {links}.")
+        scale = linked[0]
+    return replace(scale, unit=outcome_unit(network)) if scale.in_outcome_units else scale

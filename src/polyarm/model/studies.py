@@ -10,26 +10,13 @@ import numpy as np
 
 from polyarm.arrays import Floats, Ints
 from polyarm.data.network import Network
-from polyarm.engine.problem import Likelihood, Studies
+from polyarm.engine.problem import Kernel, Studies
+from polyarm.likelihoods.base import Observations, Parameters, Predictors
+from polyarm.likelihoods.registry import likelihood_of
 from polyarm.model.baselines import Baselines
 from polyarm.model.effects.terms import Terms
 from polyarm.model.heterogeneity import Heterogeneity
-from polyarm.model.observations import NEVER, Observations, observe_contrasts
-
-
-def category_mixing(width: int, symmetric: bool) -> Floats:
-    """Turns independent variables into the log odds of each later category against the first.
-
-    If `symmetric`, every two categories differ with the variance of one variable; otherwise the first is pinned.
-    """
-    return np.asarray(np.linalg.cholesky((np.eye(width) + 1) / 2) if symmetric else np.eye(width), float)
-
-
-def _each_category(matrices: Floats, mixing: Floats) -> Floats:
-    """The Kronecker product of each study's matrix with `mixing`."""
-    count, rows, columns = matrices.shape
-    product = matrices[:, :, None, :, None] * mixing[:, None, :]
-    return product.reshape(count, rows * len(mixing), columns * mixing.shape[1])
+from polyarm.model.observations import observe_contrasts
 
 
 def _used_columns(*matrices: Floats) -> tuple[Ints, list[Floats]]:
@@ -54,11 +41,12 @@ class Grouping:
         contrast = network.is_contrast[first]
         lacking = network.lacks_reference
         phantom = lacking & ~contrast & (self.baselines.placement == "reference") & (not self.terms.comparisons)
-        kind = network.arm_count * 4 + contrast * 2 + phantom
+        shapes = np.column_stack([network.arm_count, contrast, phantom])
         found = []
-        for code in np.unique(kind).tolist():
-            arms = first[kind == code, None] + np.arange(code // 4)
-            found.append((arms, self._group(arms, contrast=bool(code & 2), phantom=bool(code & 1))))
+        for shape in np.unique(shapes, axis=0):
+            arm_count, has_contrasts, has_phantom = shape.tolist()
+            arms = first[(shapes == shape).all(axis=1), None] + np.arange(arm_count)
+            found.append((arms, self._group(arms, contrast=bool(has_contrasts), phantom=bool(has_phantom))))
         return found
 
     def _anchor(self, arms: Ints, treatment: Ints, contrast: bool) -> Floats:
@@ -88,43 +76,28 @@ class Grouping:
             offset, kept = np.zeros(x.shape[:2]), arms[:, 1:] * width
             if self.observations.cut is not None:
                 kept = kept + width - 1
-            return Studies(Likelihood.NORMAL, data, start, offset, columns, x, z, z[:, :, :0], (), shares, kept)
-        columns, x, z, b, offset = self._predictors(arms, columns, x, z)
-        likelihood, data, start = (
-            self.observations.likelihood,
-            self.observations.data[arms],
-            self.observations.start[arms],
-        )
+            return Studies(Kernel.NORMAL, data, start, offset, columns, x, z, z[:, :, :0], (), shares, kept)
+        observations = self.observations
+        each_arm = Predictors(columns, x, z, np.ones((*arms.shape, 1)), np.zeros(arms.shape))
+        parameters = Parameters(len(self.terms.names), self.terms.symmetric, self.baselines.on_all_arms)
+        columns, x, z, b, offset = likelihood_of(network).predictors(each_arm, observations, arms, parameters)
         if shares.shape[1] > 1:  # a multinomial deviation is one for each category
             shares = np.repeat(shares, z.shape[2] // shares.shape[1], axis=1)
-        kept = (arms[:, :, None] * width + np.arange(width)).reshape(len(arms), -1)
-        slope = g[0] if g else None
-        priors, pooling = self.baselines.priors, self.baselines.pooling(network, self.observations, arms)
-        studies = Studies(likelihood, data, start, offset, columns, x, z, b, priors, shares, kept, slope, pooling)
+        studies = Studies(
+            likelihood=observations.kernel,
+            data=observations.data[arms],
+            start=observations.start[arms],
+            offset=offset,
+            columns=columns,
+            x=x,
+            z=z,
+            b=b,
+            baseline_priors=self.baselines.priors,
+            tau_shares=shares,
+            predictors=(arms[:, :, None] * width + np.arange(width)).reshape(len(arms), -1),
+            g=g[0] if g else None,
+            pooling=self.baselines.pooling(network, observations, arms),
+        )
         if sloped and self.baselines.exchangeable:
             return replace(studies, baseline_design=self.baselines.exchangeable.design[network.study[arms[:, 0]]])
         return studies
-
-    def _predictors(
-        self, arms: Ints, columns: Ints, x: Floats, z: Floats
-    ) -> tuple[Ints, Floats, Floats, Floats, Floats]:
-        """From one row an arm to one row a predictor: the columns, X, Z, B and the offset."""
-        observations, width, ones = self.observations, self.observations.width, np.ones((*arms.shape, 1))
-        offset = np.zeros((len(arms), arms.shape[1] * width))
-        if observations.likelihood == Likelihood.MULTINOMIAL:
-            columns = (columns[:, :, None] * width + np.arange(width)).reshape(len(arms), -1)
-            x = _each_category(x, category_mixing(width, self.terms.symmetric))
-            b = _each_category(ones, category_mixing(width, self.baselines.on_all_arms))
-            return columns, x, _each_category(z, category_mixing(width, True)), b, offset
-        if observations.likelihood == Likelihood.NORMAL_SD:
-            mean = np.eye(2, 1)
-            return columns, _each_category(x, mean), _each_category(z, mean), _each_category(ones, np.eye(2)), offset
-        if observations.cut is None:
-            return columns, x, z, ones, offset
-        # The loosest cut-point is zero, and each stricter one lies a further gap above it.
-        cut = observations.cut[arms].reshape(len(arms), -1, 1)
-        x, z, b = (np.repeat(matrix, width, axis=1) * (cut >= 0) for matrix in (x, z, ones))
-        gaps = np.arange(width - 1)
-        columns = np.hstack([columns, np.tile(len(self.terms.names) + gaps, (len(arms), 1))])
-        offset = np.where(cut[:, :, 0] >= 0, 0.0, NEVER + np.tile(np.arange(width), arms.shape[1]))
-        return columns, np.dstack([x, -1.0 * ((cut >= 0) & (gaps >= cut))]), z, b, offset

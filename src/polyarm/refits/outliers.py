@@ -8,6 +8,7 @@ from scipy.special import ndtr, stdtr
 
 from polyarm.arrays import Floats, Ints
 from polyarm.data.geometry import arm_pairs
+from polyarm.likelihoods.base import Crude
 from polyarm.refits.reweighting import variance_mixture
 from polyarm.results.arm_estimates import CRUDE_CORRECTION, arm_estimates
 from polyarm.results.fitted import Fitted
@@ -52,10 +53,8 @@ def observed(fit: Fitted) -> list[Observed]:
     """For each study, on the scale of the model's coefficients."""
     network = fit.network
     estimates = arm_estimates(network, fit.design)
-    level, variance = estimates.level, estimates.variance
-    if network.likelihood == "multinomial":
-        counts = network.counts + CRUDE_CORRECTION
-        level, variance = np.log(counts[:, 1:] / counts[:, :1]), 1 / counts[:, 1:] + 1 / counts[:, :1]
+    crude = Crude(estimates.level, estimates.variance)
+    level, variance = fit.design.likelihood.crude_effects(network, crude, CRUDE_CORRECTION)
     pairs = np.column_stack(arm_pairs(network))
     return [
         Observed(own, level[own[:, 0]] - level[own[:, 1]], variance[own].sum(axis=1), estimates.df[own, 0].min(axis=1))

@@ -126,8 +126,8 @@ class Estimates:
         design, width = self.design, self.design.effect_width
         rows = rows.reshape(-1, len(design.terms.names))
         labels = {name: [value for value in values for _ in range(width)] for name, values in labels.items()}
-        if design.network.likelihood == "multinomial":
-            labels["category"] = list(design.network.categories[1:]) * len(rows)
+        if categories := design.likelihood.effect_categories(design.network):
+            labels["category"] = list(categories) * len(rows)
         bounded = np.repeat(rows_bounded(design, rows if evidence is None else evidence.reshape(rows.shape)), width)
         return summary_table(labels, summarise(self.posterior.combine(rows)), prior_sds(design, rows), bounded=bounded)
 
@@ -223,9 +223,9 @@ class Estimates:
             return summary_table({**labels, "measure": [measure] * len(bounded)}, summary, prior_sd, bounded=bounded)
 
         tables = [table("difference", np.subtract)]
-        if self.design.scale.link != "identity":
+        if self.design.scale.is_positive:
             tables.append(table("ratio", np.divide))
-        if self.design.scale.measure not in ("md", "smd", "rom", "irr"):  # the inverse has quantiles, but no mean
+        if self.design.scale.has_nnt:  # the inverse has quantiles, but no mean
             inverse = 1 / tables[0][["upper", "median", "lower"]].set_axis(["lower", "median", "upper"], axis=1)
             tables.append(pd.concat([tables[0][[*labels, "bounded"]].assign(measure="nnt"), inverse], axis=1))
         return pd.concat(tables, ignore_index=True)

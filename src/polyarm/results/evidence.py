@@ -8,7 +8,7 @@ import pandas as pd
 from polyarm.arrays import Floats
 from polyarm.checks.structure import uninformative
 from polyarm.data.geometry import arm_pairs
-from polyarm.likelihoods.crude import outcome_names
+from polyarm.data.outcomes import outcome_names
 from polyarm.model.effects.terms import ordered_treatments
 from polyarm.results.arm_estimates import arm_estimates
 from polyarm.results.fitted import Fitted
@@ -35,7 +35,7 @@ def study_contrasts(fit: Fitted, tau: float) -> pd.DataFrame:
     floor = 1e-9 * np.fmax.reduceat(variance, network.first_arm)[network.study]  # a baseline arm may be given none
     precision = 1 / (np.maximum(variance, floor) + (0 if math.isnan(tau) else tau**2 / 2))
     exact = 1 / np.maximum(variance, floor)
-    size = np.where(network.likelihood == "poisson", network.exposure, network.n)
+    size = fit.design.likelihood.sizes(network)
 
     # A study's arms on one treatment are pooled into the first of them.
     _, head, node = np.unique(network.study * len(order) + place, return_index=True, return_inverse=True)

@@ -43,7 +43,7 @@ def _combinations(
 ) -> Quantity:
     """`evidence` is what the data must bound for each of the `rows`."""
     draws = fit.posterior.combine(np.array(list(rows.values())))
-    categories = fit.network.categories[1:] if fit.network.likelihood == "multinomial" else ()
+    categories = fit.design.likelihood.effect_categories(fit.network)
     meaning += f", of each category against {fit.network.categories[0]}" if categories else ""
     axes = {axis: tuple(rows), "against_first": categories}
     return _quantity(draws, axes, meaning, rows_bounded(fit.design, np.array([evidence[name] for name in rows])))
@@ -66,10 +66,7 @@ def effect_draws(fit: "Fitted") -> Quantity:
 
 def absolute_name(fit: "Fitted") -> str:
     """What a treatment's absolute figure is."""
-    scale = fit.design.scale
-    if scale.measure in ("md", "smd", "rom"):
-        return "mean"
-    return "rate" if scale.link == "log" and scale.measure != "rr" else "risk"
+    return fit.design.scale.natural
 
 
 def parameter_draws(fit: "Fitted") -> dict[str, Quantity]:

@@ -6,16 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from polyarm.arrays import Floats, Ints
+from polyarm.data.outcomes import outcome_names
 from polyarm.engine.simulation import correlation_factor
 from polyarm.errors import ModelError
-from polyarm.likelihoods.crude import outcome_names
+from polyarm.likelihoods.multinomial import category_mixing
 from polyarm.model.design import Design
 from polyarm.model.effects.regression import BASELINE_RISK
 from polyarm.model.options import Model
-from polyarm.model.studies import category_mixing
 from polyarm.results.absolute.alike import moved
 from polyarm.results.absolute.averaging import Averaging
-from polyarm.results.absolute.baseline import NO_BASELINE, Population, cumulative_logits
+from polyarm.results.absolute.baseline import NO_BASELINE, Population
 
 UNRELATED = "Unrelated mean effects say nothing of comparisons that no study made, so they give no such table."
 
@@ -68,8 +68,7 @@ class Posterior:
 
     def arm_scores(self, arms: Ints) -> Floats:
         """(..., arm, effect outcome). Within a study, one arm's score minus another's is that study's own effect."""
-        predictors = self.arm_predictors(arms)
-        return cumulative_logits(predictors) if self.design.network.likelihood == "multinomial" else predictors
+        return self.design.likelihood.scores(self.arm_predictors(arms))
 
     def combine(self, rows: Floats) -> Floats:
         """(..., row, effect width): combinations of the design's terms, given as (row, term).
@@ -142,8 +141,7 @@ class Posterior:
 
     @property
     def effect_outcomes(self) -> tuple[str | None, ...]:
-        network = self.design.network
-        return outcome_names(network) if network.likelihood == "multinomial" else (None,)
+        return self.rate_outcomes if self.design.likelihood.effect_per_category else (None,)
 
     @property
     def rate_outcomes(self) -> tuple[str | None, ...]:
@@ -152,8 +150,8 @@ class Posterior:
     @cached_property
     def scores(self) -> Floats:
         """(..., treatment, effect outcome). One treatment's score minus another's is their relative effect."""
-        if self.design.network.likelihood == "multinomial":
-            return cumulative_logits(self.absolute_predictors)
+        if self.design.likelihood.effect_per_category:
+            return self.design.likelihood.scores(self.absolute_predictors)
         return self.levels
 
     @cached_property
@@ -208,8 +206,11 @@ class Posterior:
         if df:
             unit /= np.sqrt(random.chisquare(df, (*unit.shape[:2], 1)) / df)
         deviation = self.pair_tau(treatment, versus)[:, :, None] * unit * (1 if treatment > versus else -1)
-        if self.design.network.likelihood == "multinomial":
-            return cumulative_logits(self.absolute_predictors[:, :, treatment] + deviation) - self.scores[:, :, versus]
+        if self.design.likelihood.effect_per_category:
+            return (
+                self.design.likelihood.scores(self.absolute_predictors[:, :, treatment] + deviation)
+                - self.scores[:, :, versus]
+            )
         return self.levels[:, :, treatment] - self.levels[:, :, versus] + deviation
 
     def watched(self) -> Floats:

@@ -10,7 +10,7 @@ from polyarm.arrays import Floats
 from polyarm.engine.families import Density, Family, Inverse
 from polyarm.engine.kernels import likelihoods, priors
 from polyarm.engine.maps.constants import StudyCoordinates
-from polyarm.engine.problem import Likelihood, Studies
+from polyarm.engine.problem import Studies
 
 _NUDGE = 1e-5
 _LONGEST_MOVE = 2.0  # of a predictor in one Newton step
@@ -85,20 +85,12 @@ class Point:
 
 def _slope_and_weights(group: Studies, eta: Floats) -> tuple[Floats, Floats]:
     """The likelihood's gradient, and its curvature (study, observation, width, width) by differences of that."""
-    data, width = group.data, eta.shape[2]
-    if group.likelihood == Likelihood.BINOMIAL_LOG:  # half a non-event keeps the mode off the boundary
-        data = np.maximum(data, [0.0, 0.5])
-    nudge = -_NUDGE * np.maximum(np.abs(eta), 1e-2 if group.likelihood == Likelihood.BINOMIAL_LOG else 1.0)
+    traits, width = likelihoods.TRAITS[group.likelihood], eta.shape[2]
+    data = traits.softened(group.data)
+    nudge = -_NUDGE * np.maximum(np.abs(eta), 1e-2 if traits.is_capped else 1.0)
     shifted = eta + np.eye(width + 1, width, -1)[:, None, None, :] * nudge
     slopes = likelihoods.evaluate(group.likelihood, data, shifted)[1]
-    weights = np.moveaxis(slopes[0] - slopes[1:], 0, -1) / nudge[:, :, None, :]
-    if group.likelihood == Likelihood.NORMAL_SD:  # not concave, so take the expected curvature
-        weights *= np.diag([1.0, 0.0])
-        weights[:, :, 1, 1] = 2 * data[:, :, 1]
-    if group.likelihood == Likelihood.STUDENT:  # likewise, and for a large residual that of reweighted least squares
-        estimate, root, df = np.moveaxis(data, 2, 0)
-        squares = np.maximum(((estimate - eta[:, :, 0]) * root) ** 2, 3.0)
-        weights = (root**2 * (df + 1) / (df + squares))[:, :, None, None]
+    weights = traits.curvature(data, eta, np.moveaxis(slopes[0] - slopes[1:], 0, -1) / nudge[:, :, None, :])
     return slopes[0], (weights + weights.swapaxes(2, 3)) / 2 if width > 1 else np.maximum(weights, 0.0)
 
 
@@ -208,15 +200,9 @@ def step_towards(
     group: Studies, point: Point, eta: Floats, baselines: Floats, coefficients: Floats
 ) -> tuple[Point, float]:
     """A damped Newton step, and the largest move that it makes in a predictor on which the curvature depends."""
-    move = eta.reshape(point.eta.shape) - point.eta
-    if group.likelihood == Likelihood.BINOMIAL_LOG:
-        move = np.minimum(move, -0.75 * point.eta)
-    if group.likelihood in (Likelihood.ORDERED_LOGIT, Likelihood.ORDERED_PROBIT):  # cut-points must stay in order
-        closing = -np.diff(move, axis=2) / np.diff(point.eta, axis=2)
-        move = move / np.maximum(closing.max(axis=2, initial=0.0, keepdims=True) / 0.75, 1.0)
-    length = np.abs(move[:, :, 1:] if group.likelihood == Likelihood.NORMAL_SD else move).max(axis=2, keepdims=True)
-    if group.likelihood in (Likelihood.NORMAL, Likelihood.STUDENT):
-        length = np.zeros_like(length)
+    traits = likelihoods.TRAITS[group.likelihood]
+    move = traits.allowed_move(point.eta, eta.reshape(point.eta.shape) - point.eta)
+    length = np.abs(move[:, :, traits.curved]).max(axis=2, keepdims=True, initial=0.0)
     baselines = baselines.copy()
     for i, prior in enumerate(group.baseline_priors):
         baselines[:, i] = inside(prior, point.baselines[:, i], baselines[:, i])

@@ -11,7 +11,7 @@ import numpy as np
 from polyarm.arrays import Floats
 from polyarm.engine.coordinates.expansion import Expansion, Point, times
 from polyarm.engine.kernels import likelihoods, priors
-from polyarm.engine.problem import CONTINUOUS, Likelihood, Studies
+from polyarm.engine.problem import Studies
 
 _NEARLY_NORMAL = 0.4  # a baseline with a smaller SD than this has about six events or more behind it
 _GRID = np.sinh(np.linspace(-3.2, 3.2, 49))  # in SDs at the mode
@@ -32,7 +32,7 @@ def _quantiles(log_density: Floats) -> Floats:
 def fit_bend(group: Studies, point: Point, expansion: Expansion) -> Floats | None:
     root = expansion.study.baseline_root
     skewed = np.flatnonzero((np.abs(root) > _NEARLY_NORMAL).any(axis=(1, 2)))
-    unsuited = group.likelihood in (*CONTINUOUS, Likelihood.BINOMIAL_LOG)
+    unsuited = not likelihoods.TRAITS[group.likelihood].is_bent
     if unsuited or not len(skewed) or any(prior.bounded for prior in group.baseline_priors):
         return None
     bend = np.tile([0.0, 1.0, 0.0], (*root.shape[:2], 1))

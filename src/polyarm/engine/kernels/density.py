@@ -11,7 +11,7 @@ from polyarm.engine.kernels.pooling import (
     pooled_prior,
 )
 from polyarm.engine.kernels.priors import Record, log_prior
-from polyarm.engine.problem import Likelihood, Pool
+from polyarm.engine.problem import Kernel, Pool
 from polyarm.engine.simd.compiling import inlined, kernel
 from polyarm.engine.simd.elementary import clear, dot_column, dot_row, exp, log
 from polyarm.engine.simd.lanes import LANES, Lanes, Tile, after, fma, matrix, splat, where
@@ -67,9 +67,9 @@ def _baseline_priors(posterior: Posterior, work: Work, pack: Record, shape: Shap
     """Writes their slopes in the baselines, and adds those in the predictors."""
     rows, first = shape.observations * shape.width, shape.columns + shape.deviations
     table, kept = matrix(posterior.constants, pack.pooling, POOLING_COLUMNS), work.kept_risks
-    if pack.pool != Pool.NONE and shape.likelihood == Likelihood.BINOMIAL_LOGIT:
+    if pack.pool != Pool.NONE and shape.likelihood == Kernel.BINOMIAL_LOGIT:
         keep_fitted_risks(matrix(posterior.constants, pack.data, shape.fields), rows, work.eta_slope, kept)
-    elif pack.pool != Pool.NONE and shape.likelihood != Likelihood.MULTINOMIAL:
+    elif pack.pool != Pool.NONE and shape.likelihood != Kernel.MULTINOMIAL:
         keep_risks(pack.steepness, table, rows, eta, kept)
     if pack.pool == Pool.RISK:
         return pooled_prior(posterior.priors[pack.first_prior], pack.steepness, table, rows, eta, work.eta_slope, kept)
@@ -79,7 +79,7 @@ def _baseline_priors(posterior: Posterior, work: Work, pack: Record, shape: Shap
         value += term
     if pack.pool == Pool.NONE:
         return value
-    if shape.likelihood == Likelihood.MULTINOMIAL:
+    if shape.likelihood == Kernel.MULTINOMIAL:
         return value + category_entropy_prior(table, shape.observations, shape.width, eta, work.eta_slope, kept)
     return value + entropy_prior(pack.steepness, table, rows, eta, work.eta_slope, kept)
 

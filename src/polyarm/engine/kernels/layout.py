@@ -79,7 +79,7 @@ _BASELINE_BLOCKS = ("baseline", "baseline_slope", "baseline_root", "baseline_wid
 _COEFFICIENT_BLOCKS = ("live", "centre", "width", "precision", "norm", "growth", "splines")
 _MATRIX_BLOCKS = ("root", "root_transposed", "mixing", "mixing_transposed")
 _RISK_BLOCKS = ("middle", "rise", "fall", "risk_norm", "products")
-_PACK_KINDS = ("bounded", "sloped", "bent", "pool", "factored", "led")
+_PACK_KINDS = ("bounded", "capped", "sloped", "bent", "pool", "factored", "led")
 _PACK_PLACES = ("studies", "first_column", "first_prior", "first_z", "first_eta")
 PACK = _record(
     Shape._fields + _PACK_KINDS + _PACK_PLACES + _STUDY_BLOCKS + _DEVIATION_BLOCKS + _BASELINE_BLOCKS, ("steepness",)

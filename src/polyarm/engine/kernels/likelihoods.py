@@ -1,10 +1,15 @@
 """Log likelihoods of one observation, up to a constant. Each writes its gradient in the predictors to `slope`."""
 
+from collections.abc import Callable
+from functools import reduce
+
 import numpy as np
 
 from polyarm.arrays import Floats
-from polyarm.engine.problem import Likelihood
-from polyarm.engine.simd.compiling import entry, inlined, kernel
+from polyarm.engine.kernels import traits
+from polyarm.engine.links import LINKS
+from polyarm.engine.problem import Kernel, Studies
+from polyarm.engine.simd.compiling import entry, inlined, kernel, pasted
 from polyarm.engine.simd.elementary import (
     clear,
     dot_row,
@@ -20,7 +25,7 @@ from polyarm.engine.simd.lanes import LANES, Lanes, Tile, after, fma, matrix, sp
 
 
 @inlined
-def _binomial_logit(data: Tile, eta: Tile, slope: Tile) -> Lanes:
+def _binomial_logit(width: int, data: Tile, eta: Tile, slope: Tile) -> Lanes:
     events, others, x = data[0], data[1], eta[0]
     risk, rest = logistic(x)
     slope[0] = events * rest - others * risk
@@ -34,7 +39,7 @@ def _count_log(count: Lanes, probability: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @kernel
-def _binomial_cloglog(data: Tile, eta: Tile, slope: Tile) -> Lanes:
+def _binomial_cloglog(width: int, data: Tile, eta: Tile, slope: Tile) -> Lanes:
     """risk = 1 - exp(-hazard), with hazard = time * exp(eta)."""
     hazard = data[2] * exp(where(eta[0] > 600.0, 600.0, eta[0]))
     risk = one_minus_exp(-hazard)
@@ -44,7 +49,7 @@ def _binomial_cloglog(data: Tile, eta: Tile, slope: Tile) -> Lanes:
 
 
 @kernel
-def _binomial_log(data: Tile, eta: Tile, slope: Tile) -> Lanes:
+def _binomial_log(width: int, data: Tile, eta: Tile, slope: Tile) -> Lanes:
     survival = one_minus_exp(eta[0])
     value, pull = _count_log(data[1], survival)
     slope[0] = data[0] - pull * (1.0 - survival)
@@ -52,7 +57,7 @@ def _binomial_log(data: Tile, eta: Tile, slope: Tile) -> Lanes:
 
 
 @inlined
-def _poisson(data: Tile, eta: Tile, slope: Tile) -> Lanes:
+def _poisson(width: int, data: Tile, eta: Tile, slope: Tile) -> Lanes:
     expected = data[1] * exp(eta[0])
     slope[0] = data[0] - expected
     return data[0] * eta[0] - expected
@@ -72,7 +77,7 @@ def _normal(width: int, data: Tile, eta: Tile, slope: Tile) -> Lanes:
 
 
 @kernel
-def _student(data: Tile, eta: Tile, slope: Tile) -> Lanes:
+def _student(width: int, data: Tile, eta: Tile, slope: Tile) -> Lanes:
     """-(df + 1) / 2 log(1 + t^2 / df), for t the residual over its standard error."""
     score, df = (data[0] - eta[0]) * data[1], data[2]
     spread = fma(score, score, df)
@@ -81,7 +86,7 @@ def _student(data: Tile, eta: Tile, slope: Tile) -> Lanes:
 
 
 @kernel
-def _normal_sd(data: Tile, eta: Tile, slope: Tile) -> Lanes:
+def _normal_sd(width: int, data: Tile, eta: Tile, slope: Tile) -> Lanes:
     """-n log(sd) - (squares + weight (mean - eta)^2) / (2 sd^2)"""
     gap, patients, weight, precision = data[0] - eta[0], data[1], data[3], exp(-2.0 * eta[1])
     squares = fma(weight * gap, gap, data[2]) * precision
@@ -129,24 +134,54 @@ def _ordered(probit: bool, width: int, data: Tile, eta: Tile, slope: Tile) -> La
 
 
 @inlined
-def log_likelihood(likelihood: int, width: int, data: Tile, eta: Tile, slope: Tile) -> Lanes:
-    if likelihood == Likelihood.BINOMIAL_LOGIT:
-        return _binomial_logit(data, eta, slope)
-    if likelihood == Likelihood.NORMAL:
-        return _normal(width, data, eta, slope)
-    if likelihood == Likelihood.POISSON:
-        return _poisson(data, eta, slope)
-    if likelihood == Likelihood.MULTINOMIAL:
-        return _multinomial(width, data, eta, slope)
-    if likelihood == Likelihood.BINOMIAL_CLOGLOG:
-        return _binomial_cloglog(data, eta, slope)
-    if likelihood == Likelihood.BINOMIAL_LOG:
-        return _binomial_log(data, eta, slope)
-    if likelihood == Likelihood.STUDENT:
-        return _student(data, eta, slope)
-    if likelihood == Likelihood.NORMAL_SD:
-        return _normal_sd(data, eta, slope)
-    return _ordered(likelihood == Likelihood.ORDERED_PROBIT, width, data, eta, slope)
+def _ordered_logit(width: int, data: Tile, eta: Tile, slope: Tile) -> Lanes:
+    return _ordered(False, width, data, eta, slope)
+
+
+@inlined
+def _ordered_probit(width: int, data: Tile, eta: Tile, slope: Tile) -> Lanes:
+    return _ordered(True, width, data, eta, slope)
+
+
+# A line for each kernel, the commonest first, since the compiled code tries them in this order.
+TRAITS: dict[Kernel, traits.Traits] = {
+    Kernel.BINOMIAL_LOGIT: traits.Binomial(_binomial_logit, LINKS["logit"]),
+    Kernel.NORMAL: traits.Normal(_normal),
+    Kernel.POISSON: traits.Poisson(_poisson),
+    Kernel.MULTINOMIAL: traits.Multinomial(_multinomial),
+    Kernel.BINOMIAL_CLOGLOG: traits.TimedBinomial(_binomial_cloglog, LINKS["cloglog"]),
+    Kernel.BINOMIAL_LOG: traits.LogBinomial(_binomial_log, LINKS["log"]._replace(highest=1.0)),
+    Kernel.STUDENT: traits.Student(_student),
+    Kernel.NORMAL_SD: traits.NormalSd(_normal_sd),
+    Kernel.ORDERED_LOGIT: traits.Ordered(_ordered_logit, LINKS["logit"]),
+    Kernel.ORDERED_PROBIT: traits.Ordered(_ordered_probit, LINKS["probit"]),
+}
+
+
+@pasted
+def _no_kernel(code: int, width: int, data: Tile, eta: Tile, slope: Tile) -> Lanes:
+    """Never reached: `evaluate` and the packing of a problem look its kernel up in `TRAITS` first."""
+    return splat(np.nan)
+
+
+def _branch(otherwise: Callable[..., Lanes], own: Kernel) -> Callable[..., Lanes]:
+    own_code, compiled = int(own), TRAITS[own].compiled
+
+    @pasted
+    def branch(code: int, width: int, data: Tile, eta: Tile, slope: Tile) -> Lanes:
+        if code == own_code:
+            return compiled(width, data, eta, slope)
+        return otherwise(code, width, data, eta, slope)
+
+    return branch
+
+
+_branches: Callable[..., Lanes] = reduce(_branch, reversed(TRAITS), _no_kernel)
+
+
+@inlined
+def log_likelihood(code: int, width: int, data: Tile, eta: Tile, slope: Tile) -> Lanes:
+    return _branches(code, width, data, eta, slope)
 
 
 @entry
@@ -169,10 +204,22 @@ def _evaluate(likelihood: int, data: Floats, eta: Floats, values: Floats, slopes
                 slopes[first + k, j] = work[1 + j, k]
 
 
-def evaluate(likelihood: Likelihood, data: Floats, eta: Floats) -> tuple[Floats, Floats]:
+def evaluate(likelihood: Kernel, data: Floats, eta: Floats) -> tuple[Floats, Floats]:
     """Log likelihoods and their gradients, for `data` (..., field) and `eta` (any further axes, ..., width)."""
+    if likelihood not in TRAITS:
+        raise KeyError(likelihood)
     width, fields = eta.shape[-1], data.shape[-1]
     flat = np.array(eta, dtype=float, order="C").reshape(-1, width)
     values, slopes, work = np.empty(len(flat)), np.empty_like(flat), np.empty((1 + 2 * width + fields, LANES))
     _evaluate(int(likelihood), np.array(data, dtype=float, order="C").reshape(-1, fields), flat, values, slopes, work)
     return values.reshape(eta.shape[:-1]), slopes.reshape(eta.shape)
+
+
+def predictive_statistics(group: Studies, eta: Floats, random: np.random.Generator) -> Floats:
+    """(statistic, real or simulated, draw): the deviance, and the number of zero cells.
+
+    `eta` is (draw, study, observation, width), and each draw gives one simulated set of data.
+    """
+    return TRAITS[group.likelihood].simulate(
+        group.data, eta, random, lambda data: evaluate(group.likelihood, data, eta)[0]
+    )

@@ -15,7 +15,7 @@ import numpy as np
 
 from polyarm.arrays import Floats
 from polyarm.engine.kernels.priors import DENSITY, Record, as_record, evaluate, log_prior
-from polyarm.engine.problem import Likelihood, Pool, Pooling, Studies
+from polyarm.engine.problem import Kernel, Pool, Pooling, Studies
 from polyarm.engine.simd.compiling import entry, inlined, kernel
 from polyarm.engine.simd.elementary import log, logistic, softmax
 from polyarm.engine.simd.lanes import LANES, Lanes, Tile, after, fma, matrix, splat, tile, where
@@ -141,7 +141,7 @@ def pooling_excess(group: Studies, eta: Floats, baseline: Floats) -> Floats:
     """What pooling adds to the log prior of a study's baselines, given `eta` (..., study, predictor) and the first."""
     pooling, prior, rows = group.pooling, group.baseline_priors[0], eta.shape[-1]
     assert pooling is not None
-    width = group.start.shape[2] if group.likelihood == Likelihood.MULTINOMIAL else 1
+    width = group.start.shape[2] if group.likelihood == Kernel.MULTINOMIAL else 1
     tables = pooling_table(pooling).reshape(len(pooling.shares), -1)
     flat, work = np.array(eta, order="C").reshape(-1, rows), np.zeros((1 + (4 + POOLING_COLUMNS) * rows, LANES))
     record = np.array([as_record(prior)], DENSITY)

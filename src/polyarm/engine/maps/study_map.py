@@ -6,7 +6,6 @@ Each `map_` function returns its log Jacobian. Its `pull_` partner carries slope
 from polyarm.engine.kernels.layout import Shape, Work
 from polyarm.engine.kernels.priors import Record
 from polyarm.engine.maps.shared_map import confine
-from polyarm.engine.problem import Likelihood
 from polyarm.engine.simd.compiling import inlined, kernel
 from polyarm.engine.simd.elementary import dot_column, dot_row, log
 from polyarm.engine.simd.lanes import Lanes, Tile, after, fma, matrix, splat, sqrt, where
@@ -68,7 +67,7 @@ def _bound_baselines(constants: Tile, priors: Record, pack: Record, local: Tile,
     for i in range(pack.baselines):
         prior = priors[pack.first_prior + i]
         upper, highest_row = splat(prior.upper), splat(-1.0)
-        for r in range(pack.observations if pack.likelihood == Likelihood.BINOMIAL_LOG else 0):
+        for r in range(pack.observations if pack.capped else 0):
             room = -dot_row(constants[pack.offset + r], matrix(constants, pack.design, first + 1), r, local, first)
             upper, highest_row = where(room < upper, room, upper), where(room < upper, r, highest_row)
         width = constants[pack.baseline_width + i]
@@ -84,7 +83,7 @@ def _pull_bounds(constants: Tile, pack: Record, slope: Tile, kept: Tile) -> None
     for i in range(pack.baselines):
         inner = fma(slope[first + i], kept[i, _DERIVATIVE], kept[i, _CURVE])
         upper_slope, slope[first + i] = slope[first + i] - inner, inner  # moving x and the bound together moves both
-        for r in range(pack.observations if pack.likelihood == Likelihood.BINOMIAL_LOG else 0):
+        for r in range(pack.observations if pack.capped else 0):
             weight = where(abs(kept[i, _HIGHEST_ROW] - r) < 0.5, upper_slope, 0.0)
             for j in range(first):
                 slope[j] -= weight * constants[pack.design + r * (first + 1) + j]

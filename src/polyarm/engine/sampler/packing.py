@@ -7,6 +7,7 @@ import numpy as np
 from polyarm.arrays import Floats, Ints
 from polyarm.engine.coordinates.exchangeable import folded
 from polyarm.engine.kernels.layout import COEFFICIENT_PACK, FLOOR_SOURCES, HEAD, KEPT_BETA, PACK, Layout, Shape, Work
+from polyarm.engine.kernels.likelihoods import TRAITS
 from polyarm.engine.kernels.pooling import pooling_table
 from polyarm.engine.kernels.priors import DENSITY, as_record
 from polyarm.engine.maps.constants import KNOTS, CoefficientCoordinates, Coordinates, RiskCoordinates, StudyCoordinates
@@ -177,12 +178,13 @@ class _Builder:
 
     def _shape(self, group: Studies) -> dict[str, int]:
         problem, sloped = self.problem, group.g is not None
-        bounded = group.likelihood == group.likelihood.BINOMIAL_LOG or any(p.bounded for p in group.baseline_priors)
+        capped = TRAITS[group.likelihood].is_capped
+        bounded = capped or any(p.bounded for p in group.baseline_priors)
         shared = len(problem.taus) <= 1 and not problem.has_factor(group) and problem.student_df is None
         sizes = (*group.start.shape[1:], group.data.shape[2], group.x.shape[2], group.z.shape[2], group.b.shape[2])
         shape = Shape(group.likelihood, *sizes, shared and not bounded and not sloped)  # type: ignore[call-arg]
         kinds = {"factored": problem.has_factor(group), "led": group.lean is not None}
-        return {**shape._asdict(), "bounded": bounded, "sloped": sloped, **kinds}
+        return {**shape._asdict(), "bounded": bounded, "capped": capped, "sloped": sloped, **kinds}
 
     def finish(self, mixed: bool) -> Layout:
         problem, packs, taus = self.problem, np.concatenate(self.packs), len(self.problem.taus)

@@ -14,7 +14,7 @@ from polyarm.engine.maps.factor_map import deviation_sd, map_study_factor, pull_
 from polyarm.engine.maps.floor_map import map_floors, pull_floors
 from polyarm.engine.maps.shared_map import map_coefficients, map_hypers, pull_coefficients, pull_hypers
 from polyarm.engine.maps.study_map import map_baselines, map_deviations, pull_baselines, pull_deviations
-from polyarm.engine.problem import Likelihood
+from polyarm.engine.problem import Kernel
 from polyarm.engine.simd.compiling import entry, inlined, kernel
 from polyarm.engine.simd.elementary import exp
 from polyarm.engine.simd.lanes import (
@@ -31,7 +31,7 @@ from polyarm.engine.simd.lanes import (
     where,
 )
 
-_LOGIT = int(Likelihood.BINOMIAL_LOGIT)
+_LOGIT = int(Kernel.BINOMIAL_LOGIT)
 
 
 @inlined

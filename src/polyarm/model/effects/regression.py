@@ -10,8 +10,8 @@ from polyarm.arrays import Floats
 from polyarm.data.network import Network
 from polyarm.errors import DataError, ModelError
 from polyarm.findings import listed
+from polyarm.likelihoods.base import Observations
 from polyarm.model.effects.formulas import Covariates
-from polyarm.model.observations import Observations
 from polyarm.model.options import Model
 
 BASELINE_RISK = "baseline_risk"  # not a column: each study's fitted predictor for the reference

@@ -15,12 +15,13 @@ from polyarm.engine.families import STANDARD_NORMAL, Density
 from polyarm.engine.problem import Coefficients
 from polyarm.errors import ModelError
 from polyarm.findings import listed
+from polyarm.likelihoods.measures import Scale
+from polyarm.likelihoods.registry import likelihood_of
 from polyarm.model.choices import Choices, centred_normal
 from polyarm.model.effects.components import component_design, is_additive
 from polyarm.model.effects.regression import Regression
 from polyarm.model.options import Model
 from polyarm.model.priors.distributions import HalfNormal, Normal, Prior
-from polyarm.model.scale import Scale
 
 MOST_COEFFICIENTS = 2000
 
@@ -84,7 +85,7 @@ class _Builder:
     def add(self, names: list[str], prior: Density, matrix: Floats, sd: str = "", **how: int | bool | None) -> int:
         """Returns the block's first column."""
         first = sum(len(block.names) for block in self.blocks)
-        copies = len(self.network.categories) - 1 if self.network.likelihood == "multinomial" else 1
+        copies = likelihood_of(self.network).effect_width(self.network)
         if (first + len(names)) * copies > MOST_COEFFICIENTS:
             raise ModelError(f"This model has more than {MOST_COEFFICIENTS:,} effects and slopes, which is the limit.")
         if names:
@@ -180,7 +181,7 @@ class _Builder:
             unit, own = self.scale.unit / spread, [f"{column}[{name}]" for name in names]
             chosen = self.choices.prior("coefficients", Normal(0, 10 * unit * widenings[c]), f"slope on {column}")
             prior = chosen.density
-            if network.likelihood == "multinomial" and self.symmetric and not centred_normal(chosen):
+            if likelihood_of(network).effect_per_category and self.symmetric and not centred_normal(chosen):
                 raise ModelError(
                     f"Only a normal prior with mean 0 treats the categories alike. For {chosen} on a slope, add "
                     "--effects-prior-on reference."

@@ -57,7 +57,7 @@ class Averaging:
         return self.population.rates_of((baselines + self.effects[..., None]).swapaxes(2, 3)).swapaxes(2, 3)
 
     def _mean(self, weights: Floats) -> Floats:
-        if self.population.design.network.likelihood != "multinomial":
+        if not self.population.design.likelihood.effect_per_category:
             return np.asarray(np.einsum("dtoa,da->dto", self._each(), weights))
         # A category's probability is a product of the arm's part and the treatment's, over the sum of such products.
         arms, treatments = (np.exp(np.maximum(softmax(part), -300.0)) for part in (self.baselines, self.effects))

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from polyarm.arrays import Bools, Floats, Ints
-from polyarm.engine.links import LINKS, softmax
 from polyarm.engine.problem import Coefficients, Problem, Studies
 from polyarm.engine.sampler.converging import Request, sample
 from polyarm.engine.simulation import quantile
@@ -14,7 +13,6 @@ from polyarm.findings import counted, listed
 from polyarm.model.design import Design
 from polyarm.model.effects.regression import BASELINE_RISK
 from polyarm.model.effects.terms import find_treatment
-from polyarm.model.observations import cells
 from polyarm.model.options import Model
 from polyarm.model.priors.distributions import HalfNormal, Normal
 from polyarm.results.absolute.alike import studies_like
@@ -28,13 +26,6 @@ _WORDS = {
     "random_mean": "the mean of a separate random-effects model",
     "random_new": "a new study from a separate random-effects model",
 }
-
-
-def cumulative_logits(logits: Floats) -> Floats:
-    """The log odds of each cumulative outcome, from those of each later category against the first."""
-    logs = np.concatenate([np.zeros_like(logits[..., :1]), logits], axis=-1)  # their normaliser would cancel
-    better = np.logaddexp.accumulate(logs[..., :-1], axis=-1)
-    return np.asarray(better - np.logaddexp.accumulate(logs[..., :0:-1], axis=-1)[..., ::-1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +60,7 @@ class Population:
                     f"Choose from {listed(list(known), 30)}."
                 )
             chosen &= np.isin(network.study, [known[name] for name in model.absolute_studies])
-        if not given and (design.scale.measure == "smd" or not chosen.any()):
+        if not given and (design.scale.is_standardised or not chosen.any()):
             return None
         population = cls(design, model, treatment, np.flatnonzero(chosen))
         if population.is_averaged and not model.absolute_studies:
@@ -94,9 +85,8 @@ class Population:
 
     def _check(self) -> None:
         design, model = self.design, self.model
-        multinomial = design.network.likelihood == "multinomial"
         if model.absolute_baseline and (
-            multinomial or np.isnan(quantile(model.absolute_baseline.density, np.array(0.5)))
+            design.likelihood.effect_per_category or np.isnan(quantile(model.absolute_baseline.density, np.array(0.5)))
         ):
             raise ModelError(
                 "--absolute-baseline takes a proper distribution of one number; for categories use --absolute-rate."
@@ -105,7 +95,7 @@ class Population:
             raise ModelError(
                 "A separate baseline model is not available for categories, patient rows or --arm-sd shared."
             )
-        if len(self.arms) and model.absolute_from.startswith("random") and design.scale.measure == "rr":
+        if len(self.arms) and model.absolute_from.startswith("random") and design.scale.can_pass_one:
             raise ModelError(
                 "A separate baseline model is not available under the log link, where it could pass a risk of 1."
             )
@@ -115,7 +105,7 @@ class Population:
                 f"Under a regression on baseline risk, the baseline must be that of the reference, {reference}. Leave "
                 "out --absolute-treatment."
             )
-        timed = design.scale.link == "cloglog" and np.isfinite(design.network.time).any()
+        timed = design.scale.is_timed and design.network.is_timed
         if timed and not model.follow_up and not np.isfinite(design.network.time[self.arms]).any():
             raise ModelError("Say with --follow-up at what time the risks are wanted, in the unit of the data's time.")
         if model.absolute_rate:
@@ -141,11 +131,9 @@ class Population:
 
     @property
     def empty_cells(self) -> Bools:
-        """(arm, cell). Ordered data share their cut-points, so for them only an arm all at one end counts."""
-        counts = cells(self.design.network)[self.arms if self.stated_risk is None else self.arms[:0]]
-        if self.design.network.likelihood == "ordered":
-            counts = np.column_stack([np.nansum(counts[:, :-1], axis=1), np.nansum(counts[:, 1:], axis=1)])
-        return np.asarray(counts == 0)
+        """(arm, cell), of the cells that bound a baseline."""
+        counts = self.design.likelihood.bounding_cells(self.design.network)
+        return np.asarray(counts[self.arms if self.stated_risk is None else self.arms[:0]] == 0)
 
     @property
     def bounded(self) -> bool:
@@ -155,18 +143,22 @@ class Population:
     @property
     def weights(self) -> Floats:
         network = self.design.network
-        sizes = (network.exposure if network.likelihood == "poisson" else network.n)[self.arms]
+        sizes = self.design.likelihood.sizes(network)[self.arms]
         sizes = sizes if np.isfinite(sizes).all() else network.se[self.arms] ** -2
         return np.asarray(sizes / sizes.sum())
 
     @property
     def follow_up(self) -> float | None:
         """The time at which risks are given, under the cloglog link."""
-        if self.design.scale.link != "cloglog":
+        if not self.design.scale.is_timed:
             return None
         times = self.design.network.time[self.arms]
         known = np.isfinite(times).any()
         return self.model.follow_up or (float(times @ self.weights) if known else 1.0)
+
+    @property
+    def _log_time(self) -> float:
+        return float(np.log(self.follow_up or 1.0))
 
     def __str__(self) -> str:
         network, model = self.design.network, self.model
@@ -189,15 +181,9 @@ class Population:
     def _given_rate(self) -> Floats:
         network, rates = self.design.network, np.array(self.model.absolute_rate)
         with np.errstate(divide="ignore", invalid="ignore"):
-            if not network.categories:
-                predictor = LINKS[self.design.scale.link].of(rates) - np.log(self.follow_up or 1.0)
-            elif network.likelihood == "ordered":
-                predictor = LINKS[self.design.scale.link].of(np.cumsum(rates / rates.sum())[:-1])
-            else:
-                predictor = np.log(rates[1:] / rates[0])
+            predictor = self.design.likelihood.predictors_of(rates, self.design.scale) - self._log_time
         whole = not network.categories or (abs(rates.sum() - 1) < 0.011 and rates.min() > 0)
-        above_one = network.likelihood == "binomial" and rates.max() >= 1
-        if len(rates) != max(len(network.categories), 1) or not whole or above_one or not np.isfinite(predictor).all():
+        if len(rates) != max(len(network.categories), 1) or not whole or not np.isfinite(predictor).all():
             wanted = "a proportion for each category, summing to 1" if network.categories else "one possible value"
             raise ModelError(f"--absolute-rate takes {wanted}; risks are proportions between 0 and 1.")
         return np.asarray(predictor)
@@ -221,29 +207,19 @@ class Population:
 
     def rates_of(self, predictors: Floats) -> Floats:
         """(..., outcome): risks, rates or means. Under the log link a risk can pass 1."""
-        if self.design.network.likelihood == "multinomial":
-            predictors = cumulative_logits(predictors)
-        if self.follow_up:
-            predictors = predictors + np.log(self.follow_up)
-        return LINKS[self.design.scale.link].inverse(predictors)
+        scores = self.design.likelihood.scores(predictors)
+        return self.design.scale.function.inverse(scores + self._log_time if self.follow_up else scores)
 
     def pooled(self, predictors: Floats, weights: Floats) -> Floats:
         """The predictor that gives the mean rate of `predictors` (..., arm, predictor) under `weights` (..., arm)."""
-        if self.design.network.likelihood == "multinomial":
-            logs = np.logaddexp.reduce(softmax(predictors) + np.log(weights)[..., None], axis=-2)
-            return np.asarray(logs[..., 1:] - logs[..., :1])
-        link, shift = LINKS[self.design.scale.link], np.log(self.follow_up or 1.0)
-        mean = (weights[..., None, :] @ self.rates_of(predictors))[..., 0, :]
-        if self.design.scale.link != "identity":  # keep the link finite where no arm had an event, or all patients did
-            mean = np.clip(mean, 1e-300, np.inf if self.design.scale.link == "log" else 1 - 1e-16)
-        return np.asarray(link.of(mean) - shift)
+        return self.design.likelihood.mean_predictors(predictors, weights, self.design.scale, self._log_time)
 
     def _separate_model(self, request: Request) -> tuple[Floats, Floats]:
         """The arms' predictors as normal about one mean (NICE DSU TSD 5), with no say in the relative effects."""
         observations, unit, ones = self.design.observations, self.design.scale.unit, np.ones((len(self.arms), 1, 1))
         start = observations.start[self.arms, None]
         arms = Studies(
-            likelihood=observations.likelihood,
+            likelihood=observations.kernel,
             data=observations.data[self.arms, None],
             start=start,
             offset=0 * ones[:, 0],
@@ -255,7 +231,7 @@ class Population:
             tau_shares=ones,
             predictors=np.full((len(ones), 1), -1),
         )
-        centre = float(start.mean()) if self.design.network.likelihood == "normal" else 0.0
+        centre = self.design.likelihood.baseline_centre(start)
         problem = Problem(
             (arms,), (Coefficients(1, Normal(centre, 10 * unit).density),), (HalfNormal(2.5 * unit).density,)
         )

@@ -9,68 +9,18 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.special import gammaln, logsumexp, xlogy
+from scipy.special import logsumexp
 
 from polyarm.arrays import Floats, Ints
-from polyarm.engine.kernels.likelihoods import evaluate
-from polyarm.engine.links import LINKS, softmax
-from polyarm.engine.problem import Likelihood, Studies
+from polyarm.engine.kernels.likelihoods import TRAITS, evaluate
+from polyarm.engine.problem import Studies
 from polyarm.errors import ModelError
-from polyarm.model.observations import NEVER
 from polyarm.results.model_fit.loo import predictive_densities
 from polyarm.results.posterior import Posterior
 
 _FEWEST_DRAWS, _MOST_DRAWS, _NUMBERS_AT_ONCE = 30, 10_000, 1_000_000
 _LOO_NUMBERS, _LOO_DRAWS = 500_000, (1000, 5000)  # arms times draws; the fewest and most draws
 _LEAST_KNOWN = 0.95
-_LINK_OF = {
-    Likelihood.BINOMIAL_LOGIT: "logit",
-    Likelihood.BINOMIAL_CLOGLOG: "cloglog",
-    Likelihood.BINOMIAL_LOG: "log",
-    Likelihood.POISSON: "log",
-    Likelihood.ORDERED_LOGIT: "logit",
-    Likelihood.ORDERED_PROBIT: "probit",
-}
-
-
-def _saturated(likelihood: Likelihood, data: Floats, width: int) -> tuple[Floats, Floats]:
-    """The engine's log likelihood at a perfect fit, and the constant that it leaves out."""
-    if likelihood == Likelihood.NORMAL:
-        diagonal = data[..., width :: width + 1]
-        return np.zeros(data.shape[:-1]), np.log(diagonal / np.sqrt(2 * np.pi)).sum(axis=-1)
-    if likelihood == Likelihood.NORMAL_SD:
-        return np.zeros(data.shape[:-1]), (np.log(data[..., 3] / data[..., 1]) - data[..., 1] * np.log(2 * np.pi)) / 2
-    if likelihood == Likelihood.STUDENT:
-        df = data[..., 2]
-        return np.zeros(df.shape), gammaln((df + 1) / 2) - gammaln(df / 2) + np.log(data[..., 1] / np.sqrt(df * np.pi))
-    if likelihood == Likelihood.POISSON:
-        events, exposure = data[..., 0], data[..., 1]
-        return xlogy(events, events / exposure) - events, events * np.log(exposure) - gammaln(events + 1)
-    counts = data[..., : width + 1]
-    total = counts.sum(axis=-1)
-    best = np.asarray(xlogy(counts, counts / total[..., None]).sum(axis=-1), float)
-    return best, gammaln(total + 1) - gammaln(counts + 1).sum(axis=-1)
-
-
-def _at_mean_fitted(likelihood: Likelihood, data: Floats, eta: Floats) -> Floats:
-    """The predictors that give the mean, over the draws on the first axis, of the fitted values."""
-    if likelihood == Likelihood.MULTINOMIAL:
-        logs = np.log(np.maximum(np.exp(softmax(eta)).mean(axis=0), 1e-300))
-        return np.asarray(logs[..., 1:] - logs[..., :1])
-    if likelihood not in _LINK_OF:
-        return np.asarray(eta.mean(axis=0))
-    link = LINKS[_LINK_OF[likelihood]]
-    shift = np.log(data[..., 2:]) if likelihood == Likelihood.BINOMIAL_CLOGLOG else 0.0
-    fitted = np.clip(
-        link.inverse(eta + shift).mean(axis=0), 1e-300, np.inf if likelihood == Likelihood.POISSON else 1 - 1e-16
-    )
-    return np.where(eta[0] < NEVER / 2, eta[0], link.of(fitted) - shift)
-
-
-def _residual_deviance(likelihood: Likelihood, data: Floats, eta: Floats, value: Floats, saturated: Floats) -> Floats:
-    if likelihood == Likelihood.NORMAL_SD:  # of the arm's mean, as the spread about it is what the SD was fitted to
-        return np.asarray(data[..., 3] * (data[..., 0] - eta[..., 0]) ** 2 * np.exp(-2 * eta[..., 1]))
-    return 2 * (saturated - value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,15 +44,14 @@ class ModelFit:
         """`data_points` is what a point's deviance should be near; `leverage` is its share of pD."""
         network, parts = self.posterior.design.network, []
         for group, some, arms, eta in self._stretches():
-            likelihood, data, start = group.likelihood, group.data[some], group.start[some]
-            saturated = _saturated(likelihood, data, start.shape[2])[0]
-            plug_in = _at_mean_fitted(likelihood, data, eta)
-            value, slope = evaluate(likelihood, data, plug_in)
-            best = _residual_deviance(likelihood, data, plug_in, value, saturated)
-            mean = _residual_deviance(likelihood, data, eta, evaluate(likelihood, data, eta)[0], saturated).mean(axis=0)
-            size = np.ones(mean.shape) if likelihood == Likelihood.NORMAL_SD else (start > NEVER / 2).sum(axis=2)
-            above = slope[:, :, 0] if likelihood == Likelihood.NORMAL_SD else slope.sum(axis=2)
-            sign = np.where(above < 0, -1, 1) * (-1 if likelihood == Likelihood.MULTINOMIAL else 1)
+            kernel, data = group.likelihood, group.data[some]
+            traits = TRAITS[kernel]
+            plug_in = traits.at_mean_fitted(data, eta)
+            value, slope = evaluate(kernel, data, plug_in)
+            best = traits.deviance(data, plug_in, value)
+            mean = traits.deviance(data, eta, evaluate(kernel, data, eta)[0]).mean(axis=0)
+            size = traits.data_points(group.start[some])
+            sign = traits.residual_sign(slope)
             parts.append(np.stack([arms, *map(np.ravel, (mean, mean - best, size, sign * np.sqrt(np.abs(mean))))]))
         joined = np.hstack(parts)
         arms, deviance, leverage, size, residual = joined[:, np.argsort(joined[0])]
@@ -129,7 +78,7 @@ class ModelFit:
         """(draw, point), in the order of `points`, with at most 10,000 evenly spaced draws."""
         order, values = [], []
         for group, some, arms, eta in self._stretches():
-            constant = _saturated(group.likelihood, group.data[some], eta.shape[3])[1]
+            constant = TRAITS[group.likelihood].constant(group.data[some], eta.shape[3])
             order.append(arms)
             values.append((evaluate(group.likelihood, group.data[some], eta)[0] + constant).reshape(len(eta), -1))
         return np.asarray(np.hstack(values)[:, np.argsort(np.concatenate(order))])
@@ -142,7 +91,7 @@ class ModelFit:
         thinned = replace(self.posterior, values=values[:, :: -(-values[:, :, 0].size // wanted)].copy())
         found = np.empty((arm_count, 3))
         for group, arms, densities, inverses in predictive_densities(thinned):
-            constant = _saturated(group.likelihood, group.data, group.start.shape[2])[1].ravel()
+            constant = TRAITS[group.likelihood].constant(group.data, group.start.shape[2]).ravel()
             known = np.isfinite(inverses).mean(axis=1)
             densities, inverses = _filled(densities), _filled(inverses)
             log_weights, pareto_k = smoothed_weights(inverses)

@@ -13,15 +13,27 @@ from scipy.special import digamma, polygamma, stdtrit
 
 from polyarm.arrays import Floats
 from polyarm.data.network import Network
-from polyarm.engine.problem import Likelihood
-from polyarm.likelihoods.additive import fit_additive, study_means
-from polyarm.likelihoods.crude import pooled_sd
+from polyarm.engine.problem import Kernel
+from polyarm.likelihoods.means.additive import fit_additive, study_means
 
 _KNOWN = 1e6  # the degrees of freedom of an arm without n
 # The degrees of freedom that the pattern is worth, as if true SDs lay about 13% from it. It is worth fewer only if
 # the log variances scatter more than skewness would make them: for an exponential outcome, four times the usual.
 _BORROWED, _SKEWED_SCATTER = 30.0, 4.0
 _OWN_EFFECT = (3.0, 4.0)  # standard errors from the pooled effect, between which a study comes to be taken at its own
+
+
+def study_df(network: Network) -> Floats:
+    """For each arm, the degrees of freedom of its study's pooled SD."""
+    return np.bincount(network.study, network.n - 1).astype(float)[network.study]
+
+
+def pooled_sd(network: Network) -> Floats:
+    """For each arm, the within-arm SD of its study, pooled over all its arms. NaN without `n`."""
+    sd = np.where(np.isnan(network.sd), network.se * np.sqrt(network.n), network.sd)
+    squares = np.bincount(network.study, (network.n - 1) * sd**2)[network.study]
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.sqrt(squares / study_df(network)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +63,8 @@ def moderate(network: Network, variance: Floats) -> Moderated:
     return Moderated(1 + share * (pattern / own - 1), np.where(estimated, freedom, _KNOWN))
 
 
-def of_summaries(network: Network, *, logged: bool, sd_is_known: bool) -> tuple[Likelihood, Floats]:
-    """The likelihood and its data, for each arm's mean or its log.
+def of_summaries(network: Network, *, logged: bool, sd_is_known: bool) -> tuple[Kernel, Floats]:
+    """The kernel and its data, for each arm's mean or its log.
 
     To second order, the log of a mean with relative variance v is too low by v / 2, and has variance v + v^2 / 2.
     """
@@ -60,12 +72,12 @@ def of_summaries(network: Network, *, logged: bool, sd_is_known: bool) -> tuple[
     if logged:
         mean, se = np.log(mean), se / mean
     if sd_is_known or not (network.n[~network.is_contrast] > 1).any():
-        return Likelihood.NORMAL, np.column_stack([mean, 1 / se])
+        return Kernel.NORMAL, np.column_stack([mean, 1 / se])
     moderated = moderate(network, se**2)
     variance = se**2 * moderated.factor
     if logged:
         mean, variance = mean + variance / 2, variance + variance**2 / 2
-    return Likelihood.STUDENT, np.column_stack([mean, variance**-0.5, moderated.df])
+    return Kernel.STUDENT, np.column_stack([mean, variance**-0.5, moderated.df])
 
 
 def mean_weights(network: Network, pooled: Floats) -> Floats:
@@ -75,8 +87,8 @@ def mean_weights(network: Network, pooled: Floats) -> Floats:
     as far as the fewer degrees of freedom widen a 95% interval.
     """
     moderated = moderate(network, network.sd**2 / network.n)
-    study_df = np.bincount(network.study, network.n - 1)[network.study]
-    widening = (stdtrit(np.minimum(moderated.df, study_df), 0.975) / stdtrit(study_df, 0.975)) ** 2
+    df = study_df(network)
+    widening = (stdtrit(np.minimum(moderated.df, df), 0.975) / stdtrit(df, 0.975)) ** 2
     variance = np.where(network.sd > 0, network.sd**2 * moderated.factor * widening, pooled)
     return np.asarray(network.n * pooled / variance)
 
@@ -113,8 +125,8 @@ def standardised(network: Network, *, sd_is_known: bool) -> tuple[Floats, Floats
     With J Hedges' correction and a = J^2 df / (df - 2), Var(g) = a v + (a - 1) delta^2, where v would be the variance
     if the SD were known and delta is the true effect (Hedges 1981, J Educ Stat 6:107-28).
     """
-    df = np.bincount(network.study, network.n - 1)[network.study]
-    sd, correction = pooled_sd(network)[network.study], 1 - 3 / (4 * df - 1)
+    df = study_df(network)
+    sd, correction = pooled_sd(network), 1 - 3 / (4 * df - 1)
     mean, variance = correction * network.mean / sd, (network.se / sd) ** 2
     if not sd_is_known:
         variance *= moderate(network, network.se**2).factor

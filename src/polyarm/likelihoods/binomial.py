@@ -1,0 +1,70 @@
+"""Events out of patients."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from polyarm.arrays import Floats
+from polyarm.data.network import Network
+from polyarm.engine.problem import Kernel
+from polyarm.likelihoods.base import Fault, Numbers, Observations, refuse_arms
+from polyarm.likelihoods.counts import Risks
+from polyarm.likelihoods.measures import Scale
+
+_KERNELS = {
+    "logit": Kernel.BINOMIAL_LOGIT,
+    "probit": Kernel.ORDERED_PROBIT,
+    "log": Kernel.BINOMIAL_LOG,
+    "cloglog": Kernel.BINOMIAL_CLOGLOG,
+}
+
+
+class Binomial(Risks):
+    name = "binomial"
+    title = "binomial"
+    phrase = "a binomial"
+    columns = ("events", "non_events", "n", "time")
+    patient_columns = ("time",)
+    scales = (Scale.of("or"), Scale.of("rr"), Scale.of("hr"), Scale.of("probit"))
+
+    def usual_scale(self, *, timed: bool = False) -> Scale:
+        return Scale.of("hr" if timed else "or")
+
+    def missing_column(self, rows: Numbers) -> str:
+        if rows.values.keys() & {"n", "non_events"}:
+            return ""
+        return "Events need the number of patients (--n COLUMN) or the person-time (--exposure COLUMN)."
+
+    def faults(self, rows: Numbers) -> Iterator[Fault]:
+        events, n = rows["events"], rows["n"]
+        yield self._without_size(rows)
+        swapped = "{events} events in {n} patients. Are the columns swapped, or is it a percentage?"
+        yield Fault((events > n) & (n > 0), swapped, rows.values)
+        total = events + rows["non_events"]
+        yield Fault(np.abs(total - n) > 0, "{total} patients, but n is {n}.", {"total": total, "n": n})
+
+    def patient_faults(self, rows: Numbers) -> Iterator[Fault]:
+        why = (
+            "{events} events for one patient. If rows are arms, name their sizes with --n; for counts give "
+            "--likelihood poisson."
+        )
+        yield Fault(rows["events"] > 1, why, rows.values)
+
+    def cells(self, network: Network) -> Floats:
+        return np.column_stack([network.events, network.n - network.events])
+
+    def predictors_of(self, rates: Floats, scale: Scale) -> Floats:
+        return np.where(rates < 1, scale.function.of(rates), np.nan)
+
+    def observe(self, network: Network, scale: Scale, arm_sd: str) -> Observations:
+        data = self.cells(network)
+        start = scale.function.of((network.events + 0.5) / (network.n + 1))
+        if scale.is_timed:
+            time = network.time if np.isfinite(network.time).any() else np.ones_like(start)
+            refuse_arms(network, ~(time > 0), "Under the cloglog link every arm needs a follow-up time")
+            data = np.column_stack([data, time])
+            start = start - np.log(time)
+        return Observations(_KERNELS[scale.link], data, start[:, None])
+
+
+LIKELIHOOD = Binomial()

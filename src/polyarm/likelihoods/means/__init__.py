@@ -1,0 +1,1 @@
+"""The variances of arms with a mean, for the normal likelihood."""

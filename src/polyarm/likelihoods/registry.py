@@ -1,0 +1,23 @@
+"""Find a likelihood. Their names are listed in `data.options.LIKELIHOODS`, where `polyarm --help` can read them."""
+
+from importlib import import_module
+
+from polyarm.data.network import Network
+from polyarm.data.options import LIKELIHOODS
+from polyarm.errors import DataError
+from polyarm.likelihoods.base import Likelihood
+
+REGISTRY: dict[str, Likelihood] = {
+    name: import_module(f"polyarm.likelihoods.{name}").LIKELIHOOD for name in LIKELIHOODS
+}
+
+
+def likelihood_named(name: str) -> Likelihood:
+    if name not in REGISTRY:
+        raise DataError(f"There is no likelihood '{name}'. Choose from {', '.join(REGISTRY)}.")
+    return REGISTRY[name]
+
+
+def likelihood_of(network: Network) -> Likelihood:
+    """That of its arm data. Contrasts beside them, or alone, are normal."""
+    return likelihood_named(network.likelihood)
