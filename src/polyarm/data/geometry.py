@@ -1,13 +1,18 @@
 """The shape of a network: what is connected to what, and by how much evidence."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cache
 from itertools import combinations
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from polyarm.arrays import Floats, Ints
 from polyarm.data.network import Network
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 @dataclass(frozen=True)
@@ -35,26 +40,48 @@ def designs(network: Network) -> list[frozenset[int]]:
     return [frozenset(treatment[first : first + count]) for first, count in spans]
 
 
-def _part_of(size: int, linked: Iterable[Iterable[int]]) -> list[int]:
-    """A label for each of `size` treatments, shared by those that the sets in `linked` connect."""
-    parent = list(range(size))
+def _graph(first: Ints, second: Ints, size: int) -> "csr_array":
+    from scipy.sparse import csr_array
 
-    def root(node: int) -> int:
-        while parent[node] != node:
-            parent[node] = parent[parent[node]]
-            node = parent[node]
-        return node
+    return csr_array((np.ones(len(first)), (first, second)), shape=(size, size))
 
-    for first, *others in linked:
-        for other in others:
-            parent[root(other)] = root(first)
-    return [root(node) for node in range(size)]
+
+def joined(first: Ints, second: Ints, size: int) -> Ints:
+    """A label for each of `size` nodes, shared by those that the edges from `first` to `second` connect."""
+    from scipy.sparse.csgraph import connected_components
+
+    return np.asarray(connected_components(_graph(first, second, size), directed=False)[1], np.intp)
+
+
+def _part_of(network: Network, without: Collection[int] = ()) -> Ints:
+    """A label for each treatment, shared by those that the studies, less some, connect."""
+    used = np.ones(len(network.studies), dtype=bool)
+    used[list(without)] = False
+    arms = used[network.study]
+    first = network.treatment[network.first_arm][network.study]
+    return joined(first[arms], network.treatment[arms], len(network.treatments))
+
+
+def _spanning_studies(network: Network) -> set[int]:
+    """Some studies that connect all that the network connects, and are fewer than its treatments."""
+    from scipy.sparse.csgraph import minimum_spanning_tree
+
+    studies = len(network.studies)
+    tree = minimum_spanning_tree(_graph(network.study, studies + network.treatment, studies + len(network.treatments)))
+    edges = np.bincount(np.concatenate(tree.nonzero()))[:studies]
+    return set(np.flatnonzero(edges > 1).tolist())
+
+
+def cutting_studies(network: Network) -> list[int]:
+    """Each study without which the network falls into more parts, or loses a treatment."""
+    parts = _part_of(network).max()
+    return [study for study in sorted(_spanning_studies(network)) if _part_of(network, [study]).max() > parts]
 
 
 def connected_parts(network: Network) -> list[tuple[str, ...]]:
     """The sets of treatments that studies connect, largest first."""
     parts: dict[int, list[str]] = {}
-    for name, part in zip(network.treatments, _part_of(len(network.treatments), set(designs(network))), strict=True):
+    for name, part in zip(network.treatments, _part_of(network).tolist(), strict=True):
         parts.setdefault(part, []).append(name)
     return sorted(map(tuple, parts.values()), key=lambda part: (-len(part), min(part)))
 
@@ -122,23 +149,18 @@ def splittable_comparisons(network: Network) -> list[Comparison]:
 
     That is, the two treatments are still connected without the studies that hold both.
     """
-    distinct = set(designs(network))
-    holding: list[list[frozenset[int]]] = [[] for _ in network.treatments]
-    for design in distinct:
-        for treatment in design:
-            holding[treatment].append(design)
-    near = [frozenset[int]().union(*held) for held in holding]
+    spanning = {network.studies[study] for study in _spanning_studies(network)}
+    study_index = {name: place for place, name in enumerate(network.studies)}
     index = {name: place for place, name in enumerate(network.treatments)}
 
-    def connected(a: int, b: int) -> bool:
-        shared = frozenset[int]().union(*(design for design in holding[a] if b in design))
-        seen, waiting = {a}, [a]
-        while waiting and b not in seen:
-            node = waiting.pop()
-            usable = (design for design in holding[node] if not (a in design and b in design))
-            reached = (frozenset[int]().union(*usable) if node in shared else near[node]) - seen
-            seen |= reached
-            waiting += reached
-        return b in seen
+    @cache
+    def part_without(studies: tuple[str, ...]) -> Ints:
+        return _part_of(network, [study_index[name] for name in studies])
 
-    return [found for found in comparisons(network) if connected(index[found.versus], index[found.treatment])]
+    def is_splittable(found: Comparison) -> bool:
+        if spanning.isdisjoint(found.studies):
+            return True
+        part = part_without(found.studies)
+        return bool(part[index[found.treatment]] == part[index[found.versus]])
+
+    return [found for found in comparisons(network) if is_splittable(found)]

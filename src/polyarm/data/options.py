@@ -27,7 +27,6 @@ LIKELIHOODS = (
     "ordered",
 )
 
-Likelihood: TypeAlias = str
 Measure: TypeAlias = Literal["or", "rr", "hr", "irr", "md", "smd", "rom"]
 Better: TypeAlias = Literal["higher", "lower"]
 

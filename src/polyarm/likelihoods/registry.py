@@ -3,9 +3,10 @@
 from importlib import import_module
 
 from polyarm.data.network import Network
-from polyarm.data.options import LIKELIHOODS
+from polyarm.data.options import LIKELIHOODS, ReadOptions
 from polyarm.errors import DataError
 from polyarm.likelihoods.base import Likelihood
+from polyarm.likelihoods.measures import MEASURES, Natural
 
 REGISTRY: dict[str, Likelihood] = {
     name: import_module(f"polyarm.likelihoods.{name}").LIKELIHOOD for name in LIKELIHOODS
@@ -21,3 +22,11 @@ def likelihood_named(name: str) -> Likelihood:
 def likelihood_of(network: Network) -> Likelihood:
     """That of its arm data. Contrasts beside them, or alone, are normal."""
     return likelihood_named(network.likelihood)
+
+
+def asked_for(options: ReadOptions) -> set[Natural]:
+    """What --likelihood and --measure, where they are given, say that the data are of."""
+    asked = {likelihood_named(options.likelihood).natural} if options.likelihood else set()
+    if options.measure:
+        asked.add(MEASURES[options.measure].natural)
+    return asked

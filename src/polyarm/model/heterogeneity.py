@@ -64,9 +64,9 @@ def _tau_prior(scale: Scale, choices: Choices, sits_on: str) -> Density:
         sits_on += ", after Lilienthal et al. 2024"
     if isinstance(prior, EmpiricalPrior) and prior.measure != scale.measure:
         instead = " --prior-tau lilienthal has one for it." if has_lilienthal else ""
-        made_for = "log odds ratios" if prior.measure == "or" else "standardised mean differences"
+        made_for = Scale.of(prior.measure).link_label
         raise ModelError(
-            f"The {prior.name} priors were made for {made_for} (--measure {prior.measure}), "
+            f"The {prior.name} priors were made for {made_for}s (--measure {prior.measure}), "
             f"and this model's effect is a {scale.link_label}.{instead}"
         )
     return choices.positive("tau", HalfNormal(scale.unit), sits_on)

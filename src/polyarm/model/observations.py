@@ -19,7 +19,7 @@ def has_zero_cell(network: Network) -> Bools:
 
 def correct_zeros(network: Network, correction: float) -> Network:
     """Add `correction` to every cell of every arm of each study that has a zero cell."""
-    added = correction * has_zero_cell(network)[network.study]
+    added = np.where(has_zero_cell(network)[network.study], correction, 0.0)
     return likelihood_of(network).with_added(network, added) if added.any() else network
 
 

@@ -71,7 +71,7 @@ def read_with(source: Any, options: ReadOptions) -> Network:
         treatments=treatments,
         study=study,
         treatment=treatment,
-        likelihood=arms.likelihood,
+        likelihood=arms.likelihood.name,
         reference=treatments[0],
         categories=tuple(map(clean, options.categories)),
         measure=arms.measure,

@@ -3,19 +3,19 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from polyarm.arrays import Bools
 from polyarm.data.geometry import connected_parts, designs, treatment_order
 from polyarm.data.network import Network
-from polyarm.data.options import Better, ReadOptions
+from polyarm.data.options import Better, Measure, ReadOptions
 from polyarm.errors import DataError
 from polyarm.findings import Finding, counted, listed
+from polyarm.likelihoods.registry import likelihood_of
 from polyarm.reading.cells import clean, first_rows, group
 from polyarm.reading.problems import note, unknown_names, with_patients
-from polyarm.reading.shapes.scales import usual_measure
 from polyarm.reading.vocabulary import CONTROL_NAMES
 
 
@@ -121,8 +121,8 @@ def _with_arms(network: Network, keep: Bools, said: Finding, meant: Sequence[str
     rest = network.select(keep)
     if lost := [name for name in network.treatments if name not in (*rest.treatments, *meant)]:
         notes.append(note(f"No remaining study has {listed(lost)}.", lost))
-    if rest.is_contrast.all() and rest.likelihood != "normal":
-        usual = usual_measure(rest.likelihood, not np.isnan(network.time).all())
+    if rest.is_contrast.all() and not likelihood_of(rest).is_continuous:
+        usual = cast(Measure, likelihood_of(rest).usual_scale(timed=network.is_timed).measure)
         rest = replace(rest, likelihood="normal", measure=rest.measure or usual)
     return _renamed(replace(rest, notes=(*rest.notes, *notes)), rest.treatments)
 

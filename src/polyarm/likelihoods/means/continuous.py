@@ -9,7 +9,6 @@ and the mean has a Student t likelihood with the degrees of freedom that result.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import digamma, polygamma, stdtrit
 
 from polyarm.arrays import Floats
 from polyarm.data.network import Network
@@ -46,6 +45,8 @@ class Moderated:
 
 def moderate(network: Network, variance: Floats) -> Moderated:
     """`variance` is that of each arm's estimate. An arm without `n`, or with no spread, is left as it is."""
+    from scipy.special import digamma, polygamma
+
     estimated = ~network.is_contrast & (network.n > 1) & (variance > 0)
     df: Floats = np.where(estimated, network.n - 1, 1.0)
     own = np.where(estimated, variance * network.n, 1.0)
@@ -86,6 +87,8 @@ def mean_weights(network: Network, pooled: Floats) -> Floats:
     The study's SD is sampled. How an arm's differs from it is not, so its error is allowed for by widening the variance
     as far as the fewer degrees of freedom widen a 95% interval.
     """
+    from scipy.special import stdtrit
+
     moderated = moderate(network, network.sd**2 / network.n)
     df = study_df(network)
     widening = (stdtrit(np.minimum(moderated.df, df), 0.975) / stdtrit(df, 0.975)) ** 2

@@ -12,6 +12,8 @@ from polyarm.arrays import Bools, Floats
 from polyarm.data.options import Measure, ReadOptions
 from polyarm.errors import DataError
 from polyarm.findings import counted, listed
+from polyarm.likelihoods.measures import MEASURES
+from polyarm.likelihoods.registry import likelihood_named
 from polyarm.reading.cells import Column, first_rows, group
 from polyarm.reading.formats.table import Table, given_keys
 from polyarm.reading.numbers import notation_of, numbers
@@ -201,9 +203,10 @@ def _kind(export: _Export) -> str:
     options = export.options
     if options.diff:
         return "named"
-    if options.events or options.likelihood == "binomial":
+    asked = likelihood_named(options.likelihood) if options.likelihood else None
+    if options.events or (asked and asked.gives_risks):
         return "events"
-    if options.mean or options.likelihood == "normal":
+    if options.mean or (asked and asked.is_continuous):
         return "mean"
     if export.values("diff").any():
         return "diff"
@@ -310,7 +313,7 @@ def _required(export: _Export, holds: str) -> Column:
 def _are_ratios(export: _Export) -> bool:
     """Whether the review prints each estimate as a ratio: in the middle of its interval on the log scale."""
     if measure := _stated_measure(export):
-        return measure in RATIOS.values()
+        return MEASURES[measure].is_ratio
     lower, estimate, upper = (export.values(holds) for holds in ("lower", "estimate", "upper"))
     if (np.array([lower, estimate]) < 0).any() or not upper.any():
         return False

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from polyarm.data.options import ReadOptions
+from polyarm.likelihoods.registry import asked_for
 from polyarm.reading.columns.cochrane import is_cochrane, one_analysis, study_rows
 from polyarm.reading.columns.filtering import filtered
 from polyarm.reading.formats.table import Table, given_keys
@@ -48,7 +49,6 @@ def _of_netmeta(table: Table, options: ReadOptions) -> dict[str, Any]:
     given = given_keys(options)
     rest = [header for header in headers - own if not given & {key(header), re.sub(r"\d+$", "", key(header))}]
     implied: dict[str, Any] = {"study": "studlab", "treatment": ["treat1", "treat2"], "ignore": sorted(rest)}
-    counts_over_time = options.likelihood != "binomial" and options.measure not in ("or", "rr")
-    if "exposure" in arms and counts_over_time and not options.time:
+    if "exposure" in arms and "risk" not in asked_for(options) and not options.time:
         implied["exposure"] = arms["exposure"]
     return implied

@@ -7,9 +7,10 @@ from typing import Literal, Self
 import numpy as np
 
 from polyarm.arrays import Bools, Ints
-from polyarm.data.options import Likelihood
 from polyarm.errors import DataError
 from polyarm.findings import listed
+from polyarm.likelihoods.base import Likelihood
+from polyarm.likelihoods.registry import REGISTRY, asked_for, likelihood_named
 from polyarm.reading.cells import Column, clean
 from polyarm.reading.columns.arm_columns import SIDE_NAMES, check_no_arm_is_left
 from polyarm.reading.columns.roles import Candidates, category_role
@@ -18,13 +19,6 @@ from polyarm.reading.vocabulary import CONTROL, PER_ARM, ROLES, TREATED, arm_rol
 
 CONTRAST = ("diff", "se", "variance", "lower", "upper", "interval")
 _NO_CONTRAST = re.compile(r"\D*|[01]([.,]0*)?")  # how a baseline arm's cell is typed
-_NEEDS: dict[Likelihood, tuple[str, ...]] = {
-    "binomial": ("events", "non_events", "n", "time"),
-    "poisson": ("events", "exposure", "n"),
-    "normal": ("mean", "y", "sd", "se", "n"),
-    "multinomial": ("n",),
-    "ordered": ("n",),
-}
 
 
 @dataclass(frozen=True)
@@ -51,27 +45,35 @@ class Long:
 def choose_likelihood(found: Candidates, log: Log) -> Likelihood | None:
     """The likelihood of the arm data. None where there are only contrasts, or a patient's outcome must show it."""
     options = found.options
-    if options.categories:
-        if options.likelihood not in (None, "multinomial", "ordered"):
-            raise DataError(f"--categories goes with --likelihood multinomial or ordered, not {options.likelihood}.")
-        return options.likelihood or "multinomial"
-    if options.likelihood in ("multinomial", "ordered"):
-        raise DataError(f"--likelihood {options.likelihood} needs --categories. {found.table.listing()}")
-    if options.likelihood or options.outcome:
-        return options.likelihood
+    name = options.likelihood or ("multinomial" if options.categories else None)
+    if name is None:
+        name = None if options.outcome else _suggested(found, log)
+        return likelihood_named(name) if name else None
+    likelihood = likelihood_named(name)
+    if options.categories and not likelihood.has_categories:
+        choices = " or ".join(other.name for other in REGISTRY.values() if other.has_categories)
+        raise DataError(f"--categories goes with --likelihood {choices}, not {name}.")
+    if likelihood.has_categories and not options.categories:
+        raise DataError(f"--likelihood {name} needs --categories. {found.table.listing()}")
+    return likelihood
+
+
+def _suggested(found: Candidates, log: Log) -> str | None:
+    """The name of the likelihood that the columns suggest."""
+    options, asked = found.options, asked_for(found.options)
     counts, means = found.has("events"), found.has("mean") or (found.has("y") and any(map(found.has, ("sd", "se"))))
     if counts and means and found.is_filler("events") != found.is_filler("mean", "y", "sd"):
         counts, means = not found.is_filler("events"), found.is_filler("events")
     if counts and means:
-        counts = bool(options.events) or options.measure in ("or", "rr", "hr", "irr") or not found.has("mean")
-        means = bool(options.mean) or options.measure in ("md", "smd", "rom")
+        counts = bool(options.events) or bool(asked - {"mean"}) or not found.has("mean")
+        means = bool(options.mean) or "mean" in asked
         if counts == means:
             raise DataError("The data have both events and means. Choose with --likelihood binomial|poisson|normal.")
     if counts and found.arms and not any(map(found.has, ("n", "non_events", "exposure"))) and found.has("time"):
         log.note("With no numbers of patients, the time of each arm is read as its person-time.")
         for roles in found.arms.values():
             roles["exposure"] = roles.pop("time", [])
-    if counts and found.has("exposure") and options.measure not in ("or", "rr"):
+    if counts and found.has("exposure") and "risk" not in asked:
         if found.has("n"):
             log.note("Events are read as counts over their exposure. For events out of n, give --likelihood binomial.")
         return "poisson"
@@ -124,7 +126,7 @@ def _check_names_treatments(column: Column, others: tuple[Column, ...], in_studi
 def _wanted(found: Candidates, likelihood: Likelihood | None, log: Log) -> list[str]:
     """The roles that the analysis uses. A column with any other stays a covariate, and is never checked."""
     options = found.options
-    wanted = [*(_NEEDS[likelihood] if likelihood else ("n",)), *map(category_role, options.categories)]
+    wanted = [*(likelihood.columns if likelihood else ("n",)), *map(category_role, options.categories)]
     if found.has("mean") and "y" in wanted:
         wanted.remove("y")
     if options.events and not options.time and any(_is_text(column) for column in found.columns("time")):

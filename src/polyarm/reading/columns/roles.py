@@ -10,6 +10,7 @@ from polyarm.arrays import Ints
 from polyarm.data.options import COLUMN_OPTIONS, ReadOptions
 from polyarm.errors import DataError
 from polyarm.findings import listed
+from polyarm.likelihoods.registry import asked_for
 from polyarm.reading.cells import Column, clean, filled_above, is_unnamed
 from polyarm.reading.columns.arm_columns import arms_of, same_tags, with_stem
 from polyarm.reading.formats.table import Table
@@ -92,7 +93,7 @@ def _ruled_out(table: Table, given: dict[str, str], options: ReadOptions) -> set
     ruled_out = set(given)
     if given.keys() & {"events", "mean", "outcome"} or options.categories or _gives_every_study(table, options):
         ruled_out |= {"events", "non_events", "mean", "y", "outcome"}
-    if given.keys() >= {"events", "n"} and options.likelihood != "poisson" and options.measure not in ("irr", "hr"):
+    if given.keys() >= {"events", "n"} and "rate" not in asked_for(options):
         ruled_out.add("exposure")
     if given.keys() & {"se", "variance"}:
         ruled_out |= {"se", "variance", "lower", "upper", "interval"}

@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from polyarm.arrays import Bools
-from polyarm.data.options import Likelihood, Measure, ReadOptions
+from polyarm.data.options import Measure, ReadOptions
 from polyarm.errors import DataError
 from polyarm.findings import listed
+from polyarm.likelihoods.base import Likelihood
+from polyarm.likelihoods.normal import LIKELIHOOD as NORMAL
 from polyarm.reading.cells import first_rows
 from polyarm.reading.problems import Log, columns_argument
 from polyarm.reading.shapes.contrasts import blank_baselines, to_contrast_arms
@@ -23,7 +25,7 @@ from polyarm.reading.shapes.repeats import (
     note_twin_studies,
 )
 from polyarm.reading.shapes.rows import Rows
-from polyarm.reading.shapes.scales import check_stated_beside_arms, check_units_beside_means, usual_measure
+from polyarm.reading.shapes.scales import check_stated_beside_arms, check_units_beside_means
 from polyarm.reading.shapes.shared_arms import as_strata, with_identical_arms_once, with_shared_arms_once
 from polyarm.reading.shapes.spellings import check_spellings
 from polyarm.reading.shapes.sums import without_parts, without_pooled_arms
@@ -48,8 +50,8 @@ def to_checked_arms(
     check_spellings(rows, options.merge, log)
     if layout == "long" and are_patients(rows, options):
         rows, likelihood = to_arms(rows, likelihood, log)
-        return Arms(_completed(_comparative(rows, log)), likelihood, options.measure, likelihood == "normal")
-    rows, likelihood = _with_y_read(rows), likelihood or "normal"
+        return Arms(_completed(_comparative(rows, log)), likelihood, options.measure, likelihood.uses_arm_sd)
+    rows, likelihood = _with_y_read(rows), likelihood or NORMAL
     _check_columns(rows, likelihood)
     in_pairs = layout == "pairs"
     rows = blank_baselines(rows) if "diff" in rows.values and not in_pairs else rows
@@ -80,15 +82,15 @@ def to_checked_arms(
     if mixed:
         check_stated_beside_arms(rows, likelihood, options)
     if contrast.any():
-        scale = measure or (usual_measure(likelihood, "time" in rows.values) if mixed else None)
+        scale = measure or (likelihood.usual_scale(timed="time" in rows.values).measure if mixed else None)
         rows = _with_contrast_arms(rows, contrast, in_pairs, scale, options, log)
     rows = rows if options.keep_sums else without_pooled_arms(rows, log)
     rows = _comparative(_reported(rows, likelihood, log), log)
-    if mixed and likelihood == "normal":
+    if mixed and likelihood.is_continuous:
         check_units_beside_means(rows, ~np.isnan(rows["diff"]), options)
     note_twin_studies(rows, log)
     note_shared_arms(rows, log)
-    return Arms(_completed(rows), likelihood if np.isnan(rows["diff"]).any() else "normal", measure)
+    return Arms(_completed(rows), likelihood if np.isnan(rows["diff"]).any() else NORMAL, measure)
 
 
 def _with_y_read(rows: Rows) -> Rows:
@@ -107,15 +109,12 @@ def _check_columns(rows: Rows, likelihood: Likelihood) -> None:
     """Name a missing column once, rather than on every row."""
     has = rows.values.keys()
     unused = f" Columns not in use: {', '.join(rows.covariates)}." if rows.covariates else ""
+    if "mean" in has and "mean" not in likelihood.columns:  # a column `y`, whatever likelihood was asked for
+        likelihood = NORMAL
     if "outcome" in has:
         need = "Rows are arms, so name the outcome's column with --events or --mean."
-    elif "events" in has and likelihood == "binomial" and not has & {"n", "non_events"}:
-        need = "Events need the number of patients (--n COLUMN) or the person-time (--exposure COLUMN)."
-    elif "events" in has and likelihood == "poisson" and "exposure" not in has:
-        need = "Counts need their person-time (--exposure COLUMN)."
-    elif "mean" in has and "se" not in has and not has >= {"sd", "n"}:
-        need = "Means need standard errors (--se COLUMN), or standard deviations and sizes (--sd COLUMN --n COLUMN)."
-        need += " If 'y' counts events, give --events y." if rows.headers["mean"] == "y" else ""
+    elif likelihood.outcome in has and likelihood.missing_column(rows):
+        need = likelihood.missing_column(rows)
     elif "diff" in has and not (rows.headers.keys() & {"se", "diff_se", "variance"} or has >= {"lower", "upper"}):
         need = "Contrasts need a column named with --se or --variance, or two with --lower and --upper."
     else:
@@ -176,7 +175,7 @@ def _gives_contrasts(rows: Rows, layout: str, likelihood: Likelihood, options: R
         return contrast
     studies = rows.study_names(both)
     has_se = (both & ~np.isnan(rows["se"])).any() and not _se_is_of_contrasts(rows, options)
-    if likelihood == "normal" and layout != "pairs" and has_se:
+    if "se" in likelihood.columns and layout != "pairs" and has_se:
         diff, se = (columns_argument(rows.headers[role]) for role in ("diff", "se"))
         raise DataError(
             f"{listed(studies)}: with both means and differences, '{rows.headers['se']}' could describe either. Give "
@@ -201,7 +200,7 @@ def _without_unused(rows: Rows, contrast: Bools, options: ReadOptions) -> Rows:
 
 
 def _with_contrast_arms(
-    rows: Rows, contrast: Bools, in_pairs: bool, measure: Measure | None, options: ReadOptions, log: Log
+    rows: Rows, contrast: Bools, in_pairs: bool, measure: str | None, options: ReadOptions, log: Log
 ) -> Rows:
     rows = replace(rows, covariates=rows.covariates | {"": np.arange(len(rows))})  # to trace each arm to its row
     solved = to_contrast_arms(rows.take(contrast), in_pairs, measure, options, log)

@@ -7,8 +7,9 @@ import numpy as np
 
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.data.limits import check_limit
-from polyarm.data.options import Measure, ReadOptions
+from polyarm.data.options import ReadOptions
 from polyarm.findings import listed
+from polyarm.likelihoods.measures import MEASURES
 from polyarm.reading.cells import first_rows, group
 from polyarm.reading.problems import Log
 from polyarm.reading.shapes.covariance import Contrasts, may_be_log_ratios, shared_variance
@@ -56,7 +57,7 @@ def blank_baselines(rows: Rows) -> Rows:
     return rows.with_values(**{role: np.where(typed, np.nan, rows[role]) for role in roles})
 
 
-def to_contrast_arms(rows: Rows, in_pairs: bool, measure: Measure | None, options: ReadOptions, log: Log) -> Rows:
+def to_contrast_arms(rows: Rows, in_pairs: bool, measure: str | None, options: ReadOptions, log: Log) -> Rows:
     """Rows of contrast studies, as one row an arm with `diff` and `variance`. Each study's baseline comes first."""
     given, rows = rows, on_link_scale(rows, measure, options, log)
     stated = ~np.isnan(given["diff"])
@@ -92,7 +93,9 @@ def to_contrast_arms(rows: Rows, in_pairs: bool, measure: Measure | None, option
             log.note(f"The covariance in {listed(studies)} {how}.", studies, "caution" if "assum" in how else "note")
     arms_only = replace(rows.take(first), values={"diff": diff, "variance": variance, "n": rows["n"][first]})
     arms_only = arms_only.take(np.lexsort((~baseline, arms_only.study)))
-    return standardised(arms_only, log) if options.diff_scale == "md" and measure == "smd" else arms_only
+    if options.diff_scale == "md" and measure and MEASURES[measure].is_standardised:
+        return standardised(arms_only, log)
+    return arms_only
 
 
 def _partners(rows: Rows, stated: Bools, log: Log) -> Ints:
@@ -143,7 +146,7 @@ def _study(rows: Rows, treated: Ints, versus: Ints, arm: Ints, first: Ints) -> t
     )
 
 
-def _solve(study: _Study, measure: Measure | None, options: ReadOptions) -> tuple[Floats, Floats, str]:
+def _solve(study: _Study, measure: str | None, options: ReadOptions) -> tuple[Floats, Floats, str]:
     """Each arm's difference from the first, its variance, and how that was found."""
     contrasts, arms = len(study.diff), len(study.names)
     if contrasts == arms - 1 and ((study.treated == 0) | (study.versus == 0)).all():
@@ -214,7 +217,7 @@ def _stated_variance(study: _Study) -> tuple[float, str]:
 
 
 def _variance_from_sizes(
-    study: _Study, other: Ints, diff: Floats, measure: Measure | None, options: ReadOptions
+    study: _Study, other: Ints, diff: Floats, measure: str | None, options: ReadOptions
 ) -> tuple[float, str]:
     """The variance that contrasts against one arm share, where nothing states it."""
     sized = not np.isnan(study.n).any()
@@ -234,7 +237,7 @@ def _variance_from_sizes(
             "the covariance of its contrasts depends on what they are. Give --measure or|rr|hr|irr|rom for log "
             "ratios, or --measure md|smd for differences."
         )
-    shared = shared_variance(contrasts, measure)
+    shared = shared_variance(contrasts, MEASURES[measure or "md"])
     how = "is estimated from the contrasts and " + ("the arms' sizes" if sized else "an assumption of equal arms")
     if shared.doubtful:
         how += ". They leave it open, so the wider intervals are assumed; the baseline arm's own se would settle it"

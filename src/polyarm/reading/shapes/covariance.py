@@ -11,10 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from polyarm.arrays import Floats
-from polyarm.data.options import Measure
+from polyarm.likelihoods.measures import MEASURES, Measure
 
-_OF_COUNTS: tuple[Measure, ...] = ("or", "rr", "hr")
-_LOG_ODDS = np.linspace(-12, 8, 2001)
 _USUAL_ARM = 100
 _MATERIAL = 0.1  # a relative change in a standard error or variance that is worth a question
 
@@ -45,34 +43,12 @@ class _Candidates:
     noise: float  # the SD of a misfit that comes from the arms' SDs being estimates
 
 
-def _arm_variances(measure: Measure | None, effect: Floats) -> tuple[Floats, Floats]:
-    """(candidate, arm): the variance for one patient, up to a factor unless from a risk; and each one's log prior."""
-    if measure == "irr":  # Poisson, with none to much overdispersion
-        overdispersion = np.r_[0, np.geomspace(0.02, 20, 50)]
-        prior = np.r_[0.8, np.full(50, 0.2 / 50)]
-        return np.exp(-effect) + overdispersion[:, None], np.log(prior)
-    if measure == "rom":  # from one coefficient of variation in every arm to one SD
-        power = np.linspace(0, 2, 41)
-        prior = np.r_[0.4, np.full(39, 0.2 / 39), 0.4]
-        return np.exp(-power[:, None] * effect), np.log(prior)
-    if measure not in _OF_COUNTS:
-        return np.ones((1, len(effect))), np.zeros(1)
-    odds = np.exp(_LOG_ODDS)[:, None]
-    log_prior = -(((_LOG_ODDS + 1) / 2.5) ** 2) / 2
-    if measure == "or":
-        return 2 + 2 * np.cosh(_LOG_ODDS[:, None] + effect), log_prior
-    if measure == "hr":  # one over the events
-        return -1 / np.expm1(-np.log1p(odds) * np.exp(effect)), log_prior
-    highest_risk = odds / (1 + odds)  # so that no arm's passes 1
-    return 1 / (highest_risk * np.exp(effect - effect.max())) - 1, log_prior
-
-
-def _candidates(study: Contrasts, measure: Measure | None) -> _Candidates:
-    variances, log_prior = _arm_variances(measure, np.r_[0, study.diff.clip(-30, 30)])
+def _candidates(study: Contrasts, measure: Measure) -> _Candidates:
+    variances, log_prior = measure.patient_variances(np.r_[0, study.diff.clip(-30, 30)])
     variances = variances / study.n
     shared = variances[:, 0]
     total = shared[:, None] + variances[:, 1:]
-    if measure == "smd":  # each is divided by its two arms' pooled SD, so they also share the first arm's SD
+    if measure.is_standardised:  # each is divided by its two arms' pooled SD, so they also share the first arm's SD
         per_patient = study.diff / (study.n[0] + study.n[1:])
         products = np.outer(per_patient, per_patient)[np.triu_indices(len(study.diff), 1)]
         total = total + study.diff * per_patient / 2
@@ -82,8 +58,8 @@ def _candidates(study: Contrasts, measure: Measure | None) -> _Candidates:
     most = (study.se**2 * (1 + shared[:, None] / total) / 2).min(axis=1)
     shared = np.minimum(shared * np.exp(misfit.mean(axis=1)), most)
     patients = study.n.min() if study.sized else _USUAL_ARM
-    noise = float(np.sqrt(2 / patients)) if measure == "rom" else 0.0
-    return _Candidates(shared, misfit, log_prior, study.sized and measure in _OF_COUNTS, noise)
+    noise = float(np.sqrt(2 / patients)) if measure.from_own_sds else 0.0
+    return _Candidates(shared, misfit, log_prior, study.sized and measure.from_risks, noise)
 
 
 def _log_normal(values: Floats, sd: float) -> Floats:
@@ -111,7 +87,7 @@ def _change(study: Contrasts, one: float, other: float) -> float:
     return abs(float(np.log((both - 2 * one) / (both - 2 * other)))) / 2
 
 
-def shared_variance(study: Contrasts, measure: Measure | None) -> Shared:
+def shared_variance(study: Contrasts, measure: Measure) -> Shared:
     """The lower quartile over the candidates: where two fit, the one that leaves the other arms' contrasts wider."""
     found = _candidates(study, measure)
     if len(found.shared) == 1:
@@ -123,9 +99,9 @@ def shared_variance(study: Contrasts, measure: Measure | None) -> Shared:
 
 def may_be_log_ratios(study: Contrasts) -> bool:
     """Whether contrasts of no stated measure have the standard errors of log ratios, and it matters that they do."""
-    as_differences = _candidates(study, None)
+    as_differences = _candidates(study, MEASURES["md"])
     differences_fit = np.ptp(as_differences.misfit) < _MATERIAL
-    for measure in _OF_COUNTS:
+    for measure in [measure for measure in MEASURES.values() if measure.from_risks]:
         found = _candidates(study, measure)
         from_counts = found.absolute and np.abs(found.misfit).max(axis=1).min() < _MATERIAL
         fit_better = not differences_fit and np.ptp(found.misfit, axis=1).min() < _MATERIAL / 2

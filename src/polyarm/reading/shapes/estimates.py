@@ -9,12 +9,11 @@ from polyarm.arrays import Bools, Floats
 from polyarm.data.options import Measure, ReadOptions
 from polyarm.errors import DataError
 from polyarm.findings import listed
+from polyarm.likelihoods.measures import MEASURES
 from polyarm.reading.numbers import rounding
 from polyarm.reading.problems import Log, shown
 from polyarm.reading.shapes.rows import Rows
 from polyarm.reading.vocabulary import DIFFERENCES, LINK_SCALE, LOG_SE, RATIOS, stem
-
-RATIO_MEASURES = frozenset(RATIOS.values())
 
 
 def named_measure(rows: Rows) -> Measure | None:
@@ -27,7 +26,7 @@ def measure_of(rows: Rows, options: ReadOptions) -> Measure | None:
     """The measure that the user gave or that the header of the contrasts names. They must agree."""
     named = named_measure(rows)
     if options.diff_scale == "md":
-        if options.measure not in (None, "md", "smd"):
+        if options.measure and MEASURES[options.measure].is_ratio:
             raise DataError(f"Mean differences (--diff-scale md) cannot give --measure {options.measure}.")
         return options.measure or "md"
     if named and options.measure not in (None, named):
@@ -54,7 +53,7 @@ def _lopsided(rows: Rows, logged: bool) -> Bools:
         return np.asarray(np.abs(diff - (lower + upper) / 2) > allowed)
 
 
-def _are_ratios(rows: Rows, measure: Measure | None, options: ReadOptions, log: Log) -> bool:
+def _are_ratios(rows: Rows, measure: str | None, options: ReadOptions, log: Log) -> bool:
     if options.diff_scale:
         return options.diff_scale == "ratio"
     header, interval = rows.headers["diff"], ~np.isnan(rows["lower"] + rows["upper"] + rows["diff"])
@@ -66,7 +65,7 @@ def _are_ratios(rows: Rows, measure: Measure | None, options: ReadOptions, log: 
                 "--diff-scale ratio; otherwise give the confidence interval, in columns `lower` and `upper`."
             )
         return True
-    if stem(header) in DIFFERENCES or measure in ("md", "smd"):
+    if stem(header) in DIFFERENCES or (measure and not MEASURES[measure].is_ratio):
         return False
     if interval.any():
         return _intervals_are_of_ratios(rows, interval, measure)
@@ -74,7 +73,7 @@ def _are_ratios(rows: Rows, measure: Measure | None, options: ReadOptions, log: 
     return False
 
 
-def _check_not_ratios(rows: Rows, measure: Measure | None, log: Log) -> None:
+def _check_not_ratios(rows: Rows, measure: str | None, log: Log) -> None:
     """Contrasts that are all above 0 may be ratios, unless a baseline arm has an se of its own."""
     header, stated = rows.headers["diff"], ~np.isnan(rows["diff"])
     values = rows["diff"][stated]
@@ -99,7 +98,7 @@ def _check_not_ratios(rows: Rows, measure: Measure | None, log: Log) -> None:
         )
 
 
-def _intervals_are_of_ratios(rows: Rows, interval: Bools, measure: Measure | None) -> bool:
+def _intervals_are_of_ratios(rows: Rows, interval: Bools, measure: str | None) -> bool:
     """A ratio and its limits are positive, and it is in the middle of them on the log scale."""
     header, negative = rows.headers["diff"], (rows["diff"] <= 0) | (rows["lower"] < 0)
     votes = np.where(negative, -1, _lopsided(rows, False).astype(int) - _lopsided(rows, True)).sum()
@@ -128,13 +127,13 @@ def _needed_intervals(rows: Rows, options: ReadOptions) -> Rows:
     return rows.with_values(**{limit: np.where(needed, rows[limit], np.nan) for limit in ("lower", "upper")})
 
 
-def on_link_scale(rows: Rows, measure: Measure | None, options: ReadOptions, log: Log) -> Rows:
+def on_link_scale(rows: Rows, measure: str | None, options: ReadOptions, log: Log) -> Rows:
     """Set `diff` and `se`, and `slack` and `se_slack`: how far rounding can have moved them."""
     if rows.study.max() > 0 and not np.nan_to_num(rows["diff"]).any():
         raise DataError(f"Every '{rows.headers['diff']}' is 0, so the column is a filler and holds no contrasts.")
     rows = _needed_intervals(rows, options)
     ratios = _are_ratios(rows, measure, options, log)
-    if ratios and measure not in RATIO_MEASURES:
+    if ratios and not (measure and MEASURES[measure].is_ratio):
         raise DataError("Say which ratio the contrasts are, with --measure hr|or|rr|irr|rom.")
     given, se = np.array([rows["lower"], rows["diff"], rows["upper"]]), standard_errors(rows)
     _check_intervals(rows, given, ratios, log)

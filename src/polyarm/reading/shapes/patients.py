@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyarm.arrays import Bools, Floats, Ints
-from polyarm.data.options import Likelihood, ReadOptions
+from polyarm.data.options import ReadOptions
 from polyarm.errors import DataError
 from polyarm.findings import counted, listed
+from polyarm.likelihoods.base import Likelihood
+from polyarm.likelihoods.registry import likelihood_named
 from polyarm.reading.cells import first_rows, group
 from polyarm.reading.problems import Log, as_argument, columns_argument, shown
 from polyarm.reading.shapes.rows import Rows, same_arm
@@ -46,13 +48,8 @@ def to_arms(rows: Rows, likelihood: Likelihood | None, log: Log) -> tuple[Rows, 
     if n.max() == 1:
         raise DataError("Read as patient rows, every arm has one patient. Are the rows arms, with --mean or --events?")
     values = {role: np.bincount(arm, values).astype(float) for role, values in rows.values.items()} | {"n": n}
-    if likelihood == "normal":
-        mean = values["mean"] / n
-        sd = np.sqrt(np.bincount(arm, (rows["mean"] - mean[arm]) ** 2) / np.maximum(n - 1, 1))
-        values |= {"mean": mean, "sd": sd}
-    elif likelihood == "poisson":
-        values.setdefault("exposure", n)
-    elif likelihood == "binomial" and any(key(name) == "time" for name in rows.covariates):
+    values = likelihood.summarise_patients(rows, arm, values)
+    if "time" in likelihood.patient_columns and any(key(name) == "time" for name in rows.covariates):
         log.note(
             "Events are counted out of patients. Their times, and any censoring, are not used.", severity="caution"
         )
@@ -66,46 +63,46 @@ def _with_outcome(rows: Rows, likelihood: Likelihood | None) -> tuple[Rows, Like
     """Give a column such as `outcome` or `y` the role that its values, or the likelihood, imply."""
     vague = next((role for role in ("outcome", "y") if role in rows.values), None)
     if vague is None:
-        return rows, likelihood or "normal"
-    values = rows[vague]
-    distinct = np.unique(values[~np.isnan(values)])
-    if likelihood is None:
-        if len(distinct) == 2 and distinct.tolist() != [0, 1] and "exposure" not in rows.values:
-            raise DataError(
-                f"'{rows.headers[vague]}' is always {shown(distinct[0])} or {shown(distinct[1])}. Code an event as 1 "
-                "and no event as 0, or give --likelihood normal."
-            )
-        likelihood = "poisson" if "exposure" in rows.values else "normal"
-        likelihood = "binomial" if likelihood == "normal" and np.isin(distinct, (0, 1)).all() else likelihood
-    role = "mean" if likelihood == "normal" else "events"
-    kept = ("exposure",) if likelihood == "poisson" else ("time",) if likelihood == "binomial" else ()
-    values_by_role = {role: values} | {other: rows[other] for other in kept if other in rows.values}
+        return rows, likelihood or likelihood_named("normal")
+    likelihood = likelihood or likelihood_named(_suggested(rows, vague))
+    role = likelihood.outcome
+    values = {role: rows[vague]} | {other: rows[other] for other in likelihood.patient_columns if other in rows.values}
     headers = {role if name == vague else name: header for name, header in rows.headers.items()}
-    return replace(rows, values=values_by_role, headers=headers), likelihood
+    return replace(rows, values=values, headers=headers), likelihood
+
+
+def _suggested(rows: Rows, role: str) -> str:
+    """The name of the likelihood that the values of an outcome suggest."""
+    if "exposure" in rows.values:
+        return "poisson"
+    distinct = np.unique(rows[role][~np.isnan(rows[role])])
+    if np.isin(distinct, (0, 1)).all():
+        return "binomial"
+    if len(distinct) == 2:
+        raise DataError(
+            f"'{rows.headers[role]}' is always {shown(distinct[0])} or {shown(distinct[1])}. Code an event as 1 "
+            "and no event as 0, or give --likelihood normal."
+        )
+    return "normal"
 
 
 def _check(rows: Rows, likelihood: Likelihood, log: Log) -> None:
     check_values(rows, log)
     events = rows["events"]
     name = next((name for name in rows.covariates if key(name) in _IDENTIFIERS), None)
-    if name and likelihood != "poisson":  # counts over several periods add up
+    if name and not likelihood.patient_rows_add_up:
         patient = group(same_arm(rows), labels := rows.covariates[name])
         known = labels != "" if labels.dtype == object else ~np.isnan(labels)
         advice = f"'{name}' repeats an earlier row's. Give one row a patient, or choose a visit with --where."
         rows.refuse(known & (rows.line != rows.line[first_rows(patient)][patient]), log, lambda _: advice)
-    if likelihood == "binomial":
-        why = (
-            "events for one patient. If rows are arms, name their sizes with --n; for counts give --likelihood poisson."
-        )
-        rows.refuse(events > 1, log, lambda row: f"{shown(events[row])} {why}")
-    if rows.categories:
-        rows.refuse(np.nansum(rows.counts, axis=1) > 1, log, lambda _: "a patient is in more than one category.")
+    for fault in likelihood.patient_faults(rows):
+        rows.refuse_fault(fault, np.True_, log)
     if "exposure" in rows.values:
         rows.refuse(np.isnan(rows["exposure"]) & ~np.isnan(events) & ~rows.unreadable, log, lambda _: "no exposure.")
 
 
 def _with_known_outcome(rows: Rows, likelihood: Likelihood, log: Log) -> Rows:
-    unknown: Bools = np.isnan(rows["mean" if likelihood == "normal" else "events"])
+    unknown: Bools = np.isnan(rows[likelihood.outcome])
     if rows.categories:
         unknown = np.nansum(rows.counts, axis=1) == 0
     if unknown.all():

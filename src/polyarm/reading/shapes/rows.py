@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.data.options import ReadOptions
+from polyarm.likelihoods.base import Fault
 from polyarm.reading.cells import NOT_REPORTED, Column, first_rows, group
 from polyarm.reading.columns.layouts import Long
 from polyarm.reading.columns.roles import LABELS, is_count
@@ -100,6 +101,12 @@ class Rows:
         log.unlisted += max(0, len(faulty) - MOST_LISTED)
         for row in faulty[:MOST_LISTED]:
             log.fault(int(self.line[row]), f"{self.where(row)}: {why(row)}")
+
+    def refuse_fault(self, fault: Fault, among: Bools | np.bool_, log: Log) -> None:
+        def why(row: int) -> str:
+            return fault.why.format_map({name: shown(values[row]) for name, values in fault.numbers.items()})
+
+        self.refuse(fault.rows & among, log, why)
 
 
 def parse(long: Long, table: Table, options: ReadOptions, log: Log) -> Rows:

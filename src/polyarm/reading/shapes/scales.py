@@ -3,21 +3,14 @@
 import numpy as np
 
 from polyarm.arrays import Bools, Floats
-from polyarm.data.options import Likelihood, Measure, ReadOptions
+from polyarm.data.options import ReadOptions
 from polyarm.errors import DataError
 from polyarm.findings import listed
+from polyarm.likelihoods.base import Likelihood
+from polyarm.likelihoods.measures import MEASURES
 from polyarm.reading.problems import Log
 from polyarm.reading.shapes.estimates import named_measure
 from polyarm.reading.shapes.rows import Rows
-
-
-def usual_measure(likelihood: Likelihood, timed: bool) -> Measure:
-    """What arm data give when no measure is asked for."""
-    if likelihood == "normal":
-        return "md"
-    if likelihood == "poisson":
-        return "irr"
-    return "hr" if timed else "or"
 
 
 def _is_stated(rows: Rows, options: ReadOptions) -> bool:
@@ -28,16 +21,21 @@ def check_stated_beside_arms(rows: Rows, likelihood: Likelihood, options: ReadOp
     if _is_stated(rows, options):
         return
     unknown = f"'{rows.headers['diff']}' stands beside arm data, and nothing says what scale it is on."
-    if options.measure == "smd":
+    if options.measure is None:
+        if not likelihood.is_continuous:
+            choices = "|".join(scale.measure for scale in likelihood.scales if scale.is_ratio)
+            raise DataError(
+                f"{unknown} Say which ratio it holds with --measure {choices}; the arms are then read as that."
+            )
+        return
+    measure = MEASURES[options.measure]
+    if measure.is_standardised:
         raise DataError(
             f"{unknown} Give --diff-scale md for mean differences in the outcome's units, which are then "
             "standardised, or --diff-scale link for standardised ones."
         )
-    if options.measure == "rom":
+    if measure.is_ratio and measure.natural == "mean":
         raise DataError(f"{unknown} Give --diff-scale ratio for ratios of means, or --diff-scale link for their logs.")
-    if options.measure is None and likelihood != "normal":
-        choices = {"binomial": "or|rr|hr", "poisson": "irr|hr"}.get(likelihood, "or")
-        raise DataError(f"{unknown} Say which ratio it holds with --measure {choices}; the arms are then read as that.")
 
 
 def _implied_sd(arms: Rows) -> Floats:
@@ -48,7 +46,7 @@ def _implied_sd(arms: Rows) -> Floats:
 
 def check_units_beside_means(arms: Rows, contrast: Bools, options: ReadOptions) -> None:
     """Mean differences imply about the SD that the arms have. Standardised ones imply an SD of 1."""
-    if _is_stated(arms, options) or options.measure not in (None, "md"):
+    if _is_stated(arms, options) or not MEASURES[options.measure or "md"].in_outcome_units:
         return
     sd = np.where(np.isnan(arms["sd"]), arms["se"] * np.sqrt(arms["n"]), arms["sd"])[~contrast]
     sd = sd[~np.isnan(sd)]

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from polyarm.arrays import Bools, Floats
+from polyarm.data.geometry import joined
 from polyarm.data.options import ReadOptions
 from polyarm.findings import listed
-from polyarm.reading.cells import Column, group
+from polyarm.reading.cells import Column, first_rows, group
 from polyarm.reading.columns.roles import is_count
 from polyarm.reading.problems import Log, shown
 from polyarm.reading.shapes.repeat_advice import advice_on_repeats, choice_of_rows, is_occasion, telling_column
@@ -25,14 +26,11 @@ def as_strata(rows: Rows, arms: Bools, log: Log) -> Rows:
     same = group(rows.study, rows.treatment, *rows.values.values())
     unshared = ~arms | on_a_later_line(rows, comparison_numbers(rows, same))
     same = group(same, np.where(unshared, rows.line, 0))
-    stratum = rows.line
-    before = np.zeros_like(stratum)
-    while (stratum != before).any():
-        before = stratum
-        for link in (same, group(rows.line)):
-            least = np.full(len(rows), rows.line.max())
-            np.minimum.at(least, link, stratum)
-            stratum = least[link]
+    line = group(rows.line)
+    part = joined(line, line[first_rows(same)][same], len(rows))[line]
+    first_line = np.full(len(rows), rows.line.max())
+    np.minimum.at(first_line, part, rows.line)
+    stratum = first_line[part]
     split = two_treatments & (rows.in_study(is_first(group(rows.study, stratum))) > 1)
     if not split.any():
         return rows

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from polyarm.arrays import Bools
-from polyarm.data.options import Likelihood
 from polyarm.findings import listed
+from polyarm.likelihoods.base import Likelihood
 from polyarm.reading.cells import first_rows, group
 from polyarm.reading.columns.roles import is_count
 from polyarm.reading.numbers import rounding
@@ -35,45 +35,28 @@ def check_values(rows: Rows, log: Log) -> None:
 def has_outcome(rows: Rows, likelihood: Likelihood) -> Bools:
     if rows.categories:
         return np.asarray(~np.isnan(rows.counts).all(axis=1))
-    return ~np.isnan(rows["mean" if likelihood == "normal" else "events"])
+    return ~np.isnan(rows[likelihood.outcome])
 
 
 def check_arms(rows: Rows, likelihood: Likelihood, arms: Bools, log: Log) -> None:
     """The numbers of each row marked in `arms`, taken together."""
     present = has_outcome(rows, likelihood)
     checked = arms & present & ~rows.unreadable
-    events, n = rows["events"], rows["n"]
-    size = "exposure" if likelihood == "poisson" else "n"
-    if likelihood != "normal":
-        blank = arms & ~present & ~rows.unreadable & ~rows.unreported & ~np.isnan(rows[size])
+    if not likelihood.is_continuous:
+        blank = arms & ~present & ~rows.unreadable & ~rows.unreported & ~np.isnan(rows[likelihood.size])
         rows.refuse(blank, log, lambda _: "the count is blank. Write 0 for none, or NR to leave the arm out.")
-    if likelihood in ("binomial", "poisson"):
-        rows.refuse(checked & np.isnan(rows[size]), log, lambda row: f"{shown(events[row])} events, but no {size}.")
-    if likelihood == "binomial":
-        swapped = "events in {} patients. Are the columns swapped, or is it a percentage?"
-        rows.refuse(
-            checked & (events > n) & (n > 0), log, lambda r: f"{shown(events[r])} {swapped.format(shown(n[r]))}"
-        )
-        total = events + rows["non_events"]
-        rows.refuse(
-            checked & (np.abs(total - n) > 0), log, lambda r: f"{shown(total[r])} patients, but n is {shown(n[r])}."
-        )
-        if "time" in rows.values:
-            advice = f"no follow-up time. Fill it in, or give --ignore {columns_argument(rows.headers['time'])}."
-            rows.refuse(checked & np.isnan(rows["time"]), log, lambda _: advice)
-    elif likelihood == "normal":
-        unknown = np.isnan(rows["se"]) & np.isnan(rows["sd"] * n)
-        rows.refuse(
-            checked & unknown,
-            log,
-            lambda _: "a mean needs its se, or its sd and n. Fill them in, or --exclude the study.",
-        )
+    if rows.categories:
+        _check_categories(rows, checked, log)
+    for fault in likelihood.faults(rows):
+        rows.refuse_fault(fault, checked, log)
+    if "time" in rows.values:
+        advice = f"no follow-up time. Fill it in, or give --ignore {columns_argument(rows.headers['time'])}."
+        rows.refuse(checked & np.isnan(rows["time"]), log, lambda _: advice)
+    if likelihood.uses_arm_sd:
         _note_spreads(rows, checked, log)
-    elif rows.categories:
-        _check_categories(rows, likelihood, checked, log)
 
 
-def _check_categories(rows: Rows, likelihood: Likelihood, checked: Bools, log: Log) -> None:
+def _check_categories(rows: Rows, checked: Bools, log: Log) -> None:
     counts, n = rows.counts, rows["n"]
     blank, total = np.isnan(counts), np.nansum(counts, axis=1)
 
@@ -88,15 +71,6 @@ def _check_categories(rows: Rows, likelihood: Likelihood, checked: Bools, log: L
     if "n" not in rows.values and checked.any() and (np.abs(total[checked] - 100) <= 1).all():
         message = "The categories of every arm sum to about 100. They must be counts of patients, not percentages."
         log.note(message, severity="caution")
-    if likelihood == "multinomial":
-        advice = (
-            "a category is blank. Write 0 for none; if studies report different cut-offs, give --likelihood ordered."
-        )
-        rows.refuse(checked & blank.any(axis=1), log, lambda _: advice)
-        return
-    advice = "the worst category is blank, so its patients are in none. Is --categories in order, best first?"
-    rows.refuse(checked & blank[:, -1], log, lambda _: advice)
-    rows.refuse(checked & ((~blank).sum(axis=1) == 1) & ~blank[:, -1], log, lambda _: "only one category is filled.")
     patterns = np.zeros(len(rows), dtype=bool)
     patterns[first_rows(group(rows.study, checked, *blank.T))] = True
     if studies := rows.study_names(rows.in_study(patterns & checked) > 1):
