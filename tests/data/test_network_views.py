@@ -40,6 +40,20 @@ def test_loops_and_splits(designs, loops, splittable):
     assert [found.versus + found.treatment for found in geometry.splittable_comparisons(network)] == splittable
 
 
+@pytest.mark.parametrize(
+    ("designs", "cutting"),
+    [
+        (["AB"], [0]),
+        (["AB", "AB", "BC"], [2]),
+        (["AB", "BC", "AC"], []),
+        (["AB", "AB", "BC", "CD", "CD"], [2]),
+        (["AB", "ABC"], [1]),
+    ],
+)
+def test_studies_that_hold_the_network_together(designs, cutting):
+    assert geometry.cutting_studies(of_designs(*designs, repeated_arms=True)) == cutting
+
+
 @pytest.mark.parametrize(("name", "count"), [("smoking", 6), ("thrombolytics", 14)])
 def test_splits_are_the_published_ones(shared, name, count):
     cases = tomllib.loads((shared / f"reference/cases/{name}.toml").read_text())["case"]

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from polyarm.arrays import Floats
-from polyarm.checks.structure import uninformative
 from polyarm.data.geometry import arm_pairs
 from polyarm.data.outcomes import outcome_names
 from polyarm.model.effects.terms import ordered_treatments
@@ -48,7 +47,7 @@ def study_contrasts(fit: Fitted, tau: float) -> pd.DataFrame:
     weight, own_weight, sizes, zeros = pooled(precision), pooled(exact), pooled(size), pooled(zero.astype(float)) > 0
     mean, whole = pooled(precision * level) / weight, np.add.reduceat(np.nan_to_num(precision), network.first_arm)
     earlier, later = arm_pairs(network)
-    keep = np.isin(earlier, head) & np.isin(later, head) & ~uninformative(network, earlier, later)
+    keep = np.isin(earlier, head) & np.isin(later, head) & ~fit.design.likelihood.uninformative(network, earlier, later)
     flip = place[earlier] > place[later]
     arm, base = np.where(flip, earlier, later)[keep], np.where(flip, later, earlier)[keep]
     pair, outcome = np.nonzero(np.isfinite(mean[arm] - mean[base]))
