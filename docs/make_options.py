@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from polyarm.cli.extras import Extras
 from polyarm.data.options import ReadOptions
 from polyarm.model.options import Model, Priors, Sampling
 from polyarm.options import Options, declared_options
+from polyarm.views.further import FurtherTables
 
 PAGE = Path(__file__).with_name("options.md")
 _HEAD = """# Options
@@ -20,7 +20,7 @@ _GROUPS: dict[str, type[Options]] = {
     "Model: fields of `pa.Model`": Model,
     "Priors: fields of `pa.Priors`": Priors,
     "Sampling: keywords of `pa.fit`": Sampling,
-    "Further tables of `polyarm fit`": Extras,
+    "Further tables of `polyarm fit`": FurtherTables,
 }
 
 
@@ -30,7 +30,9 @@ def page() -> str:
         lines += [f"## {title}\n", "| Flag | Name | Meaning |", "|---|---|---|"]
         for option in declared_options(group):
             flag = f"{group.flag(option.name)} {option.metadata['metavar']}".strip().replace("|", "\\|")
-            lines.append(f"| `{flag}` | {'' if group is Extras else f'`{option.name}`'} | {option.metadata['help']} |")
+            lines.append(
+                f"| `{flag}` | {'' if group is FurtherTables else f'`{option.name}`'} | {option.metadata['help']} |"
+            )
         lines.append("")
     return "\n".join(lines)
 

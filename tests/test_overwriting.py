@@ -9,13 +9,14 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from polyarm.reporting import drawings
+from polyarm.reporting.exports import all_tables
 
 import polyarm as pa
+from polyarm.api.exports import table_files
 from polyarm.cli.main import main
 from polyarm.folders import LEDGER, write_folder
 from polyarm.jags import program as jags
-from polyarm.reporting import drawings
-from polyarm.reporting.exports import all_tables, table_files
 from polyarm.results import summary
 
 ARMS = pd.DataFrame(

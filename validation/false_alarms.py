@@ -18,9 +18,9 @@ from scipy.special import expit
 import polyarm as pa
 from benchmarks.simulated import web
 from polyarm.arrays import Floats
-from polyarm.checks.inconsistency import check_inconsistency
-from polyarm.checks.influence import check_influence
-from polyarm.checks.splitting import directed_splits
+from polyarm.checks.refitting.inconsistency import check_inconsistency
+from polyarm.checks.refitting.influence import check_influence
+from polyarm.checks.refitting.splitting import directed_splits
 from polyarm.data.geometry import studies_per_treatment
 from polyarm.jobs.parallel import Failure, run_jobs
 from polyarm.refits.auditee import Auditee

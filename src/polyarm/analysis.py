@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from polyarm.data.options import ReadOptions
-from polyarm.display import harmless
 from polyarm.errors import InputError
 from polyarm.files import Origin, PathLike, expanded
 from polyarm.model.options import Model, Priors, Sampling
 from polyarm.options import Options, declared_options, written
+from polyarm.rendering.characters import harmless
 
 if TYPE_CHECKING:
     from polyarm.data.network import Network
@@ -112,3 +112,8 @@ def read_analysis(source: PathLike) -> Analysis:
     except (OSError, InputError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
     return replace(analysis, data=str(path.parent / expanded(analysis.data)))
+
+
+def analysis_at(source: PathLike) -> Analysis:
+    """That of an analysis file, or the defaults for a data file."""
+    return read_analysis(source) if expanded(source).suffix.lower() == ".toml" else Analysis(str(source))

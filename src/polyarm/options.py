@@ -4,15 +4,17 @@ An option is a field of a frozen dataclass that derives from `Options`. Its conv
 TOML value or the text of a flag, and returns the one stored form. Nothing here imports a heavy library.
 """
 
+import inspect
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import Field, dataclass, field, fields
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from polyarm.errors import InputError
 
 Converter: TypeAlias = Callable[[Any], Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def option(default: Any, convert: Converter, description: str, *, metavar: str = "") -> Any:
@@ -205,3 +207,24 @@ def whole(least: int, most: float = math.inf) -> Converter:
         return int(value) if str(value).isdigit() else int(float(value))
 
     return checked
+
+
+def keywords_of(*groups: type[Options]) -> Callable[[Function], Function]:
+    """Show a function's `**options` as the typed keywords that they are, in its signature and its docstring."""
+
+    def document(function: Function) -> Function:
+        signature = inspect.signature(function)
+        parameters = [item for item in signature.parameters.values() if item.kind != item.VAR_KEYWORD]
+        lines = [inspect.cleandoc(function.__doc__ or ""), "", "Other Parameters", "----------------"]
+        for group in groups:
+            for declared in declared_options(group):
+                name = group.key(declared.name)
+                if name not in signature.parameters:
+                    kind = inspect.Parameter.KEYWORD_ONLY
+                    parameters.append(inspect.Parameter(name, kind, default=declared.default, annotation=declared.type))
+                    lines += [name, f"    {declared.metadata['help']}"]
+        function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        function.__doc__ = "\n".join(lines)
+        return function
+
+    return document

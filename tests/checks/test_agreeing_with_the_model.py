@@ -7,8 +7,8 @@ from audited import arms, binary, found, only
 from scipy import stats
 
 import polyarm as pa
-from polyarm.checks import prior
 from polyarm.checks.auditing import findings_without_refits
+from polyarm.checks.refitting import prior
 from polyarm.refits.auditee import Auditee
 from polyarm.refits.outliers import observed
 

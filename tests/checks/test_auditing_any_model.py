@@ -8,7 +8,7 @@ import pytest
 from audited import arms, binary, found, only
 
 import polyarm as pa
-from polyarm.checks import leak
+from polyarm.checks.quick import leak
 
 TABLE = arms(["Placebo A", "Placebo B", "A B", "Placebo A A+B", "B A+B"], tau=0.1)
 LABELS, COUNTS = TABLE[["study", "treatment"]], TABLE.drop(columns="true")

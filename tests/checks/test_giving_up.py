@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import polyarm as pa
-from polyarm.checks import prior
+from polyarm.checks.refitting import prior
 from polyarm.engine.sampler.chains import Sampler
 from polyarm.model.options import Sampling
 from polyarm.refits import auditee as refits

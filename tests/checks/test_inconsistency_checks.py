@@ -5,9 +5,9 @@ import pytest
 from audited import binary, example, example_audit, found, only
 
 import polyarm as pa
-from polyarm.checks.heterogeneity import check_effects_model
-from polyarm.checks.inconsistency import check_inconsistency
-from polyarm.checks.splitting import directed_splits
+from polyarm.checks.refitting.effects_model import check_effects_model
+from polyarm.checks.refitting.inconsistency import check_inconsistency
+from polyarm.checks.refitting.splitting import directed_splits
 from polyarm.refits.auditee import Auditee
 from validation.cases import load_cases, model_of, network_of
 

@@ -5,7 +5,7 @@ import pytest
 from audited import arms, binary, example, found, only
 
 import polyarm as pa
-from polyarm.checks.influence import check_influence
+from polyarm.checks.refitting.influence import check_influence
 from polyarm.engine.diagnostics.summaries import mcse
 from polyarm.refits.auditee import Auditee
 from polyarm.refits.reweighting import log_ratios

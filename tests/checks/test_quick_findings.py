@@ -6,8 +6,8 @@ import pytest
 from audited import arms, binary, example, found, only
 
 import polyarm as pa
-from polyarm.checks import direct, leak, residuals, small_study
 from polyarm.checks.auditing import findings_without_refits
+from polyarm.checks.quick import direct, leak, residuals, small_study
 from polyarm.refits.auditee import Auditee
 
 COMMON = pa.Model(effects="common")

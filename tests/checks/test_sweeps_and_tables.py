@@ -10,7 +10,7 @@ import pytest
 from audited import PUBLISHED, binary, example
 
 import polyarm as pa
-from polyarm.checks.replication import check_replication
+from polyarm.checks.refitting.replication import check_replication
 from polyarm.cli.main import main
 from polyarm.examples import FOLDER
 from polyarm.refits.auditee import Auditee

@@ -5,12 +5,12 @@ from importlib.resources import files
 import numpy as np
 import pandas as pd
 import pytest
+from polyarm.results.summary import tables
 from scipy.special import logit
 
 import polyarm as pa
 from polyarm.cli.main import main
-from polyarm.reporting.spreadsheets import write_csv, write_workbook
-from polyarm.results.summary import tables
+from polyarm.rendering.spreadsheets import write_csv, write_workbook
 
 EXAMPLES = files("polyarm.examples")
 FORMULA = '=HYPERLINK("x")'

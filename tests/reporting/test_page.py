@@ -10,13 +10,13 @@ import lxml.html
 import numpy as np
 import pandas as pd
 import pytest
+from polyarm.reporting import provenance
+from polyarm.reporting.blocks import Contents
 
 import polyarm as pa
 from polyarm import plots
 from polyarm.cli.main import main
-from polyarm.reporting import provenance
-from polyarm.reporting.blocks import Contents
-from polyarm.reporting.methods import network_methods
+from polyarm.views.network.methods import network_methods
 
 EXAMPLES = files("polyarm.examples")
 TRIAL = ["three_arm.csv", "--formula", "events ~ arm", "--n", "n", "--draws", "1000"]

@@ -7,7 +7,7 @@ from helpers import assert_moments, binary, errors_apart, findings_of
 from scipy import special, stats
 
 import polyarm as pa
-from polyarm.display import interval
+from polyarm.rendering.numbers import interval
 from validation.simulating import SCENARIOS, simulate
 
 GROUP, NONE = "Group counselling", "No intervention"

@@ -1,83 +1,86 @@
+"""`fit` and its result."""
+
 import warnings
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from polyarm.analysis import data_origin
+from polyarm.api.result import Result
+from polyarm.checks.auditing import findings_without_refits
 from polyarm.data.network import Network
-from polyarm.display import Printable
-from polyarm.findings import most_serious_first
+from polyarm.files import Origin, PathLike
+from polyarm.findings import Finding, most_serious_first
 from polyarm.model.options import Model, Sampling
-from polyarm.results import summary
-from polyarm.results.concerns import concerns
+from polyarm.options import keywords_of
 from polyarm.results.fitted import Fitted
 from polyarm.results.fitting import fit_with
-from polyarm.saving.networks import load_fitted, save
-from polyarm.trial import summary as trial_summary
-from polyarm.trial.concerns import trial_concerns
-from polyarm.trial.fitted import FittedTrial, TrialOptions
-from polyarm.trial.fitting import fit_trial_with
-
-
-class _Of(Printable):
-    @classmethod
-    def of(cls, fitted):
-        return cls(**{item.name: getattr(fitted, item.name) for item in fields(fitted)})
+from polyarm.saving.networks import save
+from polyarm.views.further import FurtherTables
+from polyarm.views.network.document import NetworkDocument
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Fit(_Of, Fitted):
-    @cached_property
-    def findings(self):
-        return most_serious_first(
-            [*self.sampling_findings, *self.outdated, *concerns(self.network, self.estimates), *self.network.notes]
-        )
+class Fit(Fitted, Result):
+    """The result of `polyarm.fit`.
 
-    def save(self, path):
+    Effects are on the link scale, `treatment` minus `versus`; `lower` and `upper` bound the central 95%. Where the
+    column `bounded` is false the data do not limit that quantity, and its figures are the prior's. A table that the
+    model does not have is empty.
+    """
+
+    @cached_property
+    def findings(self) -> tuple[Finding, ...]:  # type: ignore[override]
+        """All that needs no refit, most serious first. `polyarm.audit` finds more."""
+        return findings_without_refits(self)
+
+    @keywords_of(FurtherTables)
+    def document(self, **further: Any) -> NetworkDocument:
+        """All that is told of it, for any medium."""
+        return NetworkDocument(fit=self, findings=self.findings, further=FurtherTables(**further))
+
+    def origins(self) -> list[Origin]:
+        return [data_origin(self.network)]
+
+    def save(self, path: PathLike) -> None:
+        """Write the data, model and draws as one NetCDF file, which `polyarm.load` and ArviZ open."""
         save(self, path)
 
-    def to_dict(self):
-        return summary.as_dict(self)
 
-    def sections(self):
-        return summary.sections(self, self.findings)
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class TrialFit(_Of, FittedTrial):
-    @cached_property
-    def findings(self):
-        return most_serious_first([*self.sampling_findings, *trial_concerns(self), *self.data.notes])
-
-    def description(self):
-        return trial_summary.describe_trial(self)
-
-    def tables(self):
-        return trial_summary.trial_tables(self)
-
-    def sections(self):
-        return trial_summary.trial_sections(self)
-
-    def to_dict(self):
-        return trial_summary.trial_record(self)
-
-
-def load(path):
-    return Fit.of(load_fitted(path))
-
-
-def fit_trial(formula, data, **options):
-    return TrialFit.of(fit_trial_with(formula, data, TrialOptions.of(**options)))
-
-
-def fit(network: Network, model: Model | None = None, **sampling: Any) -> Fit:
+def fit(
+    network: Network,
+    model: Model | None = None,
+    *,
+    draws: int | None = Sampling.draws,
+    chains: int = Sampling.chains,
+    seed: int = Sampling.seed,
+    target_accept: float | None = Sampling.target_accept,
+    ess: int = Sampling.ess,
+    threads: int | None = Sampling.threads,
+) -> Fit:
     """Draw from the posterior until the draws are adequate, and warn if they cannot be made so.
 
-    The keywords are those of `Sampling`: `draws` (for each chain), `chains`, `seed`, `target_accept`, `ess` and
-    `threads`. The default seed is fixed, so a rerun repeats. Read `Fit.findings` before the estimates.
+    Read `Fit.findings` before the estimates.
+
+    Parameters
+    ----------
+    network
+        From `polyarm.read`.
+    model
+        Default: `Model()`, with random effects.
+    draws
+        For each of the `chains`. Default: as many as it takes to reach a bulk and tail effective sample size of `ess`.
+    seed
+        The default is fixed, so that a rerun repeats.
+    target_accept
+        Default: 0.8, raised when the sampler has trouble.
+    threads
+        Default: one a core. Results do not depend on it.
     """
     if not isinstance(network, Network):
         raise TypeError(f"fit takes a Network from polyarm.read, not a {type(network).__name__}.")
-    result = Fit.of(fit_with(network, model or Model(), Sampling(**sampling)))
+    sampling = Sampling(draws=draws, chains=chains, seed=seed, target_accept=target_accept, ess=ess, threads=threads)
+    result = Fit.of(fit_with(network, model or Model(), sampling))
     if not result.reliable:
-        warnings.warn(result.findings[0].message, RuntimeWarning, stacklevel=2)
+        warnings.warn(most_serious_first(result.sampling_findings)[0].message, RuntimeWarning, stacklevel=2)
     return result

@@ -1,1 +1,1 @@
-"""The audit, a file for each check; sweeps; and batches of fits."""
+"""The audit: a registry of checks in `auditing`, and a file for each check."""

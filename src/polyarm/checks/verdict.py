@@ -17,14 +17,21 @@ def first_sentence(finding: Finding) -> str:
     return finding.message[: end.start() + 1] if end else finding.message
 
 
-def verdict(findings: Sequence[Finding], holds: Sequence[str], headlines: Sequence[str]) -> str:
+def opening(findings: Sequence[Finding]) -> str:
+    serious = sum(item.severity == "serious" for item in findings)
+    return f"{counted(serious, 'finding is', 'findings are')} serious." if serious else "No finding is serious."
+
+
+def closing(findings: Sequence[Finding]) -> list[str]:
+    checks = [item.check for item in findings if item.severity == "caution"]
+    return (
+        [f"Read also {counted(len(checks), 'caution')} ({listed(list(dict.fromkeys(checks)), 14)})."] if checks else []
+    )
+
+
+def verdict(findings: Sequence[Finding], holds: Sequence[str], headlines: Sequence[str]) -> tuple[str, ...]:
     serious = [item for item in findings if item.severity == "serious"]
-    cautions = [item for item in findings if item.severity == "caution"]
-    opening = f"{counted(len(serious), 'finding is', 'findings are')} serious." if serious else "No finding is serious."
-    sentences = [opening, *map(first_sentence, serious[:_MOST_SERIOUS]), *headlines]
+    sentences = [opening(findings), *map(first_sentence, serious[:_MOST_SERIOUS]), *headlines]
     if holds:
         sentences.append(f"What holds: {'; '.join(holds)}.")
-    if cautions:
-        checks = listed(list(dict.fromkeys(item.check for item in cautions)), 14)
-        sentences.append(f"Read also {counted(len(cautions), 'caution')} ({checks}).")
-    return " ".join(sentences)
+    return (*sentences, *closing(findings))

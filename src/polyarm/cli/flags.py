@@ -3,10 +3,15 @@
 import argparse
 import json
 from collections.abc import Callable, Container, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from polyarm.display import Section, as_text
 from polyarm.options import Options, Repeated, declared_options, switch
+from polyarm.rendering.sections import Section
+from polyarm.rendering.text import as_text
+
+if TYPE_CHECKING:
+    from polyarm.results.sampled import Sampled
+    from polyarm.views.document import Document
 
 
 class _AddUp(argparse.Action):
@@ -58,3 +63,13 @@ def add_scheduler_flag(parser: argparse.ArgumentParser) -> None:
 
 def show(arguments: argparse.Namespace, record: Callable[[], Any], sections: Callable[[], Iterable[Section]]) -> None:
     print(json.dumps(record(), allow_nan=False) if arguments.json else as_text(sections()))
+
+
+def show_document(arguments: argparse.Namespace, document: "Document") -> int:
+    """And give the exit status."""
+    show(arguments, document.record, document.sections)
+    return exit_status(document.fit)
+
+
+def exit_status(fit: "Sampled") -> int:
+    return 0 if fit.reliable else 3

@@ -2,28 +2,19 @@
 
 import argparse
 import sys
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from polyarm.analysis import GROUPS, OPTIONS, Analysis, data_origin, read_analysis
-from polyarm.cli.extras import Extras
-from polyarm.cli.flags import add_flags
+from polyarm.analysis import GROUPS, OPTIONS, analysis_at, data_origin
+from polyarm.cli.flags import add_flags, given
 from polyarm.cli.outputs import Output, check_outputs
-from polyarm.data.options import ReadOptions
-from polyarm.errors import InputError
 from polyarm.files import SAVED_FIT, expanded
-from polyarm.findings import listed
-from polyarm.model.options import REPORTING_OPTIONS
-from polyarm.options import declared_options
+from polyarm.views.further import FurtherTables
 
 if TYPE_CHECKING:
-    from polyarm.data.network import Network
-    from polyarm.results.fitted import Fitted
-
-# These need no second reading of the data.
-_REVISIONS = ("reference", "better", "exclude", "exclude_treatments", "merge", "components")
+    from polyarm.api.fits import Fit
+    from polyarm.api.sources import Source
 
 
 def add_source(parser: argparse.ArgumentParser, *, save: bool = True) -> None:
@@ -37,99 +28,34 @@ def add_source(parser: argparse.ArgumentParser, *, save: bool = True) -> None:
         add_flags(parser, title, group)
 
 
-def _analysis(arguments: argparse.Namespace) -> Analysis:
-    path = Path(arguments.source)
-    return read_analysis(path) if path.suffix.lower() == ".toml" else Analysis(str(path))
-
-
-def _flags(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {key: value for key, value in vars(arguments).items() if key in OPTIONS}
-
-
 def source_files(arguments: argparse.Namespace) -> list[Path]:
     """What the command reads, and so must not write."""
     published = getattr(arguments, "published", None)
-    return [expanded(path) for path in (arguments.source, _analysis(arguments).data, published) if path]
+    return [expanded(path) for path in (arguments.source, analysis_at(arguments.source).data, published) if path]
 
 
-def _saved_fit(arguments: argparse.Namespace) -> "Fitted | None":
-    from polyarm.saving.container import is_container
+def open_source(arguments: argparse.Namespace) -> "Source":
+    from polyarm.api.sources import Source
 
-    path = expanded(arguments.source)
-    if path.suffix.lower() != ".nc" and not is_container(path):
-        return None
-    from polyarm.api.fits import load
-
-    return load(path)
+    return Source.open(arguments.source, {key: value for key, value in vars(arguments).items() if key in OPTIONS})
 
 
-def _revised(saved: "Fitted", flags: Mapping[str, Any]) -> tuple["Network", Analysis]:
-    """Exclusions and merges add to those that the saved network has had."""
-    from polyarm.reading.revising import revise
+def fit_source(arguments: argparse.Namespace, outputs: Sequence[Output] = ()) -> "Fit":
+    """And save it, if `--save` asks for that. That file, the other `outputs` and further tables are checked first."""
+    further = FurtherTables(**given(arguments, FurtherTables))
+    source = open_source(arguments)
+    from polyarm.views.network.catalogue import check_further
 
-    model = saved.reported(**{key: flags[key] for key in flags.keys() & REPORTING_OPTIONS}).model
-    made, analysis = saved.network.options, Analysis.of(saved.network, model, saved.sampling).with_options(flags)
-    asked = {option.name: getattr(analysis.read, option.name) for option in declared_options(ReadOptions)}
-    changes = {name: value for name, value in asked.items() if value != getattr(made, name)}
-    if fixed := [ReadOptions.flag(name) for name in changes if name not in _REVISIONS]:
-        raise InputError(
-            f"{listed(fixed)} would change how the data are read, and a saved fit holds them as they were read. "
-            f"Start from the original file{f', {saved.network.source}' if saved.network.source else ''}."
-        )
-    options = replace(made, components=changes.pop("components", made.components))
-    network = revise(replace(saved.network, options=options), **changes)
-    return network, replace(analysis, read=network.options)
-
-
-def _read(arguments: argparse.Namespace) -> tuple["Network", Analysis]:
-    analysis = _analysis(arguments).with_options(_flags(arguments))
-    from polyarm.reading.networks import read_with
-
-    return read_with(analysis.data, analysis.read), analysis
-
-
-def open_source(arguments: argparse.Namespace) -> tuple["Network", Analysis]:
-    saved = _saved_fit(arguments)
-    return _revised(saved, _flags(arguments)) if saved else _read(arguments)
-
-
-def _reused(saved: "Fitted", network: "Network", analysis: Analysis) -> "Fitted | None":
-    """The saved draws, unless an option changes them."""
-    reporting = {name: getattr(analysis.model, name) for name in REPORTING_OPTIONS}
-    sampling = replace(saved.sampling, threads=analysis.sampling.threads)
-    same_model = replace(saved.model, **reporting) == analysis.model and sampling == analysis.sampling
-    if not same_model or replace(saved.network, better=network.better) != network:
+    if arguments.save is not None:
+        outputs = [*outputs, Output(arguments.save, SAVED_FIT)]
+    check_outputs(outputs, [*source_files(arguments), data_origin(source.network)])
+    check_further(further, source.network, source.analysis.model)
+    if source.saved and not source.keeps_draws:
         print(
             "polyarm: these options change the posterior or its sampling, so the saved data are refitted.",
             file=sys.stderr,
         )
-        return None
-    from polyarm.model.design import build_design
-
-    return replace(
-        saved, network=network, model=analysis.model, sampling=sampling, design=build_design(network, analysis.model)
-    )
-
-
-def fit_source(arguments: argparse.Namespace, outputs: Sequence[Output] = (), extras: Extras | None = None) -> "Fitted":
-    """And save it, if `--save` asks for that. That file, the other `outputs` and the `extras` are checked first."""
-    saved = _saved_fit(arguments)
-    network, analysis = _revised(saved, _flags(arguments)) if saved else _read(arguments)
-    if arguments.save is not None:
-        outputs = [*outputs, Output(arguments.save, SAVED_FIT)]
-    check_outputs(outputs, [*source_files(arguments), data_origin(network)])
-    if extras is not None:
-        extras.check(network, analysis.model)
-    from polyarm.api.fits import Fit
-    from polyarm.results.fitting import fit_with
-
-    result = Fit.of(
-        (saved and _reused(saved, network, analysis)) or fit_with(network, analysis.model, analysis.sampling)
-    )
+    result = source.fit()
     if arguments.save is not None:
         result.save(arguments.save)
     return result
-
-
-def exit_status(fit: "Fitted") -> int:
-    return 0 if fit.reliable else 3

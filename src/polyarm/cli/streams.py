@@ -6,7 +6,7 @@ import os
 import sys
 from typing import TextIO
 
-from polyarm.display import harmless
+from polyarm.rendering.characters import harmless
 
 _SPELLED = str.maketrans({"∞": "inf", "×": "x", "−": "-"})
 

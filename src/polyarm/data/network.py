@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.data.options import Better, Measure, ReadOptions
-from polyarm.display import Printable, Section, findings_section
 from polyarm.findings import Finding, counted, listed, most_serious_first
+from polyarm.rendering.printing import Printable
+from polyarm.rendering.sections import Section, findings_section
 
 ARM_COLUMNS = ("events", "n", "exposure", "time", "mean", "sd", "se", "diff", "variance", "counts")
 _PROVENANCE = ("columns", "notes", "options", "source", "source_path", "source_hash")

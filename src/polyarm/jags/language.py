@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from polyarm.display import harmless
 from polyarm.engine.families import Density, Family, Inverse
 from polyarm.engine.links import LINKS
 from polyarm.errors import ModelError
+from polyarm.rendering.characters import harmless
 
 INVERSES = {"logit": "ilogit", "probit": "phi", "cloglog": "icloglog", "log": "exp"}
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from polyarm.analysis import data_origin
 from polyarm.engine.diagnostics.summaries import summarise
 from polyarm.files import PathLike
 from polyarm.folders import write_folder
 from polyarm.jags.language import INVERSES, comment, dump, indented, literal, loop, weighted_sum
 from polyarm.jags.model import Program
-from polyarm.reporting.origins import origins
-from polyarm.reporting.spreadsheets import as_csv
+from polyarm.rendering.spreadsheets import as_csv
 from polyarm.results import description
 from polyarm.results.absolute.averaging import bootstrap_shapes
 from polyarm.results.absolute.baseline import Population
@@ -252,4 +252,4 @@ def export_jags(fit: Fitted, folder: PathLike, *, inputs: Sequence[PathLike] = (
     if not isinstance(fit, Fitted):
         raise TypeError(f"export_jags takes a Fit, not a {type(fit).__name__}.")
     files = {name: item.encode() if isinstance(item, str) else as_csv(item) for name, item in jags_files(fit).items()}
-    write_folder(folder, files, *inputs, *origins(fit))
+    write_folder(folder, files, *inputs, data_origin(fit.network))

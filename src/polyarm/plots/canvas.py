@@ -20,8 +20,8 @@ from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
-from polyarm.display import harmless
 from polyarm.files import FIGURE, write_bytes
+from polyarm.rendering.characters import harmless
 
 # Blue, vermilion, green and orange are Okabe and Ito's, which stay apart under every common colour blindness.
 BLUE, RED, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"

@@ -8,37 +8,32 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from polyarm.data.outcomes import outcome_events, outcome_names
 from polyarm.errors import ModelError
-from polyarm.likelihoods.crude import crude_estimates, outcome_events, outcome_names
+from polyarm.likelihoods.crude import crude_estimates
 from polyarm.model.effects.terms import find_treatment
 from polyarm.plots.canvas import sentence, shortened, styled
 from polyarm.plots.rows import ESTIMATE, MARKS, MOST_ROWS, OUTER, Row, figures, forest
 from polyarm.plots.rulers import Ruler
-from polyarm.plots.selecting import (
-    best_first,
-    chosen_outcomes,
-    chosen_treatments,
-    correction_marks,
-    of_outcome,
-    records,
-)
-from polyarm.results import summary
-from polyarm.results.description import describe_at, describe_baseline
+from polyarm.plots.selecting import chosen_outcomes, chosen_treatments, of_outcome
+from polyarm.results.description import correction_marks, describe_at, describe_baseline
 from polyarm.results.fitted import Fitted
+from polyarm.results.ranking import best_first
+from polyarm.results.wording import rows_of
 
 _PREDICTION = ("95% prediction interval for a new study", OUTER)
 _Z = 1.959964
 
 
 def _in_order(fit: Fitted, table: pd.DataFrame, names: Sequence[str]) -> list[Any]:
-    place = {fit.network.treatments[t]: k for k, t in enumerate(best_first(fit))}
-    return sorted(records(table[table["treatment"].isin(names)]), key=lambda record: place[record.treatment])
+    place = {fit.network.treatments[t]: k for k, t in enumerate(best_first(fit.estimates))}
+    return sorted(rows_of(table[table["treatment"].isin(names)]), key=lambda record: place[record.treatment])
 
 
 def _new_study(fit: Fitted, versus: str) -> dict[tuple[str, str | None], tuple[float, float]]:
     if not (fit.design.problem.taus and fit.is_consistent):
         return {}
-    return {(row.treatment, row.outcome): (row.lower, row.upper) for row in records(fit.predictions(versus))}
+    return {(row.treatment, row.outcome): (row.lower, row.upper) for row in rows_of(fit.predictions(versus))}
 
 
 def _unrelated_effects(fit: Fitted) -> Figure:
@@ -47,7 +42,7 @@ def _unrelated_effects(fit: Fitted) -> Figure:
     ruler = Ruler.of_effects(fit.design.scale, better, "the first", "the second")
     rows = [
         Row.of(f"{row.treatment} vs {row.versus}" + (f": {row.category}" if "category" in table else ""), row, ruler)
-        for row in records(table.head(MOST_ROWS))
+        for row in rows_of(table.head(MOST_ROWS))
     ]
     notes = [f"Only the first {MOST_ROWS} of {len(table)} effects are shown."] * (len(table) > MOST_ROWS)
     return forest(rows, ruler, ["Comparison", ESTIMATE], notes=["Unrelated mean effects.", *notes])
@@ -77,18 +72,15 @@ def relative_effects(
 @styled
 def absolute(fit: Fitted, *, outcome: str | None = None, among: Sequence[str] | None = None) -> Figure:
     """Each treatment's risk, rate or mean at the fit's baseline; `fit.reported(...)` gives another."""
-    table, risks, rows = fit.absolute(), summary.shows_risks(fit), []
+    table, risks, rows = fit.absolute(), fit.design.scale.gives_risks, []
     (names, notes), (labels, stars) = chosen_treatments(fit, among, MOST_ROWS), correction_marks(fit)
-    label = "risk" if risks else "mean" if fit.design.scale.measure in ("md", "smd", "rom") else "rate"
-    label = "probability" if risks and fit.network.better != "lower" else label
+    label = "probability" if risks and fit.network.better != "lower" else fit.design.scale.natural
     better = f" ({fit.network.better} is better)" if fit.network.better else ""
     ruler = Ruler(sentence(label) + better, "percent" if risks else "linear")
     for name in chosen_outcomes(fit.posterior.rate_outcomes, outcome):
         rows += [Row(f"Outcome: {name}")] if name else []
         own = _in_order(fit, of_outcome(table, name), names)
-        rows += [
-            Row.of(labels[row.treatment], row, ruler, text=summary.shown_risk(row) if risks else "") for row in own
-        ]
+        rows += [Row.of(labels[row.treatment], row, ruler) for row in own]
     notes = [describe_baseline(fit), *notes, *stars]
     return forest(rows, ruler, ["Treatment", ESTIMATE], notes=notes)
 
@@ -99,7 +91,7 @@ def crude_against(fit: Fitted, outcome: str | None, versus: str) -> pd.DataFrame
     `informative` is false where both arms have no events, or nothing but events.
     """
     network = fit.network
-    scale, name = fit.design.scale.crude(network), outcome or outcome_names(network)[-1]
+    scale, name = fit.design.scale, outcome or outcome_names(network)[-1]
     table = crude_estimates(network, scale, correction=0.5)
     table = table.assign(informative=crude_estimates(network, scale)["estimate"].notna())
     table = table[(table["outcome"] == name) & ((table["versus"] == versus) | (table["treatment"] == versus))]
@@ -112,7 +104,7 @@ def crude_against(fit: Fitted, outcome: str | None, versus: str) -> pd.DataFrame
 def _counts(fit: Fitted, outcome: str | None) -> list[str]:
     """Events and patients for each arm; nothing for other data."""
     network = fit.network
-    if network.likelihood in ("normal", "poisson") or network.is_contrast.all():
+    if not fit.design.likelihood.gives_risks:
         return []
     events = outcome_events(network)[:, outcome_names(network).index(outcome) if outcome else -1]
     return ["" if np.isnan(count) else f"{count:g}/{n:g}" for count, n in zip(events, network.n, strict=True)]
@@ -120,7 +112,7 @@ def _counts(fit: Fitted, outcome: str | None) -> list[str]:
 
 def _study_rows(fit: Fitted, crude: pd.DataFrame, outcome: str | None, ruler: Ruler) -> list[Row]:
     counts, rows, best = _counts(fit, outcome), [], crude["se"].min()
-    for study in records(crude):
+    for study in rows_of(crude):
         cells = (counts[study.arm], counts[study.versus_arm]) if counts else ()
         if not study.informative:
             rows.append(Row(study.study, None, (*cells, "not estimable"), instead="no information"))
@@ -151,7 +143,7 @@ def studies(
     ruler = Ruler.of_effects(fit.design.scale, network.better, treatment, versus)
     rows, effect = _study_rows(fit, shown, outcome, ruler), outcome if fit.design.effect_width > 1 else None
     arms = [shortened(name, 70, bold=True) for name in (treatment, versus)] if _counts(fit, outcome) else []
-    pooled = records(of_outcome(fit.contrast(treatment, versus), effect))[0]
+    pooled = rows_of(of_outcome(fit.contrast(treatment, versus), effect))[0]
     label = "Network estimate" if len(others) > 1 else f"{fit.model.effects.capitalize()} effects"
     last = Row.of(label, pooled, ruler, mark="pooled", outer=_new_study(fit, versus).get((treatment, effect)))
     rows.append(replace(last, cells=("",) * len(arms) + last.cells))

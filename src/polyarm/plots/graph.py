@@ -14,6 +14,7 @@ from polyarm.data.geometry import comparisons, patients_per_treatment, studies_p
 from polyarm.data.network import Network
 from polyarm.findings import counted, listed
 from polyarm.likelihoods.crude import crude_estimates
+from polyarm.likelihoods.registry import likelihood_of
 from polyarm.plots.canvas import (
     BLUE,
     GREY,
@@ -69,7 +70,7 @@ def _ring(count: int, gap: float) -> tuple[Floats, float]:
 
 def _uninformative(network: Network) -> dict[tuple[str, str], list[str]]:
     """The comparisons in whose every study both arms have no events, or nothing but events; with the outcomes."""
-    if network.likelihood == "normal":
+    if likelihood_of(network).is_continuous:
         return {}
     counts = crude_estimates(network).groupby(["treatment", "versus", "outcome"])["estimate"].count()
     found: dict[tuple[str, str], list[str]] = {}

@@ -11,7 +11,6 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from polyarm.arrays import Floats
-from polyarm.display import interval, percent
 from polyarm.errors import ModelError
 from polyarm.findings import listed
 from polyarm.plots.canvas import (
@@ -35,17 +34,13 @@ from polyarm.plots.canvas import (
     title_room,
     widest,
 )
-from polyarm.plots.selecting import (
-    best_first,
-    chosen_outcomes,
-    chosen_treatments,
-    correction_marks,
-    of_outcome,
-    records,
-)
-from polyarm.results.description import describe_at
+from polyarm.plots.selecting import chosen_outcomes, chosen_treatments, of_outcome
+from polyarm.rendering.numbers import Form, estimate_figures, percent
+from polyarm.results.description import correction_marks, describe_at
 from polyarm.results.fitted import Fitted
-from polyarm.results.pairwise import pair_quantiles
+from polyarm.results.pairwise import league_key, league_shades, pair_quantiles
+from polyarm.results.ranking import best_first
+from polyarm.results.wording import effect_form, rows_of
 
 LEAGUE_COLOURS = LinearSegmentedColormap.from_list("league", ["#F0A860", "#FFFFFF", "#6FB1DC"]).with_extremes(
     bad="#E4E4E4"
@@ -64,25 +59,11 @@ def _cells(chart: Chart, left: float, top: float, cell: tuple[float, float], val
     return axes
 
 
-def league_shades(fit: Fitted, quantiles: Floats) -> Floats:
-    """From -1 to 1 by the median, with 1 where the row is better (or higher). NaN where the data give no bound."""
-    cluster = fit.estimates.support.cluster
-    medians = np.where(cluster[:, None] == cluster, quantiles[0], np.nan)
-    sizes = np.abs(medians[np.abs(medians) > 0])
-    full = np.quantile(sizes, 0.95) if len(sizes) else 1.0
-    return np.asarray(np.clip(medians / full, -1, 1) * (-1 if fit.network.better == "lower" else 1))
-
-
-def league_key(fit: Fitted) -> tuple[str, str]:
-    """What blue means, and orange."""
-    return ("favours the row", "favours the column") if fit.network.better else ("row higher", "row lower")
-
-
 def _league_legend(fit: Fitted, shades: Floats) -> list[tuple[str, Style]]:
     swatch = {"linestyle": "", "marker": "s", "markersize": 8}
     key: list[tuple[str, Style]] = [
         (sentence(text), swatch | {"color": LEAGUE_COLOURS(end)})
-        for text, end in zip(league_key(fit), (1.0, 0.0), strict=True)
+        for text, end in zip(league_key(fit.network), (1.0, 0.0), strict=True)
     ]
     key += [("Not bounded by the data", swatch | {"color": LEAGUE_COLOURS(np.nan)})] * bool(np.isnan(shades).any())
     return key
@@ -92,17 +73,18 @@ def _league_map(
     labels: Sequence[str],
     shades: Floats,
     quantiles: Floats,
-    ratio: bool,
+    form: Form,
     key: Sequence[tuple[str, Style]],
     notes: Sequence[str],
 ) -> Chart:
     count = len(labels)
     known, numbered = np.isfinite(shades) & ~np.eye(count, dtype=bool), count <= _MOST_NUMBERED
     clear = known & (quantiles[1] * quantiles[2] > 0)
-    texts = {
-        (i, j): interval(*quantiles[:, i, j], ratio=ratio).replace("-", "−").replace(" to ", ", ").split(" ", 1)
-        for i, j in np.argwhere(known & numbered).tolist()
-    }
+    texts = {}
+    for i, j in np.argwhere(known & numbered).tolist():
+        median, lower, upper = quantiles[:, i, j]
+        numbers = [text.replace("-", "−") for text in estimate_figures(median, lower, upper, form)]
+        texts[i, j] = numbers[0], f"({numbers[1]}, {numbers[2]})"
     left, top = MARGIN + widest(labels) + 5, MARGIN + (0.71 if numbered else 1) * widest(labels) + 10
     small = SMALL if count <= 8 else 6.0
     cell = (max(widest([text[1] for text in texts.values()], small) + 6, 48), 22.0) if numbered else (10.5, 10.5)
@@ -128,12 +110,12 @@ def _league_map(
 @styled
 def league(fit: Fitted, outcome: str | None = None, *, among: Sequence[str] | None = None) -> Figure:
     """Every row against every column, on one outcome (default: the first). Past 20 treatments, colours only."""
-    outcomes, ratio = fit.posterior.effect_outcomes, fit.design.scale.is_ratio
+    outcomes = fit.posterior.effect_outcomes
     outcome = chosen_outcomes(outcomes, outcome)[0]
     names, notes = chosen_treatments(fit, among, _MOST_LEAGUE)
-    order = [t for t in best_first(fit) if fit.network.treatments[t] in names]
+    order = [t for t in best_first(fit.estimates) if fit.network.treatments[t] in names]
     quantiles = pair_quantiles(fit.estimates, outcomes.index(outcome))
-    shades, quantiles = league_shades(fit, quantiles)[np.ix_(order, order)], quantiles[:, order][:, :, order]
+    shades, quantiles = league_shades(fit.estimates, quantiles)[np.ix_(order, order)], quantiles[:, order][:, :, order]
     marked, stars = correction_marks(fit)
     labels = [shortened(marked[fit.network.treatments[t]], 200) for t in order]
     about = f"{sentence(fit.design.scale.label)} of row against column{f', on {outcome}' if outcome else ''}"
@@ -143,7 +125,7 @@ def league(fit: Fitted, outcome: str | None = None, *, among: Sequence[str] | No
         *notes,
         *stars,
     ]
-    return _league_map(labels, shades, quantiles, ratio, _league_legend(fit, shades), notes)
+    return _league_map(labels, shades, quantiles, effect_form(fit.design.scale), _league_legend(fit, shades), notes)
 
 
 def _ranking(
@@ -163,7 +145,7 @@ def _ranking(
     if len(names) > most:
         notes.append(f"Of {len(names)} treatments, only the {most} with the highest SUCRA are shown.")
     labels, stars = correction_marks(fit)
-    shown = [shortened(labels[row.treatment], 200) + " †" * (not row.bounded) for row in records(table)]
+    shown = [shortened(labels[row.treatment], 200) + " †" * (not row.bounded) for row in rows_of(table)]
     return table.assign(label=shown), names[:most], notes + stars
 
 
@@ -196,14 +178,14 @@ def ranks(
     """The probability of each rank, in one order for all outcomes. `bounded=False` also ranks unbounded treatments."""
     table, names, notes = _ranking(fit, among, bounded, _MOST_RANKED)
     outcomes = chosen_outcomes(fit.posterior.effect_outcomes, outcome)
-    left = MARGIN + widest([row.label for row in records(table) if row.treatment in names]) + 6
+    left = MARGIN + widest([row.label for row in rows_of(table) if row.treatment in names]) + 6
     across = float(np.clip((WIDTH - left - 80 - MARGIN) / len(names), 5, 60))
     cell = (across, 11.0 if len(names) > 24 else 12.5 if len(names) > 8 else 18.0)
     height = cell[1] * len(names) + 34
     about = "Cells give the probability (%) of each rank." if across >= 14 else "Darker cells are more probable ranks."
     chart = Chart.sized(left + across * len(names) + 80 + MARGIN, height * len(outcomes), [about, *notes])
     for k, name in enumerate(outcomes):
-        own = {row.treatment: row for row in records(of_outcome(table, name))}
+        own = {row.treatment: row for row in rows_of(of_outcome(table, name))}
         title = shortened(
             f"Rank{f' on {name}' if name else ''} (1 is best)", chart.points[0] - left - MARGIN, bold=True
         )
@@ -226,7 +208,7 @@ def cumulative_ranks(fit: Fitted, *, among: Sequence[str] | None = None, bounded
     chart.key(MARGIN, 8, key)
     steps = np.arange(1, count + 1)
     for name, (left, top, width) in zip(names, cells, strict=True):
-        rows = records(table[table["treatment"] == name])
+        rows = rows_of(table[table["treatment"] == name])
         left, top, width, tall = left + 16, top + 14 + room, width - 24, height - 28
         chart.name_panel(left, top - 7, rows[0].label, width + 8)
         # Strokes on the figure, because several dozen axes would take seconds.

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy.special import ndtri
 
 from polyarm.arrays import Floats
 from polyarm.engine.families import Density, Family
-from polyarm.engine.links import LINKS
 from polyarm.engine.simulation import quantile
+from polyarm.likelihoods.measures import Scale
 from polyarm.model.choices import PriorUse
 from polyarm.model.priors.distributions import LKJ, Prior
 from polyarm.plots.canvas import (
@@ -28,8 +29,7 @@ from polyarm.plots.canvas import (
 from polyarm.plots.densities import fill_density
 from polyarm.plots.rulers import Ruler, padded, without_ticks
 from polyarm.results.fitted import Fitted
-from polyarm.results.summary import shows_risks
-from polyarm.trial.fitted import FittedTrial
+from polyarm.results.sampled import Sampled
 
 _MOST_PRIORS = 10
 _LEVELS = (np.arange(20_000) + 0.5) / 20_000
@@ -45,10 +45,12 @@ class _View:
     meaning: str = ""
 
 
-def _meanings(link_name: str) -> dict[str, tuple[Callable[[Floats], Floats], str]]:
-    link = LINKS[link_name]
+def _meanings(scale: Scale) -> dict[str, tuple[Callable[[Floats], Floats], str]]:
+    if not scale.gives_risks:
+        return {}
+    link = scale.function
     start = link.of(np.array(0.2))
-    normal = LINKS["probit"].of(np.arange(1, len(_LEVELS) + 1) * (np.sqrt(5) - 1) / 2 % 1)  # evenly mixed, not random
+    normal = ndtri(np.arange(1, len(_LEVELS) + 1) * (np.sqrt(5) - 1) / 2 % 1)  # evenly mixed, not random
     return {
         "baseline": (link.inverse, "Baseline risk"),
         "intercept": (link.inverse, "Risk"),
@@ -62,7 +64,7 @@ def _view(fit: Fitted, use: PriorUse) -> _View:
         shape = use.prior.eta - 1 + len(fit.design.problem.taus) / 2
         return _View(use, Density(Family.SYMMETRIC_BETA, shape=shape))
     density = use.prior.density
-    probabilities, meaning = (_meanings(fit.design.scale.link) if shows_risks(fit) else {}).get(use.name, (None, ""))
+    probabilities, meaning = _meanings(fit.design.scale).get(use.name, (None, ""))
     if use.name == "baseline" and fit.model.priors.baseline_scale == "natural" and probabilities:
         probabilities = np.asarray
     return _View(use, density, probabilities, meaning + " (of two categories)" * (fit.design.effect_width > 1))
@@ -117,7 +119,7 @@ def _panels(views: Sequence[_View]) -> Chart:
 
 
 @styled
-def priors(fit: Fitted | FittedTrial) -> Figure:
+def priors(fit: Sampled) -> Figure:
     """Each prior on the scale that it sits on and, for risks, on the probability scale."""
     if isinstance(fit, Fitted):
         return _panels([_view(fit, use) for use in fit.design.priors])
@@ -128,5 +130,5 @@ def priors(fit: Fitted | FittedTrial) -> Figure:
         replace(first, sits_on=first.sits_on + f", and {len(rest)} more" * bool(rest))
         for first, *rest in alike.values()
     ]
-    meanings = _meanings("logit") if fit.data.likelihood == "binomial" else {}
+    meanings = _meanings(fit.design.scale)
     return _panels([_View(use, use.prior.density, *meanings.get(use.name, (None, ""))) for use in uses])

@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from polyarm.checks.auditing import Audit
-from polyarm.display import figure
 from polyarm.errors import ModelError
 from polyarm.findings import counted
 from polyarm.plots.canvas import (
@@ -21,8 +19,11 @@ from polyarm.plots.canvas import (
 from polyarm.plots.rows import ESTIMATE, Mark, Row, figures, forest
 from polyarm.plots.rulers import Ruler, padded
 from polyarm.plots.scatters import dots, name_points, plane
-from polyarm.plots.selecting import chosen_outcomes, of_outcome, records
+from polyarm.plots.selecting import chosen_outcomes, of_outcome
+from polyarm.refits.auditee import Audited
+from polyarm.rendering.numbers import figure
 from polyarm.results.fitted import Fitted
+from polyarm.results.wording import rows_of
 
 _MOST_SPLITS, _MOST_STUDIES = 14, 20
 _ABSENT = {
@@ -32,8 +33,8 @@ _ABSENT = {
 }
 
 
-def audit_table(audit: Audit, name: str) -> pd.DataFrame:
-    if not isinstance(audit, Audit):
+def audit_table(audit: Audited, name: str) -> pd.DataFrame:
+    if not isinstance(audit, Audited):
         raise TypeError(f"This figure takes the result of polyarm.audit, not a {type(audit).__name__}.")
     if audit.tables[name].empty:
         raise ModelError(f"The audit's {name} table is empty: {_ABSENT.get(name, 'the check does not apply')}.")
@@ -46,13 +47,13 @@ def _part(record: Any, prefix: str, ruler: Ruler, mark: Mark, *cells: str) -> Ro
 
 
 @styled
-def node_splits(audit: Audit) -> Figure:
+def node_splits(audit: Audited) -> Figure:
     """Direct, indirect and network estimates of each comparison that was split, the smallest p first."""
     table, fit = audit_table(audit, "node_splits"), audit.fit
     by_category = fit.design.effect_width > 1
     ruler = Ruler.of_effects(fit.design.scale, None if by_category else fit.network.better, "the first", "the second")
     rows = []
-    for split in records(table.sort_values("p_value", kind="stable").head(_MOST_SPLITS)):
+    for split in rows_of(table.sort_values("p_value", kind="stable").head(_MOST_SPLITS)):
         tails = [
             "–" if math.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}" for p in (split.p_value, split.p_adjusted)
         ]
@@ -79,14 +80,14 @@ def _without(record: Any, fit: Fitted) -> Row:
 
 
 @styled
-def influence(audit: Audit) -> Figure:
+def influence(audit: Audited) -> Figure:
     """For each study left out, the largest move of any effect, in posterior SDs."""
     table, fit = audit_table(audit, "influence"), audit.fit
     known = table[table["shift"].notna()]
     if known.empty:
         raise ModelError("No study can be left out without cutting the network.")
     shown = known.sort_values("shift", key=abs, ascending=False).head(_MOST_STUDIES)
-    rows, scale = [_without(record, fit) for record in records(shown)], fit.design.scale
+    rows, scale = [_without(record, fit) for record in rows_of(shown)], fit.design.scale
     against, mean = (
         f" against {fit.network.reference}" * fit.is_consistent,
         "geometric mean" if scale.is_ratio else "mean",
@@ -105,7 +106,7 @@ def influence(audit: Audit) -> Figure:
 
 
 @styled
-def funnel(audit: Audit, *, outcome: str | None = None) -> Figure:
+def funnel(audit: Audited, *, outcome: str | None = None) -> Figure:
     """Each study's estimate, less its comparison's pooled one, against its standard error."""
     table, fit = audit_table(audit, "funnel"), audit.fit
     outcome = chosen_outcomes(list(dict.fromkeys(table["outcome"])), outcome)[0]
@@ -121,7 +122,7 @@ def funnel(audit: Audit, *, outcome: str | None = None) -> Figure:
         "Without heterogeneity or bias, 95% of studies lie within the dashed lines."
     ]
     notes += [
-        f"Test of asymmetry: p = {figure(test.p_value, 2)}." for test in records(tests) if not math.isnan(test.p_value)
+        f"Test of asymmetry: p = {figure(test.p_value, 2)}." for test in rows_of(tests) if not math.isnan(test.p_value)
     ]
     notes += [f"Not shown: {counted(alone.sum(), 'comparison')} that only one study made."] * bool(alone.any())
     chart, axes = plane(ruler, Ruler("Standard error"), (-reach, reach, widest_se, 0), notes)

@@ -8,7 +8,6 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from matplotlib.axes import Axes
 
-from polyarm.display import interval
 from polyarm.plots.canvas import (
     BLUE,
     GREY,
@@ -28,7 +27,8 @@ from polyarm.plots.canvas import (
     widest,
 )
 from polyarm.plots.rulers import Ruler, interval_limits, without_ticks
-from polyarm.results.pairwise import UNBOUNDED
+from polyarm.rendering.columns import UNBOUNDED
+from polyarm.rendering.numbers import Form, interval
 
 Mark: TypeAlias = Literal["estimate", "crude", "other", "pooled"]
 
@@ -57,20 +57,23 @@ class Row:
     instead: str = ""  # said in the plot, where there is no estimate
 
     @classmethod
-    def of(cls, label: str, record: Any, ruler: Ruler, *more: str, text: str = "", **how: Any) -> "Row":
+    def of(cls, label: str, record: Any, ruler: Ruler, *more: str, **how: Any) -> "Row":
         """From a row of a table of estimates. One that the data do not bound gets no mark and no number."""
         if not getattr(record, "bounded", True):
             return cls(label, None, (UNBOUNDED, *more), instead="not bounded by the data")
         estimate = (record.median, record.lower, record.upper)
-        return cls(label, estimate, (text or figures(estimate, ruler), *more), **how)
+        return cls(label, estimate, (figures(estimate, ruler), *more), **how)
 
     @property
     def is_heading(self) -> bool:
         return self.estimate is None and not self.cells
 
 
+_FORMS: dict[str, Form] = {"linear": "difference", "ratio": "ratio", "percent": "risk"}
+
+
 def figures(estimate: tuple[float, float, float], ruler: Ruler) -> str:
-    return interval(*estimate, ratio=ruler.kind == "ratio").replace("-", "−")
+    return interval(*estimate, _FORMS[ruler.kind]).replace("-", "−")
 
 
 def row_limits(rows: Sequence[Row], ruler: Ruler) -> tuple[float, float]:

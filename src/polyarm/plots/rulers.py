@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator, FuncFormatter, Locator, MaxNLocator, NullLocator
 
 from polyarm.arrays import Floats
-from polyarm.model.scale import Scale
+from polyarm.likelihoods.measures import Scale
 from polyarm.plots.canvas import sentence
 
 _LARGEST_LOG = 200.0

@@ -33,8 +33,9 @@ from polyarm.plots.canvas import (
 )
 from polyarm.plots.forests import crude_against
 from polyarm.plots.rulers import Ruler, padded
-from polyarm.plots.selecting import chosen_outcomes, chosen_treatments, records
+from polyarm.plots.selecting import chosen_outcomes, chosen_treatments
 from polyarm.results.fitted import Fitted
+from polyarm.results.wording import rows_of
 
 _MOST_BUBBLE_PANELS, _MOST_NAMED, _MOST_VECTOR_POINTS = 12, 8, 1500
 _CURVE_DRAWS = 4000
@@ -107,7 +108,7 @@ def deviance(fit: Fitted) -> Figure:
     poor, rest = table[table["share"] > 3], table[table["share"] <= 3]
     dots(axes, rest["x"].to_numpy(), rest["y"].to_numpy())
     axes.plot(poor["x"], poor["y"], "^", color=RED, markersize=4.5, gid="poor")
-    names = [row.study + (f": {row.treatment}" if row.treatment else "") for row in records(poor)]
+    names = [row.study + (f": {row.treatment}" if row.treatment else "") for row in rows_of(poor)]
     name_points(chart, axes, poor["x"].to_numpy(), poor["y"].to_numpy(), names)
     return chart
 
@@ -139,7 +140,7 @@ def _bubble_places(
 ) -> tuple[Floats, Sequence[float | str]]:
     """Each study's place along the axis, and the values to draw the fit at: the levels, or a grid."""
     if name == BASELINE_RISK:
-        observed = crude_arms(fit.network, fit.design.scale.crude(fit.network), correction=0.5)[0][:, -1]
+        observed = crude_arms(fit.network, fit.design.scale, correction=0.5)[0][:, -1]
         places = observed[crude["versus_arm"]]
         return places, np.linspace(places.min(), places.max(), 21).tolist()
     column = regression.observed[name]

@@ -1,22 +1,14 @@
 """What a figure shows, where there is a choice or too much."""
 
 from collections.abc import Sequence
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from polyarm.arrays import Ints
 from polyarm.data.geometry import treatment_order
 from polyarm.errors import ModelError
 from polyarm.findings import listed
 from polyarm.model.effects.terms import find_treatment
-from polyarm.refits.auditee import made_by_correction
 from polyarm.results.fitted import Fitted
-
-
-def records(table: pd.DataFrame) -> list[Any]:
-    return list(table.itertuples())
 
 
 def chosen_outcomes(known: Sequence[str | None], outcome: str | None) -> list[str | None]:
@@ -41,18 +33,3 @@ def chosen_treatments(fit: Fitted, among: Sequence[str] | None, most: int) -> tu
     kept = set(list(dict.fromkeys([network.reference, *treatment_order(network)]))[:most])
     note = f"Only the {most} best-studied of {len(network.treatments)} treatments are shown."
     return [name for name in network.treatments if name in kept], [note]
-
-
-def correction_marks(fit: Fitted) -> tuple[dict[str, str], list[str]]:
-    """Each treatment's label, with a star where only the zero correction bounds it; and the note for the star."""
-    made = made_by_correction(fit)
-    note = f"* Bounded only by the zero correction of {fit.model.zero_correction:g}, not by the real counts."
-    return {name: name + " *" * (name in made) for name in fit.network.treatments}, [note] * bool(made)
-
-
-def best_first(fit: Fitted) -> Ints:
-    """One order for every figure and outcome: by the first outcome's median effect, with the unbounded last."""
-    scores = fit.posterior.scores[:, :, :, 0]
-    medians = np.median(scores - scores[:, :, [int(fit.estimates.support.bounded.argmax())]], axis=(0, 1))
-    bounded = fit.estimates.support.bounded
-    return np.lexsort((medians * bounded * (1 if fit.network.better == "lower" else -1), ~bounded))

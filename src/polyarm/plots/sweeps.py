@@ -7,19 +7,20 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from polyarm.checks.auditing import Audit
-from polyarm.display import percent
 from polyarm.errors import ModelError
 from polyarm.findings import counted, listed
-from polyarm.model.scale import Scale
+from polyarm.likelihoods.measures import Scale
 from polyarm.plots.canvas import BLUE, GREY, MARGIN, PALE, SMALL, WIDTH, Chart, shortened, styled, text_width, widest
 from polyarm.plots.refits import audit_table
 from polyarm.plots.rows import Row, draw_marks, row_limits
 from polyarm.plots.rulers import Ruler, without_ticks
-from polyarm.plots.selecting import chosen_outcomes, of_outcome, records
+from polyarm.plots.selecting import chosen_outcomes, of_outcome
+from polyarm.refits.auditee import Audited
 from polyarm.refits.changes import AS_FITTED
 from polyarm.refits.sweeping import Cell, Sweep
-from polyarm.results.pairwise import UNBOUNDED
+from polyarm.rendering.columns import UNBOUNDED
+from polyarm.rendering.numbers import percent
+from polyarm.results.wording import rows_of
 
 _PANELS, _MOST_VARIANTS = 3, 60
 _TOP, _ROW = 34.0, 12.0
@@ -44,7 +45,7 @@ class _Refits:
         return bool(self.table["p_best_bounded"].notna().any() and self.table["treatment"].nunique() > 2)
 
 
-def _of_audit(audit: Audit, check: str) -> _Refits:
+def _of_audit(audit: Audited, check: str) -> _Refits:
     if check not in ("prior", "correction"):
         raise ModelError(f"There are no refits for {check!r}. Choose prior or correction.")
     table, fit = audit_table(audit, check), audit.fit
@@ -84,7 +85,7 @@ def _followed(table: pd.DataFrame, among: Sequence[str] | None) -> list[tuple[st
 def _panel(chart: Chart, refits: _Refits, pair: tuple[str, str], ruler: Ruler, left: float, width: float) -> None:
     table, variants = refits.table, refits.variants[:_MOST_VARIANTS]
     own = table[(table["treatment"] == pair[0]) & (table["versus"] == pair[1])]
-    found: dict[str, Any] = {record.variant: record for record in records(own)}
+    found: dict[str, Any] = {record.variant: record for record in rows_of(own)}
     rows = [Row.of("", found[name], ruler) if name in found else Row("") for name in variants]
     span, limits = width - 10 - 30 * refits.ranked, row_limits(rows, ruler)
     axes = chart.panel(left, _TOP, span, _ROW * len(rows))
@@ -116,7 +117,7 @@ def _notes(refits: _Refits) -> list[str]:
 
 @styled
 def sensitivity(
-    result: Audit | Sweep, check: str = "prior", *, outcome: str | None = None, among: Sequence[str] | None = None
+    result: Audited | Sweep, check: str = "prior", *, outcome: str | None = None, among: Sequence[str] | None = None
 ) -> Figure:
     """Effects and P(best) in each cell of a sweep, or in each refit of an audit's `check`: "prior" or "correction".
 

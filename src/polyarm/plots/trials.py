@@ -23,8 +23,7 @@ from polyarm.plots.canvas import (
 )
 from polyarm.plots.rows import ESTIMATE, MARKS, MOST_ROWS, Row, figures, forest
 from polyarm.plots.rulers import Ruler, padded
-from polyarm.plots.selecting import records
-from polyarm.results.summary import shown_risk
+from polyarm.results.wording import rows_of
 from polyarm.trial.fitted import FittedTrial
 from polyarm.trial.leak.sweep import Leak
 
@@ -41,7 +40,7 @@ def contrasts(trial: FittedTrial) -> Figure:
     """Every pair of arms, with maximum likelihood beside it if the trial was fitted with `method="ml"`."""
     table, both = trial.contrasts(), trial.options.method.method == "ml"
     ruler = Ruler.of_effects(trial.data.scale, trial.options.rule.better, "the first", "the second")
-    shown, rows = records(table.head(MOST_ROWS // (1 + both))), []
+    shown, rows = rows_of(table.head(MOST_ROWS // (1 + both))), []
     for k, row in enumerate(shown):
         rows.append(Row.of(f"{row.treatment} vs {row.versus}", row, ruler))
         if both:
@@ -63,14 +62,11 @@ def contrasts(trial: FittedTrial) -> Figure:
 @styled
 def arms(trial: FittedTrial) -> Figure:
     """Each arm's risk, rate or mean, standardised to all the trial's patients."""
-    table, risks, better = trial.absolute(), trial.data.likelihood == "binomial", trial.options.rule.better
+    table, risks, better = trial.absolute(), trial.data.scale.gives_risks, trial.options.rule.better
     ruler = Ruler(
         sentence(trial.data.natural) + (f" ({better} is better)" if better else ""), "percent" if risks else "linear"
     )
-    rows = [
-        Row.of(row.treatment, row, ruler, text=shown_risk(row) if risks else "")
-        for row in records(table.head(MOST_ROWS))
-    ]
+    rows = [Row.of(row.treatment, row, ruler) for row in rows_of(table.head(MOST_ROWS))]
     notes = [f"Only the first {MOST_ROWS} of {len(table)} arms are shown."] * (len(table) > MOST_ROWS)
     return forest(rows, ruler, ["Arm", ESTIMATE], notes=notes)
 

@@ -1,9 +1,10 @@
 """`Answer`: the conclusions of a fit, small enough to send back from a refit on another machine."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,14 +12,13 @@ import pandas as pd
 from polyarm import thresholds
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.engine.diagnostics.summaries import mcse
-from polyarm.model.scale import Scale
+from polyarm.likelihoods.measures import Scale
+from polyarm.rendering.columns import Cell, Label, Record, is_missing
+from polyarm.rendering.numbers import percent
 from polyarm.results.fitted import Fitted
 from polyarm.results.posterior import Posterior
 from polyarm.results.ranking import rank_draws, tie_sharing
 from polyarm.results.support import rows_bounded
-
-if TYPE_CHECKING:
-    from polyarm.refits.published import Published
 
 KEYS = ["outcome", "treatment", "versus"]
 
@@ -37,6 +37,18 @@ class Lead(NamedTuple):
         return self.p_best - self.runner_up_p_best <= max(thresholds.NOISE * self.noise, 1e-9)
 
 
+@dataclass(frozen=True)
+class Leader(Label):
+    """Of `Answer.lead_records`: the leader with its probability of being best, or the two that tie."""
+
+    def cell(self, row: Record) -> Cell:
+        if is_missing(row["leader"]):
+            return Cell("")
+        named = [row["leader"], row["runner_up"]] if row.get("tie") else [row["leader"]]
+        text = f"tie: {', '.join(named)}" if row.get("tie") else f"{row['leader']} {percent(row['p_best'])}"
+        return Cell(text, mark="*" if set(named) & set(row.get("made_by_correction", ())) else "")
+
+
 @dataclass(frozen=True, eq=False)
 class Answer:
     """`effects` has a row for each outcome and treatment, the reference included; see `Audit` for its columns."""
@@ -51,6 +63,11 @@ class Answer:
     @cached_property
     def by_key(self) -> dict[tuple[Any, ...], Any]:
         return {(row.outcome, row.treatment, row.versus): row for row in self.effects.itertuples(index=False)}
+
+    def lead_records(self) -> list[dict[str, Any]]:
+        """A row for each outcome's lead, with tau; one row if there is no ranking."""
+        leads = [{"outcome": name, **lead._asdict(), "tie": lead.is_tie} for name, lead in self.leads.items()]
+        return [{**lead, "tau": self.tau[0]} for lead in leads or [{}]]
 
     def p_best(self, treatment: str, outcome: str | None) -> float:
         own = (row for key, row in self.by_key.items() if key[:2] == (outcome, treatment))
@@ -74,8 +91,10 @@ def effect_draws(fit: Fitted, posterior: Posterior) -> tuple[pd.DataFrame, Float
 
 def categories(fit: Fitted) -> tuple[str | None, ...]:
     """What each number of an effect is for: nothing in particular, or a multinomial category against the first."""
-    first, *others = fit.network.categories if fit.network.likelihood == "multinomial" else [None]
-    return tuple(f"{name} vs {first}" for name in others) or (None,)
+    network = fit.network
+    return tuple(f"{name} vs {network.categories[0]}" for name in fit.design.likelihood.effect_categories(network)) or (
+        None,
+    )
 
 
 def summaries(draws: Floats) -> dict[str, Floats]:
@@ -109,7 +128,7 @@ def rank_shares(fit: Fitted, among: Ints) -> tuple[Floats, Floats, dict[str | No
     return p_best, sucra, leads
 
 
-def answer(fit: Fitted, *, published: "Published | None" = None, dic: bool = False) -> Answer:
+def answer(fit: Fitted, *, figures: Callable[[Fitted], Floats] | None = None, dic: bool = False) -> Answer:
     keys, draws = effect_draws(fit, fit.posterior)
     numbers = summaries(draws) | {"mcse": mcse(draws), "p_above_zero": (draws > 0).mean(axis=(0, 1))}
     numbers |= dict.fromkeys(("p_best", "sucra", "p_best_bounded", "sucra_bounded"), np.full(len(keys), np.nan))
@@ -127,6 +146,6 @@ def answer(fit: Fitted, *, published: "Published | None" = None, dic: bool = Fal
         leads,
         fit.design.scale,
         tuple(tau.tolist()),
-        published.figures(fit) if published else None,
+        figures(fit) if figures else None,
         fit.dic() if dic else None,
     )

@@ -6,21 +6,21 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
+import pandas as pd
+
 from polyarm import thresholds
 from polyarm.analysis import Analysis
+from polyarm.arrays import Floats
 from polyarm.data.network import Network
 from polyarm.findings import Finding, counted, listed
 from polyarm.jobs.parallel import Failure, run_jobs
-from polyarm.model.design import build_design
 from polyarm.model.effects.terms import ordered_treatments
-from polyarm.model.observations import has_zero_cell
 from polyarm.model.options import Model, Sampling
 from polyarm.refits.answers import Answer, answer
 from polyarm.refits.published import Published
 from polyarm.results.convergence import sampling_findings
 from polyarm.results.fitted import Fitted
 from polyarm.results.fitting import fit_with
-from polyarm.results.support import Support, leaves_unbounded
 
 Value = TypeVar("Value")
 
@@ -34,7 +34,7 @@ class UnreliableError(RuntimeError):
 
 
 def _is_reliable(fit: Fitted) -> bool:
-    found = sampling_findings(fit.run, thresholds.REFIT_ESS, unbounded=leaves_unbounded(fit.design, fit.model))
+    found = sampling_findings(fit.run, thresholds.REFIT_ESS, unbounded=fit.leaves_unbounded)
     return all(item.severity != "serious" for item in found)
 
 
@@ -55,15 +55,6 @@ def refit(network: Network, model: Model, sampling: Sampling) -> Fitted:
     )
 
 
-def made_by_correction(fit: Fitted) -> tuple[str, ...]:
-    """The treatments that the corrected counts bound and the real counts do not."""
-    if not (fit.model.zero_correction and fit.is_consistent and has_zero_cell(fit.network).any()):
-        return ()
-    model = replace(fit.model, zero_correction=0)
-    made = fit.estimates.support.bounded & ~Support.of(build_design(fit.network, model), model).bounded
-    return tuple(name for name, is_made in zip(fit.network.treatments, made, strict=True) if is_made)
-
-
 def _why(failure: Failure) -> str:
     return failure.message.removeprefix(f"{UnreliableError.__name__}: ")
 
@@ -79,16 +70,17 @@ class Auditee:
     fit: Fitted
     executor: Executor | None = None
     published: Published | None = None
-    lost: list[Finding] = field(default_factory=list)  # a finding for each check, or set of refits, that failed
+    splits: Sequence[tuple[str, str]] = ()  # each comparison to split, as treatment and versus
+    lost: list[Finding] = field(default_factory=list)  # a finding for each set of refits that failed
     known: dict[Model, Answer | Failure] = field(default_factory=dict)
+
+    @property
+    def _figures(self) -> Callable[[Fitted], Floats] | None:
+        return self.published.figures if self.published else None
 
     @cached_property
     def answer(self) -> Answer:
-        return answer(self.fit, published=self.published)
-
-    @cached_property
-    def made_by_correction(self) -> tuple[str, ...]:
-        return made_by_correction(self.fit)
+        return answer(self.fit, figures=self._figures)
 
     def sampling(self, draws: int = thresholds.REFIT_DRAWS) -> Sampling:
         own = self.fit.sampling
@@ -113,16 +105,24 @@ class Auditee:
                 f"{listed([f'{label} ({_why(item)})' for label, item in failed.items()], 3)}. The others stand. "
                 "Fit these alone, which allows them far more work."
             )
-            self.lost.append(Finding("sampling", "caution", (), message))
+            self.lost.append(Finding("sampling.refits_failed", "caution", (), message))
         return results
 
     def answers(
         self, check: str, models: Mapping[str, Model], draws: int = thresholds.REFIT_DRAWS, *, dic: bool = False
     ) -> dict[str, Answer | Failure]:
-        job = partial(_answer, self.fit.network, sampling=self.sampling(draws), published=self.published, dic=dic)
+        job = partial(_answer, self.fit.network, sampling=self.sampling(draws), figures=self._figures, dic=dic)
         new = {label: partial(job, model) for label, model in models.items() if dic or model not in self.known}
         self.known.update({models[label]: item for label, item in self.run(check, new).items()})
         return {label: self.known[model] for label, model in models.items()}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Audited:
+    """A fit, and the tables that its checks gave."""
+
+    fit: Fitted
+    tables: Mapping[str, pd.DataFrame]
 
 
 def succeeded(results: Mapping[str, Value | Failure]) -> dict[str, Value]:

@@ -1,17 +1,13 @@
 """How a refit's answer differs from the fit's, beyond Monte Carlo error, and how much that matters."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-import pandas as pd
-
 from polyarm import thresholds
-from polyarm.display import Section, figure, percent
 from polyarm.findings import Severity
-from polyarm.jobs.parallel import Failure
-from polyarm.refits.answers import Answer, Lead
-from polyarm.refits.auditee import refusals, succeeded
+from polyarm.refits.answers import Answer
+from polyarm.rendering.numbers import percent
 from polyarm.results.wording import Row, effect, on, pair
 
 AS_FITTED = "as fitted"
@@ -93,33 +89,3 @@ def changes(base: Answer, other: Answer, *, far_fetched: bool = False) -> list[C
 
 def largest_shift(base: Answer, other: Answer) -> float:
     return max((shift for _, _, shift in shifts(base, other)), default=math.nan)
-
-
-def variants_table(answers: Mapping[str, Answer]) -> pd.DataFrame:
-    tables = [item.effects.assign(variant=label) for label, item in answers.items()]
-    table = pd.concat(tables, ignore_index=True)
-    return table[["variant", *table.columns[:-1]]]
-
-
-def leader_cell(lead: Lead | None) -> str:
-    if lead is None:
-        return ""
-    return f"tie: {lead.leader}, {lead.runner_up}" if lead.is_tie else f"{lead.leader} {percent(lead.p_best)}"
-
-
-def variants_section(
-    title: str, above: Sequence[str], base: Answer, results: Mapping[str, Answer | Failure]
-) -> Section:
-    answers, outcomes = succeeded(results), list(base.leads)
-    random = any(not math.isnan(item.tau[0]) for item in answers.values())
-    header = ["variant", *(f"leader{on(outcome)}" for outcome in outcomes), *["tau"] * random, "largest shift (SDs)"]
-    lines = [
-        [
-            label,
-            *(leader_cell(item.leads.get(outcome)) for outcome in outcomes),
-            *[figure(item.tau[0])] * random,
-            "" if item is base or math.isnan(shift := largest_shift(base, item)) else f"{shift:.2f}",
-        ]
-        for label, item in answers.items()
-    ]
-    return Section(title, above, header, lines, refusals(results), labels=1 + len(outcomes))

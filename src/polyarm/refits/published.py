@@ -13,16 +13,17 @@ import pandas as pd
 from polyarm import thresholds
 from polyarm.arrays import Floats
 from polyarm.data.network import Network
+from polyarm.data.outcomes import outcome_names
 from polyarm.errors import DataError
 from polyarm.findings import listed
-from polyarm.likelihoods.crude import outcome_names
-from polyarm.model.scale import Scale
+from polyarm.likelihoods.measures import Scale
+from polyarm.likelihoods.registry import likelihood_of
 from polyarm.reading.cells import clean
 from polyarm.reading.numbers import rounding
 from polyarm.reading.sources import read_table
 from polyarm.refits.answers import rank_shares, summaries
 from polyarm.results.fitted import Fitted
-from polyarm.results.wording import frame, rows
+from polyarm.results.wording import frame, rows_of
 
 _LABELS = {
     "treatment": "treatment|trt|intervention|regimen|drug|name",
@@ -76,7 +77,7 @@ class Published:
             p_best, sucra, _ = rank_shares(fit, np.arange(len(names)))
             ranks = {"p_best": p_best, "sucra": sucra, "mean_rank": len(names) - sucra * (len(names) - 1)}
         seen: dict[tuple[Any, ...], dict[str, Floats]] = {}
-        for k, row in enumerate(rows(self.table)):
+        for k, row in enumerate(rows_of(self.table)):
             if row.treatment not in names or row.versus not in names:
                 continue
             treatment, key = names.index(row.treatment), (row.quantity, row.treatment, row.versus)
@@ -212,7 +213,7 @@ def _labels(table: pd.DataFrame, network: Network) -> list[dict[str, str | None]
 
 def _check_measure(header: str, quantity: str, network: Network, scale: Scale) -> None:
     named = [name for name, words in _MEASURES.items() if re.search(rf"\b({words})\b", _words(header))]
-    other = network.likelihood == "binomial" and named and scale.measure not in named
+    other = likelihood_of(network).gives_risks and named and scale.measure not in named
     if (quantity == "ratio" and not scale.is_ratio) or (quantity in ("ratio", "effect") and other):
         raise DataError(
             f"--published: the column '{header}' does not hold this model's measure, the {scale.label}. "
@@ -238,7 +239,7 @@ def _figures(table: pd.DataFrame, network: Network, scale: Scale) -> pd.DataFram
         )
     found = frame(records)
     by_quantity = found.groupby("quantity")
-    is_risk = (found["quantity"] == "rate") & (network.likelihood not in ("normal", "poisson"))
+    is_risk = (found["quantity"] == "rate") & scale.gives_risks
     is_share = found["quantity"].isin(SHARES) | is_risk
     divisor = np.where(
         is_share & (by_quantity["percent"].transform("any") | (by_quantity["value"].transform("max") > 1)), 100, 1
@@ -267,3 +268,9 @@ def read_published(source: Any, network: Network, scale: Scale) -> Published:
         (False, True)[: 1 + bool(scale.is_ratio and len(either) and (either > 0).all())],
     )
     return Published(table, tuple(Reading(*choice) for choice in choices), outcomes, scale, unused)
+
+
+def mean_errors(errors: pd.DataFrame) -> dict[str, float]:
+    """For each column of the published table."""
+    means = errors["error"].abs().groupby(errors["figure"], sort=False).mean()
+    return {str(name): float(value) for name, value in means.dropna().items()}

@@ -11,10 +11,8 @@ from typing import Any
 import pandas as pd
 
 from polyarm.analysis import OPTIONS, Analysis, option_key
-from polyarm.checks.replication import mean_errors
 from polyarm.data.network import Network
 from polyarm.data.options import ReadOptions
-from polyarm.display import Printable, Section, figure
 from polyarm.errors import InputError
 from polyarm.findings import listed
 from polyarm.jobs.parallel import Failure, run_jobs
@@ -24,13 +22,15 @@ from polyarm.model.options import Model, Sampling
 from polyarm.model.scale import choose_scale
 from polyarm.options import written
 from polyarm.reading.revising import revise
-from polyarm.refits.answers import Answer, answer
-from polyarm.refits.auditee import made_by_correction, refit
-from polyarm.refits.changes import leader_cell
-from polyarm.refits.published import Published, read_published
+from polyarm.refits.answers import KEYS, Answer, Leader, answer
+from polyarm.refits.auditee import refit
+from polyarm.refits.published import Published, mean_errors, read_published
+from polyarm.rendering.columns import ESTIMATE, Estimate, Fixed, Label, Number, labels
+from polyarm.rendering.printing import Printable
+from polyarm.rendering.records import plain
+from polyarm.rendering.sections import Section
 from polyarm.results.fitted import Fitted
-from polyarm.results.records import plain
-from polyarm.results.wording import effect, frame, on, rows
+from polyarm.results.wording import effect_form, frame, rows_of
 
 MOST_CELLS = 10_000
 _REVISABLE = ("reference", "better", "exclude", "merge")
@@ -90,12 +90,9 @@ class Sweep(Printable):
             if isinstance(cell, Failure):
                 records.append(record | {"message": cell.message})
                 continue
-            record |= {"tau": cell.answer.tau[0], "dic": (cell.answer.dic or {}).get("dic"), **errors.get(index, {})}
+            record |= {"dic": (cell.answer.dic or {}).get("dic"), **errors.get(index, {})}
             record |= {"unbounded": list(cell.unbounded), "made_by_correction": list(cell.made_by_correction)}
-            leads = [
-                {"outcome": name, **lead._asdict(), "tie": lead.is_tie} for name, lead in cell.answer.leads.items()
-            ]
-            records += [record | lead for lead in leads or [{}]]
+            records += [record | lead for lead in cell.answer.lead_records()]
         return frame(records).drop(columns="noise", errors="ignore")
 
     @property
@@ -105,45 +102,34 @@ class Sweep(Printable):
             [
                 self._labels(index) | row._asdict()
                 for index, cell in self._fitted().items()
-                for row in rows(cell.answer.effects)
+                for row in rows_of(cell.answer.effects)
             ]
         )
 
     def to_dict(self) -> dict[str, Any]:
         """What `polyarm sweep --json` prints."""
-        result: dict[str, Any] = plain({"varied": list(self.grid[0]), "cells": self.cells, "effects": self.effects})
-        return result
+        return plain({"varied": list(self.grid[0]), "cells": self.cells, "effects": self.effects})
 
     def _overview(self) -> Section:
-        fitted, errors, below, lines = self._fitted(), self._errors(), list[str](), list[list[str]]()
-        outcomes = list(dict.fromkeys(name for cell in fitted.values() for name in cell.answer.leads))
-        header = [
-            "cell",
-            *self.grid[0],
-            *(f"leader{on(name)}" for name in outcomes),
-            "tau",
-            "DIC",
-            *["mismatch"] * bool(errors),
+        table, fitted = self.cells, self._fitted()
+        columns = [*labels("cell", *self.grid[0], "outcome"), Leader("leader"), Number("tau"), Fixed("dic", "DIC")]
+        below = [
+            f"Cell {index + 1} {'was refused' if cell.refused else 'failed'}: {cell.message}"
+            for index, cell in enumerate(self.results)
+            if isinstance(cell, Failure)
         ]
-        for index, cell in enumerate(self.results):
-            line = list(map(str, self._labels(index).values()))
-            if isinstance(cell, Failure):
-                line.append("refused" if cell.refused else "failed")
-                below.append(f"Cell {index + 1} {'was refused' if cell.refused else 'failed'}: {cell.message}")
-            else:
-                line += [_leader(cell, name) for name in outcomes]
-                line += [figure(cell.answer.tau[0]), f"{(cell.answer.dic or {})['dic']:.1f}"]
-                line += [f"{errors[index]['mismatch']:.1f}"] if errors else []
-            lines.append(line + [""] * (len(header) - len(line)))
+        if below:
+            columns.append(Label("status"))
         below += _marks(fitted, "unbounded", "the data do not bound {}, so the leader is that of the rest.")
         below += _marks(fitted, "made_by_correction", "only the zero correction bounds {} (*).")
-        if errors:
-            best = min(errors, key=lambda index: errors[index]["mismatch"])
-            below.append(f"Cell {best + 1} is closest to the published table. A mismatch of 1 or less is agreement.")
-        above = [
+        if "mismatch" in table:
+            columns.append(Fixed("mismatch"))
+            best = table["cell"].iloc[table["mismatch"].argmin()]
+            below.append(f"Cell {best} is closest to the published table. A mismatch of 1 or less is agreement.")
+        above = (
             "The leader has the highest probability of being best. DIC compares only cells fitted to the same counts."
-        ]
-        return Section("Sweep", above, header, lines, below, labels=1 + len(self.grid[0]) + len(outcomes))
+        )
+        return Section("Sweep", [above], table, columns, below)
 
     def sections(self) -> list[Section]:
         fitted = list(self._fitted().items())
@@ -158,12 +144,6 @@ def _shown(value: Any) -> Any:
     return (",".join(map(str, stored)) or "default") if isinstance(stored, list) else stored
 
 
-def _leader(cell: Cell, outcome: str | None) -> str:
-    lead = cell.answer.leads.get(outcome)
-    named = {lead.leader, *[lead.runner_up] * lead.is_tie} if lead else set()
-    return leader_cell(lead) + "*" * bool(named & set(cell.made_by_correction))
-
-
 def _marks(fitted: Mapping[int, Cell], field: str, template: str) -> list[str]:
     cells: dict[tuple[str, ...], list[str]] = {}
     for index, cell in fitted.items():
@@ -176,24 +156,20 @@ def _marks(fitted: Mapping[int, Cell], field: str, template: str) -> list[str]:
 
 
 def _effects_section(cells: Mapping[int, Cell]) -> Section:
-    keys = list(dict.fromkeys(key for cell in cells.values() for key in cell.answer.by_key if key[1] != key[2]))
-    named = any(key[0] for key in keys)
-
-    def shown(cell: Cell, key: tuple[Any, ...]) -> str:
-        row = cell.answer.by_key.get(key)
-        return effect(row, cell.answer.scale) + "*" * bool({*key[1:]} & {*cell.made_by_correction}) if row else ""
-
-    lines = [[*[key[0] or ""] * named, *key[1:], *(shown(cell, key) for cell in cells.values())] for key in keys]
     measures = {cell.answer.scale.label for cell in cells.values()}
-    titles = [
-        f"cell {index + 1}" + f": {cell.answer.scale.label}" * (len(measures) > 1) for index, cell in cells.items()
-    ]
-    above = (
-        f"{measures.pop().capitalize() if len(measures) == 1 else 'Effect'} of each treatment against its "
-        "comparator, as median "
-        "(95% interval)."
-    )
-    return Section("Effects", [above], [*["outcome"] * named, "treatment", "versus", *titles], lines, labels=2 + named)
+    records: dict[tuple[Any, ...], dict[str, Any]] = {}
+    columns = labels(*KEYS)
+    for index, cell in cells.items():
+        header = f"cell {index + 1}: {cell.answer.scale.label}" if len(measures) > 1 else f"cell {index + 1}"
+        columns.append(Estimate(f"{index}_", header, effect_form(cell.answer.scale), starred=f"{index}_made"))
+        for key, row in cell.answer.by_key.items():
+            if row.treatment != row.versus:
+                own = row._asdict() | {"made": bool({row.treatment, row.versus} & set(cell.made_by_correction))}
+                record = records.setdefault(key, dict(zip(KEYS, key, strict=True)))
+                record |= {f"{index}_{name}": value for name, value in own.items()}
+    measure = measures.pop().capitalize() if len(measures) == 1 else "Effect"
+    above = f"{measure} of each treatment against its comparator, as {ESTIMATE}."
+    return Section("Effects", [above], frame(list(records.values())), columns)
 
 
 def _values(name: str, given: Any) -> tuple[str, list[Any]]:
@@ -231,7 +207,12 @@ def _cell(network: Network, start: Analysis, options: Mapping[str, Any], publish
         raise InputError("\n".join(found))
     fit = refit(revised, analysis.model, analysis.sampling)
     unbounded = fit.unbounded if fit.is_consistent else ()
-    return Cell(answer(fit, published=published, dic=True), unbounded, made_by_correction(fit), fit.network.better)
+    return Cell(
+        answer(fit, figures=published.figures if published else None, dic=True),
+        unbounded,
+        fit.made_by_correction,
+        fit.network.better,
+    )
 
 
 def sweep(

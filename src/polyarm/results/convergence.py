@@ -18,7 +18,7 @@ def sampling_findings(run: Run, wanted_ess: int, *, unbounded: bool) -> list[Fin
             f"{wanted_ess:,}) and the largest R-hat {run.rhat:.3f} (limit {RHAT_LIMIT}). {verdict}. Ask for more "
             "--draws, or use narrower priors."
         )
-        found.append(Finding("sampling", "serious" if unreliable else "caution", (), message))
+        found.append(Finding("sampling.not_converged", "serious" if unreliable else "caution", (), message))
     if run.divergences:
         share = run.divergences / total
         severity: Severity = "note" if unbounded else "serious" if share > BIASING_DIVERGENCES else "caution"
@@ -33,5 +33,5 @@ def sampling_findings(run: Run, wanted_ess: int, *, unbounded: bool) -> list[Fin
             f"{counted(run.divergences, 'draw')} of {total:,} ({share:.2%}) diverged at target acceptance "
             f"{run.target_accept:g}."
         )
-        found.append(Finding("sampling", severity, (), f"{message} {meaning}"))
+        found.append(Finding("sampling.divergences", severity, (), f"{message} {meaning}"))
     return found

@@ -1,18 +1,16 @@
 """The model that was fitted, in sentences."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
+import pandas as pd
 
 from polyarm.findings import counted, listed
 from polyarm.model.effects.components import is_additive
 from polyarm.model.effects.regression import BASELINE_RISK, describe_values
+from polyarm.rendering.columns import labels
+from polyarm.rendering.sections import Section
+from polyarm.results.fitted import Fitted
+from polyarm.results.sampled import AnyDesign, Sampled
 
-if TYPE_CHECKING:
-    from polyarm.results.fitted import Fitted
-    from polyarm.trial.fitted import FittedTrial
-
-_LIKELIHOODS = {"poisson": "Poisson", "multinomial": "multinomial (softmax)", "ordered": "ordered multinomial"}
 _HETEROGENEITY = {
     "shared": "random effects with one between-study SD, tau",
     "lkj": "random effects with a tau for each active treatment and LKJ correlations",
@@ -20,7 +18,7 @@ _HETEROGENEITY = {
 }
 
 
-def describe_data(fit: "Fitted") -> str:
+def describe_data(fit: Fitted) -> str:
     network = fit.network
     sizes = [counted(len(network.studies), "study", "studies"), counted(len(network.treatments), "treatment")]
     sizes += [counted(round(network.n.sum()), "patient")] if np.isfinite(network.n).all() else []
@@ -28,14 +26,11 @@ def describe_data(fit: "Fitted") -> str:
     return f"{listed(sizes)}. The reference is {network.reference}{better}."
 
 
-def describe_model(fit: "Fitted") -> str:
+def describe_model(fit: Fitted) -> str:
     network, model, scale = fit.network, fit.model, fit.design.scale
     likelihoods = []
     if not network.is_contrast.all():
-        estimated = " with an estimated SD" if fit.design.observations.width > 1 and not network.categories else ""
-        likelihoods.append(
-            f"{_LIKELIHOODS.get(network.likelihood, network.likelihood)} likelihood{estimated}, {scale.link} link"
-        )
+        likelihoods.append(fit.design.likelihood.describe(fit.design.observations, scale))
     if network.is_contrast.any():
         likelihoods.append("normal likelihood for contrasts")
     parts = [*likelihoods, "common effects" if model.effects == "common" else _HETEROGENEITY[model.heterogeneity]]
@@ -61,7 +56,7 @@ def describe_model(fit: "Fitted") -> str:
     return f"{sentence[0].upper()}{sentence[1:]}."
 
 
-def _reported_values(fit: "Fitted") -> dict[str, float | str]:
+def _reported_values(fit: Fitted) -> dict[str, float | str]:
     regression = fit.design.regression
     return regression.settle(dict(fit.model.at) if fit.is_consistent else {}) if regression else {}
 
@@ -70,18 +65,18 @@ def _at(values: dict[str, float | str]) -> str:
     return f" At {describe_values(values)}." if values else ""
 
 
-def describe_at(fit: "Fitted") -> str:
+def describe_at(fit: Fitted) -> str:
     """Where a regression's effects hold; nothing without one."""
     return _at(_reported_values(fit))
 
 
-def describe_baseline(fit: "Fitted") -> str:
+def describe_baseline(fit: Fitted) -> str:
     """What absolute rates are for. They take the effect at their own baseline risk, whatever the centre."""
     values = {name: value for name, value in _reported_values(fit).items() if name != BASELINE_RISK}
     return f"Baseline: {fit.posterior.population}.{_at(values)}"
 
 
-def describe_effect_baseline(fit: "Fitted") -> str:
+def describe_effect_baseline(fit: Fitted) -> str:
     """The one baseline that multinomial effects on cumulative outcomes are taken at."""
     population = fit.posterior.nearest_population
     if population is not None and population.lack:
@@ -89,7 +84,7 @@ def describe_effect_baseline(fit: "Fitted") -> str:
     return str(population)
 
 
-def describe_run(fit: "Fitted | FittedTrial") -> str:
+def describe_run(fit: Sampled) -> str:
     run = fit.run
     return (
         f"{counted(run.chains, 'chain')} of {run.draws:,} draws after {run.warm_up} of warm-up, seed "
@@ -97,3 +92,19 @@ def describe_run(fit: "Fitted | FittedTrial") -> str:
         f"Largest R-hat {run.rhat:.3f}, smallest effective sample size {run.ess:,.0f}, "
         f"{counted(run.divergences, 'divergence')}."
     )
+
+
+def priors_section(design: AnyDesign, chooser: str = "you") -> Section:
+    names = ["of", "prior", "sits on", "chosen by"]
+    rows = [
+        (use.name.replace("_", " "), use.prior.text(), use.sits_on, "default" if use.default else chooser)
+        for use in design.priors
+    ]
+    return Section("Priors", (), pd.DataFrame(rows, columns=names), labels(*names))
+
+
+def correction_marks(fit: Fitted) -> tuple[dict[str, str], list[str]]:
+    """Each treatment's label, with a star where only the zero correction bounds it; and the note for the star."""
+    marked = {name: f"{name} *" if name in fit.made_by_correction else name for name in fit.network.treatments}
+    note = f"* Bounded only by the zero correction of {fit.model.zero_correction:g}, not by the real counts."
+    return marked, [note] if fit.made_by_correction else []

@@ -12,8 +12,9 @@ from polyarm.arrays import Ints
 from polyarm.data.network import Network
 from polyarm.errors import ModelError
 from polyarm.findings import Finding, listed
-from polyarm.model.design import Design
+from polyarm.model.design import Design, build_design
 from polyarm.model.effects.terms import find_treatment
+from polyarm.model.observations import has_zero_cell
 from polyarm.model.options import REPORTING_OPTIONS, Model
 from polyarm.options import names
 from polyarm.results import pairwise, ranking
@@ -22,7 +23,8 @@ from polyarm.results.estimates import PAIR, SUMMARIES, Estimates, no_rows
 from polyarm.results.model_fit.deviance import ModelFit
 from polyarm.results.posterior import Posterior
 from polyarm.results.sampled import Sampled, every_pair
-from polyarm.results.support import leaves_unbounded
+from polyarm.results.support import Support, leaves_unbounded
+from polyarm.results.wording import names_at
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -59,8 +61,16 @@ class Fitted(Sampled):
     @property
     def unbounded(self) -> tuple[str, ...]:
         """The treatments whose effects the data do not bound."""
-        bounded = self.estimates.support.bounded
-        return tuple(name for name, known in zip(self.network.treatments, bounded, strict=True) if not known)
+        return names_at(self.network.treatments, np.flatnonzero(~self.estimates.support.bounded))
+
+    @cached_property
+    def made_by_correction(self) -> tuple[str, ...]:
+        """The treatments that the corrected counts bound and the real counts do not."""
+        if not (self.model.zero_correction and self.is_consistent and has_zero_cell(self.network).any()):
+            return ()
+        model = replace(self.model, zero_correction=0)
+        made = self.estimates.support.bounded & ~Support.of(build_design(self.network, model), model).bounded
+        return names_at(self.network.treatments, np.flatnonzero(made))
 
     def reported(self, **options: Any) -> Self:
         """The same draws at other covariate values (`at`) or another baseline (`absolute_...`, `follow_up`)."""
@@ -126,7 +136,7 @@ class Fitted(Sampled):
 
     def category_effects(self) -> pd.DataFrame:
         """The multinomial parameters: effects on the log odds of each category against the first."""
-        if not self.is_consistent or self.network.likelihood != "multinomial":
+        if not self.is_consistent or not self.design.likelihood.effect_per_category:
             return no_rows("treatment", "versus", "category", *SUMMARIES, "bounded")
         first, second = self._against(None)
         levels, known = self.design.levels(dict(self.model.at)), self.network.treatments

@@ -3,15 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from polyarm.arrays import Bools, Floats
+from polyarm.results.fitted import Fitted
 from polyarm.results.support import rows_bounded
-
-if TYPE_CHECKING:
-    from polyarm.results.fitted import Fitted
 
 Axes: TypeAlias = dict[str, tuple[str, ...]]
 
@@ -39,7 +37,7 @@ def _quantity(draws: Floats, axes: Axes, meaning: str, bounded: Bools | None = N
 
 
 def _combinations(
-    fit: "Fitted", axis: str, rows: dict[str, Floats], evidence: dict[str, Floats], meaning: str
+    fit: Fitted, axis: str, rows: dict[str, Floats], evidence: dict[str, Floats], meaning: str
 ) -> Quantity:
     """`evidence` is what the data must bound for each of the `rows`."""
     draws = fit.posterior.combine(np.array(list(rows.values())))
@@ -49,7 +47,7 @@ def _combinations(
     return _quantity(draws, axes, meaning, rows_bounded(fit.design, np.array([evidence[name] for name in rows])))
 
 
-def effect_draws(fit: "Fitted") -> Quantity:
+def effect_draws(fit: Fitted) -> Quantity:
     """Each treatment against the reference; under unrelated effects, each comparison that a study made."""
     network, measure = fit.network, fit.design.scale.link_label
     if not fit.is_consistent:
@@ -64,12 +62,12 @@ def effect_draws(fit: "Fitted") -> Quantity:
     return _quantity(scores[:, :, others] - scores[:, :, [home]], axes, measure, cluster[others] == cluster[home])
 
 
-def absolute_name(fit: "Fitted") -> str:
+def absolute_name(fit: Fitted) -> str:
     """What a treatment's absolute figure is."""
     return fit.design.scale.natural
 
 
-def parameter_draws(fit: "Fitted") -> dict[str, Quantity]:
+def parameter_draws(fit: Fitted) -> dict[str, Quantity]:
     """Those that the model has of `effect`, `tau`, `spread`, `coefficient` and `cutpoint`."""
     design, posterior, measure = fit.design, fit.posterior, fit.design.scale.link_label
     found, (names, spreads) = {"effect": effect_draws(fit)}, posterior.spreads()
@@ -87,7 +85,7 @@ def parameter_draws(fit: "Fitted") -> dict[str, Quantity]:
     return found
 
 
-def named_draws(fit: "Fitted") -> dict[str, Quantity]:
+def named_draws(fit: Fitted) -> dict[str, Quantity]:
     """`parameter_draws`, and `absolute` where there is a baseline."""
     found = parameter_draws(fit)
     if not (population := fit.posterior.population):

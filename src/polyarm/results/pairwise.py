@@ -5,14 +5,15 @@ import pandas as pd
 
 from polyarm.arrays import Floats
 from polyarm.data.geometry import arm_pairs
-from polyarm.display import interval
+from polyarm.data.network import Network
 from polyarm.engine.diagnostics.summaries import mcse, sorted_quantiles, summarise
 from polyarm.errors import ModelError
 from polyarm.findings import listed
+from polyarm.rendering.columns import UNBOUNDED
+from polyarm.rendering.numbers import interval
 from polyarm.results.arm_estimates import arm_estimates
 from polyarm.results.estimates import SUMMARIES, Estimates, no_rows, summary_table
-
-UNBOUNDED = "not bounded"
+from polyarm.results.wording import effect_form
 
 
 def pair_quantiles(estimates: Estimates, outcome: int) -> Floats:
@@ -26,6 +27,20 @@ def pair_quantiles(estimates: Estimates, outcome: int) -> Floats:
     return quantiles - quantiles[[0, 2, 1]].swapaxes(1, 2)
 
 
+def league_shades(estimates: Estimates, quantiles: Floats) -> Floats:
+    """From -1 to 1 by the median, with 1 where the row is better (or higher). NaN where the data give no bound."""
+    cluster = estimates.support.cluster
+    medians = np.where(cluster[:, None] == cluster, quantiles[0], np.nan)
+    sizes = np.abs(medians[np.abs(medians) > 0])
+    full = np.quantile(sizes, 0.95) if len(sizes) else 1.0
+    return np.asarray(np.clip(medians / full, -1, 1) * (-1 if estimates.design.network.better == "lower" else 1))
+
+
+def league_key(network: Network) -> tuple[str, str]:
+    """What blue means, and orange."""
+    return ("favours the row", "favours the column") if network.better else ("row higher", "row lower")
+
+
 def league(estimates: Estimates, outcome: str | None) -> pd.DataFrame:
     """With several outcomes and none named, their tables are stacked."""
     outcomes, design = estimates.posterior.effect_outcomes, estimates.design
@@ -37,11 +52,11 @@ def league(estimates: Estimates, outcome: str | None) -> pd.DataFrame:
         known = listed([name for name in outcomes if name]) or "one outcome, which has no name"
         raise ModelError(f"There is no outcome {outcome!r}. The effects are for {known}.")
     quantiles = pair_quantiles(estimates, outcomes.index(outcome) if outcome else 0).transpose(1, 2, 0).tolist()
-    cluster, ratio = estimates.support.cluster.tolist(), design.scale.is_ratio
+    cluster, form = estimates.support.cluster.tolist(), effect_form(design.scale)
     cells = [
         [
-            "" if i == j else interval(*cell, ratio=ratio) if cluster[i] == cluster[j] else UNBOUNDED
-            for j, cell in enumerate(row)
+            "" if i == j else interval(median, lower, upper, form) if cluster[i] == cluster[j] else UNBOUNDED
+            for j, (median, lower, upper) in enumerate(row)
         ]
         for i, row in enumerate(quantiles)
     ]

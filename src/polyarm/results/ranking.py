@@ -63,3 +63,10 @@ def rank_table(estimates: Estimates, among: Ints) -> pd.DataFrame:
         )
         tables.append(table.sort_values(["bounded", "sucra"], ascending=False, kind="stable"))
     return pd.concat(tables, ignore_index=True)
+
+
+def best_first(estimates: Estimates) -> Ints:
+    """One order for every figure and outcome: by the first outcome's median effect, with the unbounded last."""
+    scores, bounded = estimates.posterior.scores[:, :, :, 0], estimates.support.bounded
+    medians = np.median(scores - scores[:, :, [int(bounded.argmax())]], axis=(0, 1))
+    return np.lexsort((medians * bounded * (1 if estimates.design.network.better == "lower" else -1), ~bounded))

@@ -12,17 +12,21 @@ import pandas as pd
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.engine.sampler.converging import Run
 from polyarm.findings import Finding
+from polyarm.likelihoods.measures import Scale
 from polyarm.model.choices import PriorUse
 from polyarm.model.options import Sampling
 from polyarm.results.convergence import sampling_findings
 
 
-class HasPriors(Protocol):
+class AnyDesign(Protocol):
+    @property
+    def scale(self) -> Scale: ...
+
     @property
     def priors(self) -> Sequence[PriorUse]: ...
 
 
-def priors_table(design: HasPriors) -> pd.DataFrame:
+def priors_table(design: AnyDesign) -> pd.DataFrame:
     rows = [(use.name, str(use.prior), use.sits_on, use.default) for use in design.priors]
     return pd.DataFrame(rows, columns=["name", "prior", "sits_on", "default"])
 
@@ -37,7 +41,7 @@ def every_pair(count: int) -> tuple[Ints, Ints]:
 class Sampled(ABC):
     """Posterior draws, and how they were made."""
 
-    design: HasPriors
+    design: AnyDesign
     sampling: Sampling
     values: Floats  # (chain, draw, value), as the engine gives them; `posterior` names them
     run: Run

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from polyarm.analysis import data_origin
 from polyarm.arrays import Floats
 from polyarm.data.network import ARM_COLUMNS, Network
-from polyarm.display import harmless
 from polyarm.engine.sampler.converging import Run
 from polyarm.errors import DataError, ModelError
 from polyarm.files import PathLike, expanded
 from polyarm.model.design import Design
 from polyarm.model.options import Model, Priors, Sampling
+from polyarm.rendering.characters import harmless
 from polyarm.results.fitted import Fitted
 from polyarm.results.named_draws import named_draws, parameter_draws
 from polyarm.saving import outdated

@@ -12,7 +12,6 @@ from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
-import pandas as pd
 
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.engine.families import Density, Family
@@ -21,6 +20,7 @@ from polyarm.engine.problem import Coefficients, Problem
 from polyarm.engine.recession import Recession, improper_directions, is_improper, unbounded_directions
 from polyarm.errors import DataError, ModelError
 from polyarm.findings import listed
+from polyarm.likelihoods.measures import Scale
 from polyarm.model.choices import PriorUse, on_natural_scale
 from polyarm.model.priors.distributions import Flat, HalfStudentT, Normal, Prior, StudentT
 from polyarm.model.priors.empirical import EmpiricalPrior
@@ -136,13 +136,14 @@ class TrialDesign:
     def recession(self) -> Recession:
         return unbounded_directions(self.problem)
 
-    def priors_table(self) -> pd.DataFrame:
-        return pd.DataFrame([{**vars(use), "prior": str(use.prior)} for use in self.priors])
-
     def contrasts(self, first: Ints, second: Ints) -> Floats:
         """(pair, parameter): each of `first` minus its partner in `second`."""
         identity = np.eye(len(self.priors))
         return identity[first] - identity[second]
+
+    @property
+    def scale(self) -> Scale:
+        return self.data.scale
 
     def bounds(self, rows: Floats) -> Bools:
         """Whether the data bound each combination of the parameters."""

@@ -2,18 +2,25 @@
 
 import argparse
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from polyarm.cli.extras import Extras
-from polyarm.cli.flags import add_flags, add_json_flag, add_published_flag, add_scheduler_flag, given, show
+from polyarm.cli.flags import (
+    add_flags,
+    add_json_flag,
+    add_published_flag,
+    add_scheduler_flag,
+    given,
+    show_document,
+)
 from polyarm.cli.outputs import Output
-from polyarm.cli.source import add_source, exit_status, fit_source
+from polyarm.cli.source import add_source, fit_source
 from polyarm.errors import InputError
 from polyarm.jobs.parallel import scheduler_executor
 from polyarm.options import pair
+from polyarm.views.further import FurtherTables
 
 if TYPE_CHECKING:
-    from polyarm.checks.auditing import Audit
+    from polyarm.api.audits import Audit
 
 
 def add_audit_flags(parser: argparse.ArgumentParser) -> None:
@@ -32,33 +39,21 @@ def add_audit_flags(parser: argparse.ArgumentParser) -> None:
 def configure(parser: argparse.ArgumentParser) -> None:
     add_json_flag(parser)
     add_audit_flags(parser)
-    add_flags(parser, "further tables", Extras)
+    add_flags(parser, "further tables", FurtherTables)
     add_source(parser)
 
 
-def audit_source(
-    arguments: argparse.Namespace, extras: Extras, outputs: Sequence[Output] = ()
-) -> tuple["Audit", dict[str, Any]]:
-    """With the further tables, as JSON holds them."""
+def audit_source(arguments: argparse.Namespace, outputs: Sequence[Output] = ()) -> "Audit":
     try:
         splits = [pair(text) for text in arguments.node_split]
     except ValueError as error:
         raise InputError(f"--node-split: {error}") from None
     with scheduler_executor(arguments.scheduler) as executor:
-        fit = fit_source(arguments, outputs, extras)
-        from polyarm.checks.auditing import audit
-        from polyarm.results.records import plain
+        fit = fit_source(arguments, outputs)
+        from polyarm.api.audits import audit
 
-        result = audit(fit, published=arguments.published, executor=executor, splits=splits, skip=arguments.skip)
-    return result, plain(extras.tables(fit))
+        return audit(fit, published=arguments.published, executor=executor, splits=splits, skip=arguments.skip)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    extras = Extras(**given(arguments, Extras))
-    result, further = audit_source(arguments, extras)
-    show(
-        arguments,
-        lambda: result.to_dict(league=extras.league) | further,
-        lambda: result.sections() + extras.sections(result.fit),
-    )
-    return exit_status(result.fit)
+    return show_document(arguments, audit_source(arguments).document(**given(arguments, FurtherTables)))

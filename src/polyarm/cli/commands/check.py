@@ -8,14 +8,18 @@ from polyarm.analysis import Analysis, read_analysis
 from polyarm.cli.flags import add_flags, add_json_flag, show
 from polyarm.cli.source import open_source
 from polyarm.data.options import ReadOptions
-from polyarm.display import Section, findings_section
 from polyarm.errors import DataError
 from polyarm.findings import counted, listed
+from polyarm.rendering.columns import Column, Datum, Label
+from polyarm.rendering.sections import Section, findings_section
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from polyarm.data.network import Network
+
+
+_COMPARISONS = ["treatment", "versus", "studies", "patients", "indirect evidence"]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,14 +35,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    network, analysis = open_source(arguments)
+    source = open_source(arguments)
+    network = source.network
     from polyarm.data.comparing import compare, describe
-    from polyarm.results.records import plain
+    from polyarm.rendering.records import plain
 
     found = describe(network)
     sections = [*network.sections(), *_structure(found)]
     if arguments.against:
-        other = _read_other(Path(arguments.against), analysis.read)
+        other = _read_other(Path(arguments.against), source.analysis.read)
         found |= {"other_findings": other.notes, "differences": compare(network, other)}
         sections += [findings_section(other.notes, f"Findings in {other.source}")] if other.notes else []
         sections.append(_differences(found["differences"], network, other))
@@ -56,28 +61,23 @@ def _read_other(path: Path, options: ReadOptions) -> "Network":
         raise DataError(f"In {path.name}: {error}") from None
 
 
-def _cell(value: Any) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return value if isinstance(value, str) else "" if value != value else f"{value:.10g}"
-
-
-def _rows(table: "pd.DataFrame") -> list[list[str]]:
-    return [[_cell(value) for value in row] for row in table.itertuples(index=False)]
+def _columns(names: list[str], headers: list[str], label_count: int) -> list[Column]:
+    named = enumerate(zip(names, headers, strict=True))
+    return [Label(name, header) if k < label_count else Datum(name, header) for k, (name, header) in named]
 
 
 def _structure(found: dict[str, Any]) -> list[Section]:
     multi_arm = counted(found["multi_arm_studies"], "multi-arm study", "multi-arm studies")
     shape = [f"{counted(found['loops'], 'independent loop')}; {multi_arm}."]
     shape += [f"Zero cells in {listed(found['zero_cell_studies'])}."] if found["zero_cell_studies"] else []
-    header = ["treatment", "versus", "studies", "patients", "indirect evidence"]
+    treatments, comparisons = found["treatments"], found["comparisons"]
     return [
-        Section("Treatments", (), list(found["treatments"]), _rows(found["treatments"])),
-        Section("Comparisons", (), header, _rows(found["comparisons"]), shape, labels=2),
+        Section("Treatments", (), treatments, _columns(list(treatments.columns), list(treatments.columns), 1)),
+        Section("Comparisons", (), comparisons, _columns(list(comparisons.columns), _COMPARISONS, 2), shape),
     ]
 
 
 def _differences(table: "pd.DataFrame", network: "Network", other: "Network") -> Section:
     said = f"{counted(len(table), 'difference')}." if len(table) else "None: the two files hold the same data."
     header = ["study", "treatment", "column", network.source, other.source]
-    return Section(f"Differences from {other.source}", [said], header, _rows(table), labels=3)
+    return Section(f"Differences from {other.source}", [said], table, _columns(list(table.columns), header, 3))

@@ -3,8 +3,9 @@
 import argparse
 from pathlib import Path
 
-from polyarm.display import Section, as_text
 from polyarm.examples import EXAMPLES, write_example
+from polyarm.rendering.sections import Section
+from polyarm.rendering.text import as_text
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -13,12 +14,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.name is None:
-        rows = [[name, example.about] for name, example in EXAMPLES.items()]
-        print(
-            as_text(
-                [Section("Examples", (), ["name", "about"], rows, ["Write one with: polyarm example NAME"], labels=2)]
-            )
-        )
+        lines = [f"{name}: {example.about}" for name, example in EXAMPLES.items()]
+        print(as_text([Section("Examples", [*lines, "Write one with: polyarm example NAME"])]))
         return 0
     written = write_example(arguments.name, Path())
     print(f"Wrote {', '.join(path.name for path in written)}. Next: {EXAMPLES[arguments.name].command}")

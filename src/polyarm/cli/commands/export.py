@@ -3,15 +3,17 @@
 import argparse
 from typing import TYPE_CHECKING
 
+from polyarm.cli.flags import exit_status
 from polyarm.cli.outputs import Output
-from polyarm.cli.source import add_source, exit_status, fit_source, source_files
-from polyarm.display import as_text, findings_section, harmless
+from polyarm.cli.source import add_source, fit_source, source_files
 from polyarm.errors import InputError
 from polyarm.files import DRAWS, WORKBOOK
+from polyarm.rendering.characters import harmless
+from polyarm.rendering.sections import findings_section
+from polyarm.rendering.text import as_text
 
 if TYPE_CHECKING:
-    from polyarm.checks.auditing import Audit
-    from polyarm.results.fitted import Fitted
+    from polyarm.api.result import Result
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,8 +37,8 @@ def _check(arguments: argparse.Namespace) -> None:
 
 
 def _outputs(arguments: argparse.Namespace) -> list[Output]:
+    from polyarm.api import exports
     from polyarm.jags import program as jags
-    from polyarm.reporting import exports
 
     outputs = []
     if arguments.tables and exports.is_workbook(arguments.tables):
@@ -52,16 +54,16 @@ def _outputs(arguments: argparse.Namespace) -> list[Output]:
 
 def run(arguments: argparse.Namespace) -> int:
     _check(arguments)
+    from polyarm.api.exports import export, export_draws
     from polyarm.jags.program import export_jags
-    from polyarm.reporting.exports import export, export_draws
 
     fit = fit_source(arguments, _outputs(arguments))
     inputs = source_files(arguments)
-    result: Fitted | Audit = fit
+    result: Result = fit
     if arguments.jags:
         export_jags(fit, arguments.jags, inputs=inputs)
     if arguments.audit:
-        from polyarm.checks.auditing import audit
+        from polyarm.api.audits import audit
 
         result = audit(fit)
     if arguments.joint_draws:

@@ -3,28 +3,30 @@
 import argparse
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from polyarm.analysis import OPTIONS
 from polyarm.cli.commands import trial
 from polyarm.cli.commands.audit import add_audit_flags, audit_source
-from polyarm.cli.extras import Extras
-from polyarm.cli.flags import add_flags, add_json_flag, given, show
+from polyarm.cli.flags import add_flags, add_json_flag, exit_status, given, show
 from polyarm.cli.outputs import Output, check_outputs
 from polyarm.cli.source import add_source, source_files
-from polyarm.display import Section, harmless
 from polyarm.errors import InputError
-from polyarm.files import REPORT, check_ending, check_not_input, expanded
+from polyarm.files import REPORT, check_ending, check_not_input, expanded, write_bytes
 from polyarm.findings import listed
+from polyarm.folders import write_folder
 from polyarm.options import declared_options
+from polyarm.rendering.characters import harmless
+from polyarm.rendering.sections import Section
+from polyarm.views.further import FurtherTables
 
 if TYPE_CHECKING:
-    from polyarm.reporting.blocks import Contents
+    from polyarm.views.document import Document
 
 _OF_TRIAL = {group.key(option.name) for group in trial.GROUPS.values() for option in declared_options(group)} | {"leak"}
-_EXTRAS = {option.name for option in declared_options(Extras)} - {"league"}  # a report always has that
+_EXTRAS = {option.name for option in declared_options(FurtherTables)} - {"league"}  # a report always has that
 _OF_NETWORK = {*OPTIONS, *_EXTRAS, "published", "node_split", "skip", "save"}
 
 
@@ -37,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     trial.add_leak_flag(parser)
     add_json_flag(parser)
     add_audit_flags(parser)
-    add_flags(parser, "further tables", Extras, skip={"league"})
+    add_flags(parser, "further tables", FurtherTables, skip={"league"})
     add_source(parser)
     for title, group in trial.GROUPS.items():
         add_flags(parser, f"a single trial's {title}", group, skip=_OF_NETWORK)
@@ -61,7 +63,7 @@ def _check(arguments: argparse.Namespace) -> None:
 
 def _default_output(source: str, inputs: Sequence[Path]) -> str:
     """As polyarm chooses this name, it replaces only a report of its own."""
-    from polyarm.reporting.page import is_unedited_report
+    from polyarm.rendering.html.page import is_unedited_report
 
     path = Path(f"{Path(source).stem}.html")
     check_not_input(path, inputs)
@@ -73,7 +75,7 @@ def _default_output(source: str, inputs: Sequence[Path]) -> str:
 
 
 def _outputs(arguments: argparse.Namespace) -> list[Output]:
-    from polyarm.reporting.drawings import figure_files
+    from polyarm.api.exports import figure_files
 
     check_ending(expanded(arguments.output), REPORT)
     outputs = [Output(arguments.output, REPORT)]
@@ -83,20 +85,13 @@ def _outputs(arguments: argparse.Namespace) -> list[Output]:
     return outputs
 
 
-def _analyse(arguments: argparse.Namespace, inputs: Sequence[Path]) -> tuple["Contents", Callable[[], dict[str, Any]]]:
-    """The report's contents, and what `--json` prints of the results."""
+def _analyse(arguments: argparse.Namespace, inputs: Sequence[Path]) -> "Document":
     outputs = _outputs(arguments)
-    if arguments.formula is not None:
-        check_outputs(outputs, inputs)
-        fit, leak = trial.analyse(arguments, arguments.source, arguments.scheduler)
-        from polyarm.reporting.trial_page import trial_contents
-
-        return trial_contents(fit, leak, inputs), fit.to_dict
-    extras = Extras(**given(arguments, Extras))
-    audit, further = audit_source(arguments, extras, outputs)
-    from polyarm.reporting.network_page import network_contents
-
-    return network_contents(audit, inputs, extras.sections(audit.fit)), lambda: audit.to_dict() | further
+    if arguments.formula is None:
+        return audit_source(arguments, outputs).document(**given(arguments, FurtherTables))
+    check_outputs(outputs, inputs)
+    fit, leak = trial.analyse(arguments, arguments.source, arguments.scheduler)
+    return fit.report_document(leak=leak)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -105,18 +100,18 @@ def run(arguments: argparse.Namespace) -> int:
     arguments.output = arguments.output or _default_output(arguments.source, inputs)
     arguments.figure_format = arguments.figure_format or "svg"
     with warnings.catch_warnings(record=True) as caught:
-        contents, record = _analyse(arguments, inputs)
-        from polyarm.reporting import page
-
-        written = [page.write_page(contents, arguments.output, arguments.title, inputs)]
+        document = _analyse(arguments, inputs)
+        page = document.page(arguments.title, inputs)
+        write_bytes(arguments.output, page.as_html(), *inputs)
+        written = [expanded(arguments.output)]
         if arguments.figures:
-            written += page.write_figures(contents, arguments.figures, arguments.figure_format, inputs)
+            written += write_folder(arguments.figures, page.figure_files(arguments.figure_format), *inputs)
     for message in dict.fromkeys(str(warning.message) for warning in caught):
         print(f"polyarm: {harmless(message)}", file=sys.stderr)
     figures = f", and {len(written) - 1} figures in {arguments.figures}" if arguments.figures else ""
     show(
         arguments,
-        lambda: record() | {"verdict": contents.verdict, "written": list(map(str, written))},
-        lambda: [Section("Verdict", [contents.verdict, f"Wrote {written[0]}{figures}."])],
+        lambda: document.record() | {"written": list(map(str, written))},
+        lambda: [Section("Verdict", [" ".join(document.verdict), f"Wrote {written[0]}{figures}."])],
     )
-    return 0 if contents.reliable else 3
+    return exit_status(document.fit)

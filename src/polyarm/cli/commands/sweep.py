@@ -36,15 +36,15 @@ def _axes(texts: list[str]) -> dict[str, list[str]]:
 
 def run(arguments: argparse.Namespace) -> int:
     axes = _axes(arguments.vary)
-    network, analysis = open_source(arguments)
+    source = open_source(arguments)
     from polyarm.refits.sweeping import sweep
 
     with scheduler_executor(arguments.scheduler) as executor:
         result = sweep(
-            network,
+            source.network,
             axes,
-            model=analysis.model,
-            sampling=analysis.sampling,
+            model=source.analysis.model,
+            sampling=source.analysis.sampling,
             published=arguments.published,
             executor=executor,
         )

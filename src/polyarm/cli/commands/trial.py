@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from polyarm.cli.flags import add_flags, add_json_flag, add_scheduler_flag, given, show
+from polyarm.cli.flags import add_flags, add_json_flag, add_scheduler_flag, given, show_document
 from polyarm.errors import InputError
 from polyarm.files import FIGURE, check_output
 from polyarm.model.options import Sampling
@@ -12,7 +12,7 @@ from polyarm.options import Options, names
 from polyarm.trial.options import SuccessRule, TrialMethod, TrialPriors, TrialReading
 
 if TYPE_CHECKING:
-    from polyarm.trial.fitted import FittedTrial
+    from polyarm.api.trials import TrialFit
     from polyarm.trial.leak.sweep import Leak
 
 GROUPS: dict[str, type[Options]] = {
@@ -51,13 +51,11 @@ def keywords(arguments: argparse.Namespace, groups: Iterable[type[Options]]) -> 
     return {group.key(name): value for group in groups for name, value in given(arguments, group).items()}
 
 
-def analyse(
-    arguments: argparse.Namespace, data: str, scheduler: str | None = None
-) -> tuple["FittedTrial", "Leak | None"]:
+def analyse(arguments: argparse.Namespace, data: str, scheduler: str | None = None) -> tuple["TrialFit", "Leak | None"]:
     arms = names(arguments.leak or "")
     if len(arms) > 3:
         raise InputError(f"--leak: expected TREATMENT,VERSUS,OTHER, got {arguments.leak!r}.")
-    from polyarm.api.fits import fit_trial
+    from polyarm.api.trials import fit_trial
     from polyarm.jobs.parallel import scheduler_executor
 
     fit = fit_trial(arguments.formula, data, **keywords(arguments, GROUPS.values()))
@@ -76,9 +74,4 @@ def run(arguments: argparse.Namespace) -> int:
         from polyarm import plots
 
         plots.leak(leak).savefig(arguments.leak_figure)
-    show(
-        arguments,
-        lambda: fit.to_dict() | ({"leak": leak.to_dict()} if leak else {}),
-        lambda: fit.sections() + (leak.sections() if leak else []),
-    )
-    return 0 if fit.reliable else 3
+    return show_document(arguments, fit.document(leak=leak))

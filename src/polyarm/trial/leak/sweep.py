@@ -11,11 +11,14 @@ import numpy as np
 import pandas as pd
 
 from polyarm.arrays import Floats
-from polyarm.display import Printable, Section, figure
 from polyarm.errors import InputError, ModelError
 from polyarm.findings import Finding, Severity, listed
 from polyarm.jobs.parallel import Failure, run_jobs
-from polyarm.results.records import plain
+from polyarm.model.priors.distributions import Flat
+from polyarm.rendering.columns import Datum, Estimate, Fixed, Label, Number
+from polyarm.rendering.printing import Printable
+from polyarm.rendering.records import plain
+from polyarm.rendering.sections import Section
 from polyarm.trial.data import TrialData
 from polyarm.trial.design import Link, TrialDesign, build_trial_design
 from polyarm.trial.leak.prediction import Prediction, predict_contrast
@@ -28,6 +31,7 @@ MOST_ROWS = 20_000
 _POINTS = ((10, 1024), (100, 512), (1000, 256), (MOST_ROWS, 32))  # by rows; more make the posterior nearer to normal
 _MOST_VALUES, _MOST_GIVEN = 21, 1000
 _NOTICEABLE = 0.01  # of the posterior SD
+_RECORDED = ("treatment", "versus", "other", "measure", "link", "leaks", "flips", "bounded", "error", "verdict")
 _RULE_BOUND = len(SUMMARIES)  # its place in an `Integral`
 
 
@@ -155,10 +159,13 @@ class Leak(Printable):
         verdicts = self.table["success"].nunique()
         return verdicts > 1 if verdicts else None
 
-    def _number(self, value: float, sign: str = "") -> str:
+    @property
+    def _decimals(self) -> int:
         """To about a thousandth of the posterior SD."""
-        decimals = min(max(3 - math.floor(math.log10(3 * self.table["sd"].min())), 0), 12)
-        return "" if math.isnan(value) else f"{value:{sign}z.{decimals}f}"
+        return min(max(3 - math.floor(math.log10(3 * self.table["sd"].min())), 0), 12)
+
+    def _number(self, value: float) -> str:
+        return "" if math.isnan(value) else f"{value:z.{self._decimals}f}"
 
     def _range(self, name: str) -> str:
         return f"{self._number(self.table[name].min())} and {self._number(self.table[name].max())}"
@@ -224,7 +231,11 @@ class Leak(Printable):
         severity: Severity = (
             "note" if not self.leaks else "serious" if self.flips else "caution" if noticeable else "note"
         )
-        return None if self.link == "none" else Finding("leak", severity, self._arms, self.verdict)
+        return (
+            None
+            if self.link == "none"
+            else Finding("leak.through_prior" if self.leaks else "leak.by_design", severity, self._arms, self.verdict)
+        )
 
     def explanation(self) -> pd.DataFrame:
         """For each prior, at the observed data: its `shift` of the mean, as a `covariance` times a `slope`."""
@@ -233,57 +244,43 @@ class Leak(Printable):
         named = {"sits_on": [use.sits_on for use in uses], "prior": [use.prior.text() for use in uses]}
         return pd.DataFrame({**named, "covariance": covariances, "slope": slopes, "shift": covariances * slopes})
 
-    def _cells(self, row: Any) -> list[str]:
-        posterior = [self._number(getattr(row, name)) for name in SUMMARIES]
-        changes = [self._number(value, "+") for value in (row.change, row.predicted_change)]
-        likelihood = [self._number(value) for value in (row.ml_estimate, row.ml_lower, row.ml_upper)]
-        return [
-            f"{row.value:.6g}" + " (observed)" * row.observed,
-            *(["improper" if row.improper else "failed", "", "", ""] if math.isnan(row.mean) else posterior),
-            *changes,
-            "" if row.failure else "{} ({} to {})".format(*likelihood),
-            *["" if pd.isna(row.success) else "yes" if row.success else "no"] * (self.flips is not None),
+    def _sweep_section(self) -> Section:
+        table = self.table.rename(columns={"ml_estimate": "ml_median"})
+        table["note"] = np.select(
+            [table["observed"], table["improper"], table["failure"] != ""], ["observed", "improper", "failed"], ""
+        )
+        columns = [
+            Datum("value", self.swept),
+            Label("note", ""),
+            *(Fixed(name, "SD" if name == "sd" else name, self._decimals) for name in SUMMARIES),
+            Fixed("change", "change", self._decimals, signed=True),
+            Fixed("predicted_change", "predicted", self._decimals, signed=True),
+            Estimate("ml_", "maximum likelihood"),
         ]
-
-    def sections(self) -> list[Section]:
-        header = [self.swept, "mean", "SD", "lower", "upper", "change", "predicted", "maximum likelihood"]
         below = [f"As {self.measure}s, with 95% intervals. The change in the mean is from the observed row."]
         if self.flips is None:
             below.append("To see whether the success rule flips, give --better, and any --threshold on the link scale.")
+        else:
+            columns.append(Datum("success"))
         title = f"Leak from {self.other} into {self.treatment} against {self.versus}"
-        rows = [self._cells(row) for row in self.table.itertuples()]
-        found = [Section(title, [self.verdict], header + ["success"] * (self.flips is not None), rows, below)]
-        if self.leaks and math.isfinite(self.prediction.mean):
-            above = (
-                f"Under flat priors the mean would be {self._number(self.prediction.flat)}. Each prior shifts it by "
-                "about the contrast's covariance with the quantity that it sits on, times the log prior's slope there."
-            )
-            rows = [
-                [sits_on, prior, figure(covariance), figure(slope), self._number(shift, "+")]
-                for sits_on, prior, covariance, slope, shift in self.explanation().itertuples(index=False)
-                if prior != "flat()"
-            ]
-            found.append(Section("Why", [above], ["sits on", "prior", "covariance", "slope", "shift"], rows, labels=2))
-        return found
+        return Section(title, [self.verdict], table, columns, below)
+
+    def sections(self) -> list[Section]:
+        if not (self.leaks and math.isfinite(self.prediction.mean)):
+            return [self._sweep_section()]
+        above = (
+            f"Under flat priors the mean would be {self._number(self.prediction.flat)}. Each prior shifts it by "
+            "about the contrast's covariance with the quantity that it sits on, times the log prior's slope there."
+        )
+        columns = [Label("sits_on", "sits on"), Label("prior"), Number("covariance"), Number("slope")]
+        columns.append(Fixed("shift", "shift", self._decimals, signed=True))
+        table = self.explanation()
+        return [self._sweep_section(), Section("Why", [above], table[table["prior"] != Flat().text()], columns)]
 
     def to_dict(self) -> dict[str, Any]:
-        names = (
-            "treatment",
-            "versus",
-            "other",
-            "measure",
-            "link",
-            "leaks",
-            "flips",
-            "bounded",
-            "error",
-            "verdict",
-            "table",
-        )
-        record: dict[str, Any] = plain(
-            {name: getattr(self, name) for name in names} | {"explanation": self.explanation()}
-        )
-        return record
+        """What `polyarm trial --leak --json` prints under `leak`."""
+        found = {name: getattr(self, name) for name in _RECORDED}
+        return plain(found | {"table": self.table, "explanation": self.explanation()})
 
 
 def sweep_leak(

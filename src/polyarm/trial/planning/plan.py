@@ -8,12 +8,16 @@ import numpy as np
 import pandas as pd
 
 from polyarm.arrays import Bools, Floats, Ints
-from polyarm.display import Printable, Section, findings_section, percent
 from polyarm.findings import Finding, counted, listed
-from polyarm.results.records import plain
+from polyarm.rendering.columns import Fixed, Label, Number, Share
+from polyarm.rendering.numbers import percent
+from polyarm.rendering.printing import Printable
+from polyarm.rendering.records import plain
+from polyarm.rendering.sections import Section, findings_section
+from polyarm.results.sampled import priors_table
+from polyarm.trial.description import describe_rule, trial_priors_section
 from polyarm.trial.design import TrialDesign
 from polyarm.trial.options import PlannedTrial, SuccessRule, TrialPriors, as_keywords
-from polyarm.trial.summary import describe_rule, priors_section
 from polyarm.version import __version__
 
 
@@ -76,7 +80,7 @@ class TrialPlan(Printable):
             message = f"{failed:,} of {total:,} simulated trials could not be analysed, and are left out."
             found.append(
                 Finding(
-                    "sampling",
+                    "sampling.simulations_failed",
                     "serious" if failed > 0.01 * total else "caution",
                     (),
                     " ".join([message, *self.lost[:3]]),
@@ -88,23 +92,12 @@ class TrialPlan(Printable):
                 f"Under these priors the posterior is improper in {percent(improper[0], 2)} of the planned trials and "
                 f"{percent(improper[1], 2)} under the null. They count as no success. The default priors avoid this."
             )
-            found.append(Finding("unidentified", "caution", (), message))
+            found.append(Finding("unidentified.improper", "caution", (), message))
         return tuple(found)
 
     @property
     def reliable(self) -> bool:
         return all(finding.severity != "serious" for finding in self.findings)
-
-    def _rows(self) -> list[list[str]]:
-        def cells(row: Any, arm: str, patients: str = "", truth: str = "", null: str = "") -> list[str]:
-            power, error = ([percent(row[key], 2), percent(row[f"{key}_mcse"], 2)] for key in ("power", "type_i_error"))
-            return [arm, patients, truth, *power, null, *error]
-
-        rows = [
-            cells(row, row["treatment"], f"{row['patients']:,}", f"{row['truth']:.4g}", f"{row['null']:.4g}")
-            for row in self.characteristics().to_dict("records")
-        ]
-        return rows + [cells(self.familywise(), "any arm")] * (len(rows) > 1)
 
     def sections(self) -> list[Section]:
         data, planned = self.design.data, self.planned
@@ -120,28 +113,31 @@ class TrialPlan(Printable):
             f"{self.expected.truth[0]:g}.{more} {planned.simulations:,} trials of each truth, seed {planned.seed}.",
             describe_rule(self.rule, data),
         ]
-        header = [
-            "arm",
-            "patients",
-            f"true {data.natural}",
-            "power",
-            "MCSE",
-            f"null {data.natural}",
-            "type I error",
-            "MCSE",
+        table = self.characteristics()
+        if len(table) > 1:
+            table.loc[len(table)] = pd.Series({"treatment": "any arm", **self.familywise()})
+        columns = [
+            Label("treatment", "arm"),
+            Fixed("patients", decimals=0),
+            Number("truth", f"true {data.natural}", 4),
+            Share("power", decimals=2),
+            Share("power_mcse", "MCSE", 2),
+            Number("null", f"null {data.natural}", 4),
+            Share("type_i_error", "type I error", 2),
+            Share("type_i_error_mcse", "MCSE", 2),
         ]
         below = ["Under the null every arm is exactly at the threshold. The type I error is one-sided."]
-        priors = priors_section(self.design)
+        priors = trial_priors_section(self.design)
         if data.likelihood == "normal":
             priors = replace(
                 priors, below=["Default priors follow each trial's data; these are for the expected ones."]
             )
         found = [findings_section(self.findings)] if self.findings else []
-        return [Section("Operating characteristics", above, header, self._rows(), below), priors, *found]
+        return [Section("Operating characteristics", above, table, columns, below), priors, *found]
 
     def to_dict(self) -> dict[str, Any]:
         """What `polyarm plan --json` prints."""
-        record: dict[str, Any] = plain(
+        return plain(
             {
                 "polyarm": __version__,
                 "analysis": as_keywords(self.planned, self.priors, self.rule) | {"seed": self.planned.seed},
@@ -150,8 +146,7 @@ class TrialPlan(Printable):
                 "simulations": self.planned.simulations,
                 "characteristics": self.characteristics(),
                 "familywise": self.familywise(),
-                "priors": self.design.priors_table(),
+                "priors": priors_table(self.design),
                 "findings": self.findings,
             }
         )
-        return record

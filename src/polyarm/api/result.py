@@ -1,0 +1,42 @@
+"""`Result`: what a fit, a single trial's fit and an audit have in common."""
+
+from abc import abstractmethod
+from dataclasses import fields
+from typing import Any, Self
+
+from polyarm.files import Origin
+from polyarm.findings import Finding
+from polyarm.rendering.printing import Printable
+from polyarm.rendering.sections import Section
+from polyarm.views.document import Document
+
+
+class Result(Printable):
+    """It prints itself, and `polyarm.report` and `polyarm.export` take it. `findings` are most serious first."""
+
+    findings: tuple[Finding, ...]
+
+    @classmethod
+    def of(cls, tables: Any) -> Self:
+        """With the same fields as the value that holds its `tables`."""
+        return cls(**{declared.name: getattr(tables, declared.name) for declared in fields(tables)})
+
+    @abstractmethod
+    def document(self, **further: Any) -> Document:
+        """All that is told of it, for any medium.
+
+        For a network the keywords ask for further tables, as the flags of `polyarm fit` do: `league`, `contrast`,
+        `threshold`, `rank_among`, `absolute_effects`, `study_effects` and `loo`. A single trial takes a `leak`.
+        """
+
+    @abstractmethod
+    def origins(self) -> list[Origin]:
+        """The files behind it, which none of its outputs may replace."""
+
+    def sections(self, **further: Any) -> list[Section]:
+        """What it prints. The keywords are those of `document`."""
+        return self.document(**further).sections()
+
+    def to_dict(self, **further: Any) -> dict[str, Any]:
+        """What the command prints with `--json`. The keywords are those of `document`."""
+        return self.document(**further).record()

@@ -1,0 +1,98 @@
+"""A `Check` declares one test of a fit. It runs as a generator of what it finds."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+
+import pandas as pd
+
+from polyarm.findings import Finding
+from polyarm.refits.auditee import Audited
+from polyarm.rendering.sections import Section
+from polyarm.views.catalogue import View, always, nothing
+
+Subject = TypeVar("Subject")
+
+
+class Table(NamedTuple):
+    """Rows of the audit's table `key`. Several checks may add to one."""
+
+    key: str
+    rows: pd.DataFrame
+
+
+class Holds(NamedTuple):
+    """For the verdict: a clause on what was tested and stood."""
+
+    clause: str
+
+
+class Headline(NamedTuple):
+    """For the verdict: a whole sentence."""
+
+    sentence: str
+
+
+class Method(NamedTuple):
+    """For the methods: a phrase for a test that could be made, as in "We checked the model by node-splitting"."""
+
+    phrase: str
+
+
+Output: TypeAlias = Finding | Table | Holds | Headline | Method
+
+
+@dataclass
+class Outcome:
+    """All that some checks gave."""
+
+    findings: list[Finding] = field(default_factory=list)
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    holds: list[str] = field(default_factory=list)
+    headlines: list[str] = field(default_factory=list)
+    methods: list[str] = field(default_factory=list)
+
+    def add(self, output: Output) -> None:
+        match output:
+            case Finding():
+                self.findings.append(output)
+            case Table(key, rows):
+                self.tables[key] = (
+                    pd.concat([self.tables[key], rows], ignore_index=True) if key in self.tables else rows
+                )
+            case Holds(clause):
+                self.holds.append(clause)
+            case Headline(sentence):
+                self.headlines.append(sentence)
+            case Method(phrase):
+                self.methods.append(phrase)
+
+
+@dataclass(frozen=True)
+class Check(Generic[Subject]):
+    """`views` declare its tables and figures. If it `refits`, only an audit runs it, and `--skip` takes its `name`."""
+
+    name: str
+    run: Callable[[Subject], Iterable[Output]]
+    views: Sequence[View[Audited]] = ()
+    applies: Callable[[Subject], Any] = always
+    refits: bool = False
+
+
+def table_view(key: str, show: Callable[[Audited], Iterable[Section]] = nothing, **figures: Any) -> View[Audited]:
+    """The view of one of an audit's tables, which applies if that has rows."""
+    return View(key, lambda audit: audit.tables[key], show, lambda audit: len(audit.tables[key]), **figures)
+
+
+def run_checks(checks: Iterable[Check[Subject]], subject: Subject) -> Outcome:
+    """A check that breaks down must not lose the fit or the other checks, so it becomes a finding."""
+    outcome = Outcome()
+    for check in checks:
+        try:
+            outputs = list(check.run(subject)) if check.applies(subject) else []
+        except (ArithmeticError, ValueError) as error:
+            message = f"One check ({check.name}) could not be completed, so its silence means nothing: {error}"
+            outputs = [Finding("sampling.check_failed", "caution", (), message)]
+        for output in outputs:
+            outcome.add(output)
+    return outcome

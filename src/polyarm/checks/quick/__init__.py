@@ -1,0 +1,1 @@
+"""The checks that need no refit, and so come with every fit."""

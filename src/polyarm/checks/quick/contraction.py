@@ -1,0 +1,119 @@
+"""The `contraction` check: how far the data narrow each prior, for effects, slopes, baselines and SDs.
+
+Which effects the data do not bound at all is a matter of structure, which `unbounded.py` reports.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from polyarm import thresholds
+from polyarm.checks.check import Check, Output, Table, table_view
+from polyarm.checks.evidence import spare_contrasts
+from polyarm.findings import Finding, counted, listed
+from polyarm.refits.auditee import Auditee
+from polyarm.results.fitted import Fitted
+from polyarm.results.wording import Row, frame, on, rows_of
+
+_COLUMNS = ("quantity", "name", "versus", "outcome", "contraction", "bounded")
+_BASELINE_DRAWS = 250  # of each chain
+
+
+def _baselines(fit: Fitted) -> pd.DataFrame:
+    """Of the quantity that the baseline prior sits on; under `reference`, of the first arm where that is lacking."""
+    design, network = fit.design, fit.design.network
+    prior = next((use.prior for use in design.priors if use.name == "baseline"), None)
+    if prior is None or fit.model.priors.baseline_scale == "natural" or not np.isfinite(prior.moments[1]):
+        return frame([], _COLUMNS)
+    short = replace(fit.posterior, values=fit.values[:, :_BASELINE_DRAWS])
+    predictors, first = short.arm_predictors(np.arange(len(network.study))), network.first_arm
+    if design.baselines.on_all_arms:
+        baselines = np.add.reduceat(predictors * design.baselines.arm_shares(network)[:, None], first, axis=2)
+    else:
+        chosen, on_reference = first.copy(), np.flatnonzero(network.treatment == network.reference_index)
+        if design.baselines.placement == "reference":
+            chosen[network.study[on_reference]] = on_reference
+        baselines = predictors[:, :, chosen]
+    contraction = 1 - baselines.std(axis=(0, 1)).max(axis=1) / prior.moments[1]
+    bounded = (np.add.reduceat(np.nan_to_num(design.likelihood.bounding_cells(network)), first) > 0).all(axis=1)
+    table = frame([{"name": name, "versus": None, "outcome": None} for name in network.studies], _COLUMNS)
+    has_prior = ~network.is_contrast[first]
+    if design.baselines.exchangeable:  # the prior of exchangeable baselines is on their mean
+        has_prior &= network.lacks_reference
+    return table.assign(quantity="baseline", contraction=contraction, bounded=np.asarray(bounded))[has_prior]
+
+
+def _table(fit: Fitted) -> pd.DataFrame:
+    effects = fit.relative_effects().rename(columns={"treatment": "name"})
+    if "category" in effects:
+        effects["outcome"] = effects["category"]
+    spreads = fit.heterogeneity()
+    parts = {
+        "effect": effects,
+        "coefficient": fit.coefficients().rename(columns={"parameter": "name", "category": "outcome"}),
+        "spread": spreads[~spreads["parameter"].map(str).astype(str).str.startswith("correlation")].rename(
+            columns={"parameter": "name"}
+        ),
+        "baseline": _baselines(fit),
+    }
+    blank = {"versus": None, "outcome": None, "bounded": True}
+    records = [
+        blank | {str(key): value for key, value in record.items()} | {"quantity": quantity}
+        for quantity, part in parts.items()
+        for record in part.to_dict("records")
+    ]
+    return frame(records, _COLUMNS)
+
+
+def _told(found: list[Row]) -> str:
+    return listed([f"{row.name}{on(row.outcome)} ({row.contraction:z.2f})" for row in found], 6)
+
+
+def _findings(fit: Fitted, table: pd.DataFrame) -> Iterator[Finding]:
+    everything = sorted(rows_of(table), key=lambda row: row.contraction if row.contraction < 1 else 1)
+
+    def weak(limit: float, *quantities: str) -> list[Row]:
+        return [row for row in everything if row.quantity in quantities and row.bounded and row.contraction < limit]
+
+    if found := weak(thresholds.CONTRACTION, "effect", "coefficient"):
+        message = (
+            f"The prior counts for much in {_told(found)}: the data narrow it by less than half (contraction in "
+            "brackets). State where the prior comes from, and show the results under a wider one."
+        )
+        subjects = dict.fromkeys(row.name for row in found if row.quantity == "effect")
+        yield Finding("contraction.effect", "caution", tuple(subjects), message)
+    found = weak(thresholds.SPREAD_CONTRACTION, "spread")
+    if fit.design.problem.taus and not spare_contrasts(fit):
+        found = [row for row in found if row.name not in fit.design.heterogeneity.names]
+        message = (
+            "The data say nothing of tau, since no informative comparison is made twice, directly or round a loop. "
+            "The prior on tau sets the width of every interval. Use an empirical prior (turner, rhodes or "
+            "lilienthal), and report --effects common beside it."
+        )
+        yield Finding("unidentified.tau", "caution", (), message)
+    if found:
+        message = (
+            f"The data say little of {_told(found)}, which is mostly its prior (contraction in brackets), and the "
+            "intervals' widths follow it. Justify that prior; for tau, consider an empirical one (turner, rhodes "
+            "or lilienthal)."
+        )
+        yield Finding("contraction.spread", "caution", (), message)
+    limit = thresholds.CONTRACTION
+    if found := [r for r in everything if r.quantity == "baseline" and (not r.bounded or r.contraction < limit)]:
+        message = (
+            f"The prior largely sets the baseline of {counted(len(found), 'study', 'studies')}: {_told(found)}. "
+            "Either an outcome was seldom or never seen there, and such a study says little of the effects, or "
+            "--prior-baseline is narrow."
+        )
+        yield Finding("contraction.baseline", "note", tuple(row.name for row in found), message)
+
+
+def _run(auditee: Auditee) -> Iterator[Output]:
+    table = _table(auditee.fit)
+    yield from _findings(auditee.fit, table)
+    yield Table("contraction", table)
+
+
+CHECK = Check("contraction", _run, [table_view("contraction")])

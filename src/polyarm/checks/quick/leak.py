@@ -1,0 +1,126 @@
+"""The `leak` check: how far an arm on a third treatment moves a comparison through the priors alone.
+
+An arm may rightly move a comparison that it is not part of, round a loop. What is measured is the rest: the response
+of the posterior mean to that arm's result, less the response under flat priors, both by the normal approximation at
+the posterior mean and with tau held fixed.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from polyarm import thresholds
+from polyarm.arrays import Floats, Ints
+from polyarm.checks.check import Check, Output, Table, table_view
+from polyarm.checks.evidence import Z_95
+from polyarm.data.geometry import comparisons
+from polyarm.engine.coordinates.expansion import normal_stand_in
+from polyarm.findings import Finding
+from polyarm.refits.auditee import Auditee
+from polyarm.rendering.numbers import figure
+from polyarm.results.fitted import Fitted
+from polyarm.results.model_fit.quadratics import Expanded, deviation_factors, expansions
+from polyarm.results.wording import frame, rows_of
+
+_FLAT = 1e-6  # what is left of a prior's precision when it stands for a flat one
+_LONGEST_MOVE = 4.0  # units of the link scale; the 95% interval of an arm without events has no end
+
+
+def _precision(fit: Fitted, part: Expanded, share: float) -> Floats:
+    """(study, predictor, predictor): of a study's results about X beta, at `share` of its baseline's prior."""
+    group, weights = part.group, part.without_baselines(share)[0]
+    identity, cross = np.eye(group.z.shape[2]), weights @ group.z
+    if fit.design.problem.lkj is None:
+        covariance = group.variances(fit.posterior.taus.mean(axis=(0, 1)))[:, :, None] * identity
+    else:
+        factors = deviation_factors(fit.posterior)
+        covariance = (factors @ factors.swapaxes(1, 2)).mean(axis=0)
+    spread = identity + covariance @ group.z.swapaxes(1, 2) @ cross
+    return np.asarray(weights - cross @ np.linalg.solve(spread, covariance @ cross.swapaxes(1, 2)))
+
+
+def _moves(fit: Fitted, part: Expanded) -> tuple[Floats, Ints]:
+    """(study, predictor, move): each arm's result crossing its own 95% interval; and (study, move), the arm."""
+    design, (count, size) = fit.design, part.group.offset.shape
+    width = design.observations.width
+    if design.network.is_contrast[part.arms[0, 0]]:
+        unit, arms = np.hstack([-np.ones((size, 1)), np.eye(size)]), part.arms
+        variances = design.network.variance[arms]
+    else:
+        own = np.ones((width, 1)) if design.gap_count else np.eye(width, design.effect_width)
+        unit, arms = np.asarray(np.kron(np.eye(size // width), own)), np.repeat(part.arms, own.shape[1], axis=1)
+        variances = 1 / np.maximum(np.einsum("pm,spq,qm->sm", unit, part.weights, unit), 1e-300)
+    lengths = np.minimum(2 * Z_95 * np.sqrt(np.maximum(variances, 0)), _LONGEST_MOVE * design.scale.unit)
+    return unit * lengths.reshape(count, 1, -1), arms
+
+
+def _responses(fit: Fitted, parts: list[Expanded], moves: list[Floats], share: float) -> Floats:
+    """(coefficient, move): the change in the posterior mean."""
+    problem, posterior, prior = fit.design.problem, fit.posterior, []
+    sds = posterior.hyperparameters.mean(axis=(0, 1))[len(problem.hyperpriors) - len(problem.coefficient_sds) :]
+    for group in problem.coefficients:  # a sampled SD is part of the model, and stays
+        stated = normal_stand_in(group.prior)[1] * share
+        prior += [stated if group.sampled_sd is None else sds[group.sampled_sd] ** -2] * group.count
+    total, pulls = np.diag(prior), []
+    for part, move in zip(parts, moves, strict=True):
+        columns, x = part.group.columns, part.group.x
+        weighted = x.swapaxes(1, 2) @ _precision(fit, part, share)
+        np.add.at(total, (columns[:, :, None], columns[:, None, :]), weighted @ x)
+        pull = np.zeros((len(prior), len(x), move.shape[2]))
+        np.add.at(pull, (columns, np.arange(len(x))[:, None]), weighted @ move)
+        pulls.append(pull.reshape(len(prior), -1))
+    units = np.maximum(np.diag(total), 1e-300) ** -0.5
+    inverse = np.linalg.pinv(units[:, None] * total * units, 1e-14, hermitian=True)
+    return np.asarray((units[:, None] * inverse * units) @ np.hstack(pulls))
+
+
+def _applies(auditee: Auditee) -> bool:
+    fit = auditee.fit
+    curved = fit.design.regression and fit.design.regression.on_baseline_risk  # too far from normal for this
+    return len(fit.network.treatments) > 2 and fit.is_consistent and not curved
+
+
+def _run(auditee: Auditee) -> Iterator[Output]:
+    fit, network = auditee.fit, auditee.fit.network
+    parts = expansions(fit.posterior)
+    moves, moved = zip(*(_moves(fit, part) for part in parts), strict=True)
+    arms = np.concatenate([own.ravel() for own in moved])
+    levels = fit.design.lift(fit.design.levels(dict(fit.model.at)))
+    leaks = levels @ (_responses(fit, parts, list(moves), 1.0) - _responses(fit, parts, list(moves), _FLAT))
+    covariance = np.atleast_2d(np.cov(fit.posterior.coefficients.reshape(-1, levels.shape[2]), rowvar=False))
+    cluster, records = fit.estimates.support.cluster, []
+    for comparison in comparisons(network):
+        first, second = map(network.treatments.index, (comparison.treatment, comparison.versus))
+        row = levels[first] - levels[second]
+        if cluster[first] != cluster[second] or not row.any():
+            continue
+        size = np.abs(leaks[first] - leaks[second]) * ~np.isin(network.treatment[arms], (first, second))
+        sds = np.sqrt(np.diag(row @ covariance @ row.T))
+        category, move = np.unravel_index((size / sds[:, None]).argmax(), size.shape)
+        source = {
+            "study": network.studies[network.study[arms[move]]],
+            "arm": network.treatments[network.treatment[arms[move]]],
+        }
+        numbers = {"leak": size[category, move], "leak_in_sds": size[category, move] / sds[category]}
+        records.append({"treatment": comparison.treatment, "versus": comparison.versus, **source, **numbers})
+    if not records:
+        return
+    table = frame(records).sort_values("leak_in_sds", ascending=False, ignore_index=True)
+    yield Table("leak", table)
+    worst = rows_of(table)[0]
+    amount = f"about {figure(worst.leak, 2)} ({figure(worst.leak_in_sds, 2)} posterior SDs)"
+    told = (
+        f"Through the priors alone, the {worst.arm} arm of {worst.study} can move the {fit.design.scale.link_label} of "
+        f"{worst.treatment} against {worst.versus} by {amount}, were its result to cross its own 95% interval."
+    )
+    subjects = (worst.treatment, worst.versus, worst.arm, worst.study)
+    if worst.leak_in_sds >= thresholds.LEAK:
+        advice = "Widen the priors on effects and baselines; for a single trial, use polyarm trial."
+        yield Finding("leak.through_prior", "caution", subjects, f"{told} {advice}")
+    elif (network.arm_count > 2).any():
+        most = figure(max(worst.leak_in_sds, 0.001), 1)
+        message = f"No third arm moves a comparison through the priors by more than {most} posterior SDs."
+        yield Finding("leak.negligible", "note", (), message)
+
+
+CHECK = Check("leak", _run, [table_view("leak")], _applies)

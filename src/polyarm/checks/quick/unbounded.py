@@ -1,0 +1,82 @@
+"""The `unidentified` check: effects and coefficients that the data do not bound, whatever the priors."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from polyarm.arrays import Ints
+from polyarm.checks.check import Check
+from polyarm.data.geometry import connected_parts
+from polyarm.findings import Finding, listed
+from polyarm.model.effects.components import is_additive
+from polyarm.model.observations import has_zero_cell
+from polyarm.refits.auditee import Auditee
+from polyarm.rendering.numbers import percent
+from polyarm.results.fitted import Fitted
+from polyarm.results.ranking import rank_draws
+from polyarm.results.support import rows_bounded
+from polyarm.results.wording import names_at
+
+
+def _why_unbounded(fit: Fitted, loose: Ints) -> str:
+    design, network, model = fit.design, fit.design.network, fit.model
+    own = np.bincount(network.study, np.isin(network.treatment, loose)) > 0
+    zero = names_at(network.studies, np.flatnonzero(own & has_zero_cell(network)))
+    reasons = [f"a zero cell in {listed(zero)}"] if zero else []
+    if is_additive(network, model) and len(connected_parts(network)) > 1:
+        reasons.append("components that do not reconnect the network")
+    if design.regression:
+        reasons.append("covariate values that do not separate an effect from its slope")
+    if model.split:
+        reasons.append("no indirect evidence apart from the comparison that was split")
+    return f" ({' or '.join(reasons)})" if reasons else ""
+
+
+def _unbounded_treatments(fit: Fitted) -> Iterator[Finding]:
+    network, support = fit.design.network, fit.estimates.support
+    loose = np.flatnonzero(~support.bounded)
+    if not len(loose):
+        return
+    names = names_at(network.treatments, loose)
+    against = "the other treatments" if support.bounded.any() else "one another"
+    message = (
+        f"The data do not bound {listed(names)} against {against}{_why_unbounded(fit, loose)}. On at least one "
+        "side only the prior limits these effects, whatever R-hat says, so their estimates, intervals and ranks are "
+        "the prior's."
+    )
+    if network.better and support.bounded.any():
+        shares = (rank_draws(fit.posterior, np.arange(len(support.bounded)))[:, :, loose] == 1).mean(axis=(0, 1))
+        pairs = zip(shares.sum(axis=0), fit.posterior.effect_outcomes, strict=True)
+        taken = listed([percent(share) + (f" on {outcome}" if outcome else "") for share, outcome in pairs])
+        message += f" Their share of the probability of being best is {taken}."
+    advice = " Report them as not estimable" + (
+        ", and use the ranks without them." if support.bounded.sum() > 1 else "."
+    )
+    if network.reference in names and support.bounded.sum() > 1:
+        advice += f" As {network.reference} is the reference, choose another to see the effects that are bounded."
+    yield Finding("unidentified.treatments", "serious", names, message + advice)
+
+
+def _unbounded_coefficients(fit: Fitted) -> Iterator[Finding]:
+    design, terms = fit.design, fit.design.terms
+    rows = {f"{treatment} against {versus}": row for (treatment, versus), row in terms.comparisons.items()}
+    rows |= terms.evidence
+    loose = [name for name, row in rows.items() if not rows_bounded(design, row[None])[0]]
+    if design.gap_count:
+        loose += [f"the cut-point of {outcome}" for outcome in fit.cutpoints().query("not bounded")["outcome"]]
+    if loose:
+        subjects = tuple(t for t in design.network.treatments if any(name.endswith(f"[{t}]") for name in loose))
+        only_components = all(name.startswith("component[") for name in loose)
+        message = (
+            f"The data do not bound {listed(loose)}, which the prior alone limits. Do not report these as estimates."
+        )
+        yield Finding("unidentified.coefficients", "caution" if only_components else "serious", subjects, message)
+
+
+def _run(auditee: Auditee) -> Iterator[Finding]:
+    if auditee.fit.is_consistent:
+        yield from _unbounded_treatments(auditee.fit)
+    yield from _unbounded_coefficients(auditee.fit)
+
+
+CHECK = Check("unidentified", _run)

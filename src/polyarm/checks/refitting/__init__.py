@@ -1,0 +1,1 @@
+"""The checks that fit other models or other data, which only an audit runs."""

@@ -1,0 +1,58 @@
+"""The `correction` check by refits: what another constant would make of the same data."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from polyarm import thresholds
+from polyarm.checks.check import Check, Holds, Method, Output, Table
+from polyarm.checks.refitting.variants import effects_table, summary_table, variant_views
+from polyarm.findings import Finding
+from polyarm.model.observations import has_zero_cell
+from polyarm.model.options import Model
+from polyarm.refits.auditee import Auditee, succeeded
+from polyarm.refits.changes import changes, largest_shift
+
+
+def variants(auditee: Auditee) -> dict[str, Model]:
+    if not has_zero_cell(auditee.fit.network).any():
+        return {}
+    constants = sorted({*thresholds.CORRECTIONS, auditee.fit.model.zero_correction})
+    return {f"K = {constant:g}": auditee.model(zero_correction=constant) for constant in constants}
+
+
+def _run(auditee: Auditee) -> Iterator[Output]:
+    models, base, used = variants(auditee), auditee.answer, auditee.fit.model.zero_correction
+    own = f"K = {used:g}"
+    others = {label: model for label, model in models.items() if label != own}
+    refitted = auditee.answers("correction", others, thresholds.CAREFUL_DRAWS if used else thresholds.REFIT_DRAWS)
+    results = {label: refitted.get(label, base) for label in models}
+    answers = succeeded(results)
+    moved = {label: found[0] for label, item in answers.items() if (found := changes(base, item))}
+    table = effects_table(answers)
+    table["zero_correction"] = [models[label].zero_correction for label in table["variant"]]
+    yield Table("correction", table)
+    yield Table("correction_refits", summary_table(base, results))
+    yield Method("refits under other zero corrections")
+    if not moved:
+        largest = np.fmax.reduce([largest_shift(base, item) for item in answers.values()])
+        if used and len(answers) > 1 and np.isfinite(largest) and not auditee.fit.made_by_correction:
+            yield Holds("no other zero correction changes a conclusion")
+        return
+    worst = sorted(moved, key=lambda label: moved[label].gravity, reverse=True)[: 2 if used else 1]
+    told = ". ".join(f"At {label} {moved[label].text}" for label in worst)
+    subjects = tuple(dict.fromkeys(name for label in worst for name in moved[label].subjects))
+    if not used:
+        message = f"This fit has no zero correction, but an analysis with one would differ. {told}. Keep K = 0."
+        yield Finding("correction.would_differ", "note", subjects, message)
+        return
+    message = (
+        f"The results depend on the zero correction, {own}, which the data do not choose. {told}. "
+        "Report the uncorrected fit (--zero-correction 0), or the range over K."
+    )
+    yield Finding("correction.depends", moved[worst[0]].severity, subjects, message)
+
+
+_ABOUT = "K is added to every cell of each study that has a zero cell."
+_VIEWS = variant_views("correction", "Zero correction", _ABOUT, "Results under other zero corrections")
+CHECK = Check("correction", _run, _VIEWS, applies=variants, refits=True)

@@ -1,0 +1,114 @@
+"""The `inconsistency` check: node splits, and the deviance of a model that does not assume consistency."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from polyarm import thresholds
+from polyarm.checks.check import Check, Holds, Output, Table, table_view
+from polyarm.checks.quick.residuals import point_table
+from polyarm.checks.refitting.models import FULL_MODEL, is_structured, model_row
+from polyarm.checks.refitting.splitting import SPLITS, check_splits, order_sentence
+from polyarm.data.geometry import independent_loops
+from polyarm.data.network import Network
+from polyarm.findings import Finding, listed
+from polyarm.model.options import Model, Sampling
+from polyarm.refits.answers import answer
+from polyarm.refits.auditee import Auditee, refit, refusals, succeeded
+from polyarm.rendering.numbers import figure
+from polyarm.results.fitted import Fitted
+
+_UNRELATED, _CONSISTENT = "unrelated mean effects", "consistency"
+
+
+@dataclass(frozen=True, eq=False)
+class Deviance:
+    points: pd.DataFrame
+    totals: dict[str, float]
+    tau: float
+
+
+def _deviance(network: Network, model: Model, sampling: Sampling) -> Deviance:
+    fit = refit(network, model, sampling)
+    return Deviance(fit.residual_deviance(), fit.dic(), answer(fit).tau[0])
+
+
+def _not_assessable(network: Network) -> Finding:
+    why = "the only loops lie within multi-arm trials, which cannot disagree with themselves"
+    why = why if (network.arm_count > 2).any() else "the network has no loop"
+    message = (
+        f"Inconsistency is not assessable: {why}. Every indirect comparison takes consistency on trust, so compare "
+        "the trials' patients and methods."
+    )
+    return Finding("inconsistency.not_assessable", "note", (), message)
+
+
+def _comparison(fit: Fitted, consistent: Deviance, unrelated: Deviance) -> Finding:
+    gain = consistent.totals["dic"] - unrelated.totals["dic"]
+    taus = f"; tau {figure(unrelated.tau, 2)} against {figure(consistent.tau, 2)}" * bool(fit.design.problem.taus)
+    numbers = f"DIC {unrelated.totals['dic']:.1f} against {consistent.totals['dic']:.1f}{taus}"
+    if gain < thresholds.DIC_CAUTION:
+        return Finding(
+            "inconsistency.unrelated_no_better",
+            "note",
+            (),
+            f"Unrelated mean effects do not fit clearly better than consistency ({numbers}).",
+        )
+    points = consistent.points
+    by_study = (points["residual_deviance"] - unrelated.points["residual_deviance"]).groupby(points["study"]).sum()
+    studies = tuple(by_study[by_study >= by_study.max() / 2].sort_values(ascending=False).index)
+    message = (
+        f"A model that does not assume consistency fits better ({numbers}), most of all in {listed(studies, 5)}. "
+        f"{order_sentence(fit)} Check those studies, and read the node splits."
+    )
+    return Finding("inconsistency.unrelated_better", "caution", studies, message)
+
+
+def _unrelated(auditee: Auditee) -> tuple[Finding, list[Table], dict[str, Deviance]]:
+    """Classes and components are set aside on both sides, so that only consistency is at stake."""
+    fit, found = auditee.fit, dict[str, Deviance]()
+    plain = auditee.model(**FULL_MODEL, split=(), consistency="assumed")
+    models = {_CONSISTENT: plain, _UNRELATED: replace(plain, consistency="unrelated", at=())}
+    if not fit.model.split and not is_structured(fit):
+        own = _CONSISTENT if fit.is_consistent else _UNRELATED
+        found[own] = Deviance(fit.residual_deviance(), fit.dic(), auditee.answer.tau[0])
+        del models[own]
+    jobs = {label: partial(_deviance, fit.network, model, auditee.sampling()) for label, model in models.items()}
+    results = auditee.run("inconsistency", jobs)
+    found |= (new := succeeded(results))
+    shown = {label: item for label, item in new.items() if label == _UNRELATED or not is_structured(fit)}
+    model_rows = [model_row(label, item.totals, item.tau) for label, item in shown.items()]
+    if len(found) < 2:
+        return Finding("inconsistency.unrelated_failed", "note", (), refusals(results)[0]), model_rows, found
+    return _comparison(fit, found[_CONSISTENT], found[_UNRELATED]), model_rows, found
+
+
+def _assuming_consistency(auditee: Auditee) -> Auditee | None:
+    if auditee.fit.is_consistent and not auditee.fit.model.split:
+        return auditee
+    job = partial(refit, auditee.fit.network, auditee.model(split=(), consistency="assumed"), auditee.sampling())
+    fit = succeeded(auditee.run("inconsistency", {_CONSISTENT: job})).get(_CONSISTENT)
+    return replace(auditee, fit=replace(fit, sampling=auditee.fit.sampling)) if fit else None
+
+
+def _run(auditee: Auditee) -> Iterator[Output]:
+    fit, table = auditee.fit, point_table(auditee.fit)
+    if not auditee.splits and not independent_loops(fit.network):
+        if len(fit.network.treatments) > 2:
+            yield _not_assessable(fit.network)
+        yield Table("deviance", table.assign(consistency=table["residual_deviance"], unrelated=np.nan))
+        return
+    consistent = _assuming_consistency(auditee) if auditee.splits else None
+    by_splits = list(check_splits(consistent, auditee.splits)) if consistent else []
+    by_deviance, model_rows, found = _unrelated(auditee)
+    if by_deviance.severity != "note":
+        by_splits = [output for output in by_splits if not isinstance(output, Holds)]
+    for column, label in (("consistency", _CONSISTENT), ("unrelated", _UNRELATED)):
+        table[column] = found[label].points["residual_deviance"] if label in found else np.nan
+    yield from (*by_splits, by_deviance, *model_rows, Table("deviance", table))
+
+
+CHECK = Check("inconsistency", _run, [SPLITS, table_view("deviance")], refits=True)

@@ -1,0 +1,253 @@
+"""The `influence` check: leave each study out, by importance weights if they are reliable, else by a refit."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polyarm import plots, thresholds
+from polyarm.arrays import Floats, Ints
+from polyarm.checks.check import Check, Holds, Method, Output, Table, table_view
+from polyarm.data.geometry import connected_parts, designs
+from polyarm.data.network import Network
+from polyarm.findings import Finding, counted, listed
+from polyarm.model.effects.components import is_additive
+from polyarm.model.options import Model, Sampling
+from polyarm.refits.answers import Answer, Leader, answer
+from polyarm.refits.auditee import Audited, Auditee, refit, succeeded
+from polyarm.refits.changes import changes, shifts
+from polyarm.refits.outliers import Observed, observed
+from polyarm.refits.reweighting import log_ratios
+from polyarm.rendering.columns import (
+    Fixed,
+    Number,
+    PValue,
+    labels,
+)
+from polyarm.rendering.numbers import p_text
+from polyarm.rendering.sections import Drawing, Section
+from polyarm.results.fitted import Fitted
+from polyarm.results.model_fit.deviance import smoothed_weights
+from polyarm.results.wording import frame, rows_of
+
+_MOST_DRAWS = 10_000
+_COLUMNS = (
+    *("study", "method", "cuts_off", "pareto_k", "treatment", "versus", "outcome", "mean", "without_mean"),
+    *("without_lower", "without_upper", "shift", "tau", "leader", "p_best", "p_value"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Without:
+    answer: Answer
+    p_value: float
+
+
+def _spanning(network: Network) -> Iterator[int]:
+    """Studies that connect all that the network connects. Only one of these can cut it."""
+    part = np.arange(len(network.treatments))
+    for study, design in enumerate(designs(network)):
+        if len(joined := np.unique(part[list(design)])) > 1:
+            part[np.isin(part, joined)] = joined[0]
+            yield study
+
+
+def _cut_off(fit: Fitted) -> dict[int, tuple[str, ...]]:
+    """The studies without which the network falls apart, and the treatments that each takes with it."""
+    network, parts, found = fit.network, len(connected_parts(fit.network)), {}
+    for study in _spanning(network):
+        rest = network.select(network.study != study) if len(network.studies) > 1 else None
+        pieces = connected_parts(rest) if rest else [()]
+        kept = rest.treatments if rest and (len(pieces) <= parts or is_additive(network, fit.model)) else pieces[0]
+        if lost := tuple(name for name in network.treatments if name not in kept):
+            found[study] = lost
+    return found
+
+
+def _resampled(shared: Fitted, chosen: Ints, study: Observed) -> Without:
+    values = shared.values.reshape(len(chosen), -1)[chosen].reshape(shared.values.shape)
+    others = replace(shared, values=values)
+    return Without(answer(others), study.p_value(others.posterior))
+
+
+def _refitted(shared: Fitted, network: Network, model: Model, sampling: Sampling, study: Observed) -> Without:
+    others = refit(network, model, sampling)
+    same = all(
+        getattr(others.design, name) == getattr(shared.design, name)
+        for name in ("coefficient_names", "hyperparameter_names")
+    )
+    return Without(answer(others), study.p_value(replace(shared.posterior, values=others.values)) if same else math.nan)
+
+
+def _weights(thinned: Fitted, wanted: set[int]) -> Iterator[tuple[int, float, Ints | None]]:
+    """Each study's Pareto k and, if its weights are reliable, a systematic resample of the draws by them."""
+    for study, ratios in log_ratios(thinned.posterior) if wanted else ():
+        if study in wanted and np.isfinite(ratios).all():
+            log_weights, pareto_k = (values[0] for values in smoothed_weights(ratios[None]))
+            weights: Floats = np.exp(log_weights)
+            count = len(weights)
+            effective = min(thinned.run.ess / count, 1.0) / (weights @ weights)
+            chosen = np.minimum(np.searchsorted(np.cumsum(weights), (np.arange(count) + 0.5) / count), count - 1)
+            reliable = pareto_k <= thresholds.PARETO_K and effective >= thresholds.WEIGHTED_ESS
+            yield study, float(pareto_k), chosen if reliable else None
+
+
+def _reweightable(fit: Fitted) -> set[int]:
+    """A study's own predictors must have no part in the effects, as they do in a multinomial baseline."""
+    if fit.run.ess < thresholds.WEIGHTED_ESS or (fit.design.regression and fit.design.regression.on_baseline_risk):
+        return set()
+    population = fit.posterior.nearest_population if fit.design.likelihood.effect_per_category else None
+    return set(range(len(fit.network.studies))) - set(fit.network.study[population.arms].tolist() if population else ())
+
+
+def _rest(auditee: Auditee, study: int, lost: tuple[str, ...]) -> tuple[Network, Model] | None:
+    """What can be refitted without a study. After a cut: only if it also compared treatments that remain."""
+    network, model = auditee.fit.network, auditee.model()
+    own = {network.treatments[t] for t in network.treatment[network.study == study]}
+    if lost and (len(own - set(lost)) < 2 or network.reference in lost):
+        return None
+    rest = network.select((network.study != study) & ~np.isin(network.treatments, lost)[network.treatment])
+    return rest, replace(
+        model,
+        absolute_studies=tuple(name for name in model.absolute_studies if name in rest.studies),
+        treatment_order=tuple(name for name in model.treatment_order if name in rest.treatments),
+    )
+
+
+def _plan(auditee: Auditee) -> tuple[list[dict[str, Any]], dict[str, Callable[[], Without]]]:
+    fit, names, cuts = auditee.fit, auditee.fit.network.studies, _cut_off(auditee.fit)
+    thinned = replace(fit, values=np.ascontiguousarray(fit.values[:, :: -(-fit.values[:, :, 0].size // _MOST_DRAWS)]))
+    own = 0 if fit.design.likelihood.effect_per_category else fit.design.problem.predictor_count
+    shared = replace(fit, values=thinned.values[:, :, : fit.values.shape[2] - own].copy())
+    results, jobs = observed(fit), dict[str, Callable[[], Without]]()
+    records: list[dict[str, Any]] = [
+        {"study": name, "method": "cuts" if s in cuts else "refitted", "cuts_off": list(cuts.get(s, ()))}
+        for s, name in enumerate(names)
+    ]
+    for study, pareto_k, chosen in _weights(thinned, _reweightable(fit) - set(cuts)):
+        records[study]["pareto_k"] = pareto_k
+        if chosen is not None:
+            records[study]["method"] = "reweighted"
+            jobs[names[study]] = partial(_resampled, shared, chosen, results[study])
+    for study, name in enumerate(names):
+        if name not in jobs and (rest := _rest(auditee, study, cuts.get(study, ()))):
+            jobs[name] = partial(_refitted, shared, *rest, auditee.sampling(), results[study])
+    return records, jobs
+
+
+def _numbers(base: Answer, without: Without) -> dict[str, Any]:
+    found: dict[str, Any] = {"tau": without.answer.tau[0], "p_value": without.p_value}
+    was, now, _ = max(shifts(base, without.answer), key=lambda item: item[2], default=(None, None, 0.0))
+    if was is not None and now is not None:
+        found |= {name: getattr(was, name) for name in ("treatment", "versus", "outcome", "mean")}
+        found |= {f"without_{name}": getattr(now, name) for name in ("mean", "lower", "upper")}
+        found["shift"] = (now.mean - was.mean) / was.sd
+    lead = without.answer.leads.get(found.get("outcome"))
+    return found | ({"leader": lead.leader, "p_best": lead.p_best} if lead else {})
+
+
+def _decisive(base: Answer, results: dict[str, Without], cutting: set[str]) -> Iterator[Finding]:
+    found = []
+    for study, without in results.items():
+        other = replace(without.answer, leads={}) if study in cutting else without.answer
+        found += [(study, change) for change in changes(base, other)[:1] if change.severity == "serious"]
+    if found:
+        found.sort(key=lambda item: item[1].gravity, reverse=True)
+        told = " ".join(f"Without {study}, {change.text}." for study, change in found[:3])
+        more = f" Leaving out {listed([study for study, _ in found[3:]])} also changes a conclusion." * (len(found) > 3)
+        subjects = dict.fromkeys([*(study for study, _ in found), *(n for _, c in found[:3] for n in c.subjects)])
+        message = f"A conclusion rests on a single study. {told}{more} Check the data, and report both analyses."
+        yield Finding("influence.decisive_study", "caution", tuple(subjects), message)
+
+
+def _sole_bounds(base: Answer, results: dict[str, Without]) -> Iterator[Finding]:
+    found = {
+        study: {
+            key[1]
+            for key, row in item.answer.by_key.items()
+            if not row.bounded and key in base.by_key and base.by_key[key].bounded
+        }
+        for study, item in results.items()
+    }
+    if told := [f"{listed(sorted(names), 3)} without {study}" for study, names in found.items() if names]:
+        message = f"The data would not bound {'; or '.join(told[:4])}. Each such estimate rests on that one study."
+        yield Finding("influence.sole_bound", "note", tuple(study for study, names in found.items() if names), message)
+
+
+def _outliers(fit: Fitted, table: pd.DataFrame) -> Iterator[Finding]:
+    tests = int(table["p_value"].notna().sum())
+    found = rows_of(table[table["p_value"] * tests < thresholds.SIGNIFICANT].sort_values("p_value"))
+    if found:
+        told = listed([f"{row.study} (p {p_text(row.p_value)})" for row in found], 5)
+        remedy = "--student-df 4" if fit.design.problem.taus else "--effects random"
+        message = (
+            f"The other studies do not predict the result of {told}, even allowing for {counted(tests, 'test')}. Check "
+            f"for swapped arms or a wrong unit; if the data are right, try {remedy} and report the fit without it."
+        )
+        yield Finding("fit.outlier", "caution", tuple(row.study for row in found), message)
+
+
+def _cuts(table: pd.DataFrame) -> Iterator[Finding]:
+    cutting = tuple(table["study"][table["method"] == "cuts"])
+    if cutting and len(table) > 1:
+        message = (
+            f"Leaving out {'any one of ' * (len(cutting) > 1)}{listed(cutting)} cuts the network: for {len(cutting)} "
+            f"of the {len(table)} studies, some comparison has no other evidence at all."
+        )
+        yield Finding("influence.cuts", "note", cutting, message)
+
+
+def _show(audit: Audited) -> Iterator[Section]:
+    table, scale = audit.tables["influence"], audit.fit.design.scale
+    methods = Counter(table["method"])
+    above = (
+        f"The studies that move an effect most, with its {scale.label}, and the p of each study's result as the others "
+        f"predict it. Reweighted: {methods['reweighted']}; refitted: {methods['refitted']}; cutting the network: "
+        f"{methods['cuts']}."
+    )
+    columns = [
+        *labels("study", "outcome", "treatment", "versus"),
+        Number("mean", "with", logged=scale.is_ratio),
+        Number("without_mean", "without", logged=scale.is_ratio),
+        Fixed("shift", "shift (SDs)", 2),
+        Leader("leader"),
+        PValue("p_value", "p"),
+    ]
+    moved = table.dropna(subset="shift").sort_values("shift", key=abs, ascending=False)
+    if len(moved):
+        yield Section("Leaving out one study", [above], moved, columns, most=8)
+
+
+def _figures(audit: Audited) -> Iterator[Drawing]:
+    if audit.tables["influence"]["shift"].notna().any():
+        yield Drawing("influence", "The influence of each study", partial(plots.influence, audit))
+
+
+def _run(auditee: Auditee) -> Iterator[Output]:
+    fit, base = auditee.fit, auditee.answer
+    records, jobs = _plan(auditee)
+    results = succeeded(auditee.run("influence", jobs))
+    for record in records:
+        record |= dict.fromkeys(("treatment", "versus", "outcome", "leader"))
+        if record["study"] in results:
+            record |= _numbers(base, results[record["study"]])
+        elif record["method"] != "cuts":
+            record["method"] = "failed"
+    table = frame(records, _COLUMNS)
+    decisive = list(_decisive(base, results, set(table["study"][table["method"] == "cuts"])))
+    yield from (*decisive, *_outliers(fit, table), *_sole_bounds(base, results), *_cuts(table))
+    yield Table("influence", table)
+    if table["shift"].notna().any():
+        yield Method("leaving out each study")
+    if not decisive and table["method"].isin(["reweighted", "refitted"]).all():
+        yield Holds("no single study decides a conclusion")
+
+
+CHECK = Check(
+    "influence", _run, [table_view("influence", _show, figures=_figures, figure_names=["influence"])], refits=True
+)

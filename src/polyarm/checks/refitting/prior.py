@@ -1,0 +1,193 @@
+"""The `prior` check: refits under other priors and placements, and which of them moves the answer."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from polyarm import thresholds
+from polyarm.checks.check import Check, Holds, Method, Output, Table
+from polyarm.checks.evidence import spare_contrasts
+from polyarm.checks.refitting.variants import effects_table, summary_table, variant_views
+from polyarm.findings import Finding, counted, listed
+from polyarm.model.choices import centred_normal
+from polyarm.model.effects.components import is_additive
+from polyarm.model.options import Model, Priors
+from polyarm.model.priors.distributions import LKJ, Normal, Prior
+from polyarm.model.priors.empirical import Lilienthal
+from polyarm.refits.answers import Answer
+from polyarm.refits.auditee import Auditee, succeeded
+from polyarm.refits.changes import AS_FITTED, Change, changes, largest_shift
+from polyarm.results.fitted import Fitted
+
+_LOCATIONS = ("effects", "baseline")
+_SPREADS = ("tau", "class_sd", "interaction_sd", "baseline_sd")
+_SEVERAL, _PLACEMENT = "several", "placement"
+_FEW_STUDIES = 4
+
+
+@dataclass(frozen=True)
+class Variant:
+    """`part` is the prior that changed, or "several" or "placement". A `strict` one is narrower than is usual."""
+
+    label: str
+    part: str
+    options: Mapping[str, Any]
+    strict: bool = False
+
+
+def _in_use(fit: Fitted) -> dict[str, Prior]:
+    """The priors that one option can replace: slopes on several covariates have a default each."""
+    names = dict.fromkeys(use.name for use in fit.design.priors)
+    used = {name: {use.prior for use in fit.design.priors if use.name == name} for name in names}
+    return {name: priors.pop() for name, priors in used.items() if len(priors) == 1}
+
+
+def _weakly_informative(fit: Fitted, name: str) -> Normal:
+    design, centre = fit.design, 0.0
+    if name == "baseline":
+        centre = design.likelihood.baseline_centre(design.observations.start[~design.network.is_contrast, 0])
+    return Normal(centre, thresholds.WEAKLY_INFORMATIVE_SD * fit.design.scale.unit)
+
+
+def _rescaled(fit: Fitted, name: str, prior: Prior) -> dict[str, Prior]:
+    """The wider and the narrower version of a prior, where it has a scale to change."""
+    if isinstance(prior, LKJ):
+        return {"narrower": LKJ(prior.eta * thresholds.WIDER)}
+    natural = name == "baseline" and fit.model.priors.baseline_scale == "natural"
+    if natural or name not in (*_LOCATIONS, *_SPREADS, "coefficients"):
+        return {}
+    factor = shrink = thresholds.WIDER_SPREAD if name in _SPREADS else thresholds.WIDER
+    if name in _LOCATIONS:  # stop at the weakly informative prior, or halve one that is no wider than that
+        room = prior.density.scale / _weakly_informative(fit, name).sd
+        shrink = min(factor, room) if room > 1.001 else 2.0
+    found = {"wider": prior.widened(factor), "narrower": prior.widened(1 / shrink)}
+    return {how: other for how, other in found.items() if other != prior}
+
+
+def _setting(name: str, prior: Prior | None) -> dict[str, Any]:
+    return {Priors.key(name): prior} | ({"baseline_prior_scale": "link"} if name == "baseline" else {})
+
+
+def _is_strict(fit: Fitted, name: str, prior: Prior) -> bool:
+    return name in _LOCATIONS and prior.moments[1] < 0.999 * _weakly_informative(fit, name).sd
+
+
+def _scales(fit: Fitted) -> Iterator[Variant]:
+    used = _in_use(fit)
+    choices = {name: _rescaled(fit, name, prior) for name, prior in used.items()}
+    for name in choices.keys() & _LOCATIONS:
+        choices[name]["weak"] = _weakly_informative(fit, name)
+    for name, priors in choices.items():
+        for prior in priors.values():
+            if prior.text() != used[name].text():
+                yield Variant(f"{name} {prior.text()}", name, _setting(name, prior), _is_strict(fit, name, prior))
+        if getattr(fit.model.priors, name) is not None:
+            yield Variant(f"{name} default", name, _setting(name, None))
+    weak = _weakly_informative(fit, "effects").text()
+    for how, label in (("weak", f"effects and baseline {weak}"), ("wider", "all wider"), ("narrower", "all narrower")):
+        chosen = {name: priors[how] for name, priors in choices.items() if how in priors}
+        if len(chosen) > 1 and any(prior != used[name] for name, prior in chosen.items()):
+            options = {key: value for name, prior in chosen.items() for key, value in _setting(name, prior).items()}
+            yield Variant(label, _SEVERAL, options, any(_is_strict(fit, *item) for item in chosen.items()))
+    if changed := fit.model.priors.changed():
+        yield Variant("all defaults", _SEVERAL, {Priors.key(name): getattr(Priors(), name) for name in changed})
+
+
+def _for_few_studies(fit: Fitted) -> Iterator[Variant]:
+    """Lilienthal's priors were made for up to four studies, and are narrower than most would choose for more."""
+    measure, used = fit.design.scale.measure, _in_use(fit)
+    suits = "tau" in used and measure in Lilienthal.scales and spare_contrasts(fit) < _FEW_STUDIES
+    if suits and used["tau"] != Lilienthal().for_measure(measure):
+        yield Variant("tau lilienthal", "tau", _setting("tau", Lilienthal()), strict=True)
+
+
+def _placements(fit: Fitted) -> Iterator[Variant]:
+    used, design = _in_use(fit), fit.design
+    has_levels = fit.is_consistent and not is_additive(fit.network, fit.model)
+    if has_levels and centred_normal(used["effects"]) and (len(fit.network.treatments) > 2 or design.effect_width > 1):
+        other = "pairs" if fit.model.priors.effects_on == "reference" else "reference"
+        yield Variant(f"effects prior on {other}", _PLACEMENT, {"effects_prior_on": other})
+    if "baseline" in used and not (design.regression and design.regression.on_baseline_risk):
+        for other in ("pooled", "first", "reference"):
+            if other != design.baselines.placement:
+                yield Variant(f"baseline prior on {other}", _PLACEMENT, {"baseline_prior_on": other})
+
+
+def _distinct(auditee: Auditee) -> dict[Model, Variant]:
+    found: dict[Model, Variant] = {}
+    for variant in (*_scales(auditee.fit), *_for_few_studies(auditee.fit), *_placements(auditee.fit)):
+        if all(variant.label != other.label for other in found.values()):
+            found.setdefault(auditee.model(**variant.options), variant)
+    return found
+
+
+def variants(auditee: Auditee) -> dict[str, Model]:
+    return {variant.label: model for model, variant in _distinct(auditee).items()}
+
+
+def _blame(chosen: Mapping[str, Variant], base: Answer, answers: Mapping[str, Answer], worst: Change) -> str:
+    """Which priors, changed alone, move the same treatments."""
+    alone = {label: item for label, item in answers.items() if chosen[label].part != _SEVERAL}
+    guilty = {
+        chosen[label].part: None
+        for label, item in alone.items()
+        if any(set(change.subjects) & set(worst.subjects) for change in changes(base, item))
+    }
+    innocent = [part for part in dict.fromkeys(chosen[label].part for label in alone) if part not in guilty]
+    if not guilty:
+        return "No prior does this alone."
+
+    def named(parts: list[str]) -> str:
+        return listed(["the placement" if part == _PLACEMENT else f"the {part} prior" for part in parts])
+
+    return (
+        f"Changing one at a time, it moves with {named(list(guilty))}"
+        + f", not with {named(innocent)}" * bool(innocent)
+        + "."
+    )
+
+
+def _findings(auditee: Auditee, chosen: Mapping[str, Variant], answers: Mapping[str, Answer]) -> Iterator[Finding]:
+    base, moved = auditee.answer, list[tuple[str, Change]]()
+    for label, item in answers.items():
+        # A placement other than the default is known to bias effects, so its disagreement is no grave matter.
+        lopsided = chosen[label].part == _PLACEMENT and not label.endswith(("pooled", "pairs"))
+        moved += [(label, change) for change in changes(base, item, far_fetched=chosen[label].strict or lopsided)]
+    for of_leader in (True, False):
+        own = [(label, change) for label, change in moved if change.of_leader == of_leader]
+        if not own:
+            continue
+        label, worst = max(own, key=lambda item: item[1].gravity)
+        subjects = tuple(dict.fromkeys([*worst.subjects, *(name for _, change in own for name in change.subjects)]))
+        others = [name for name in subjects if name not in worst.subjects]
+        message = (
+            f"With other priors ({label}) {worst.text}. {_blame(chosen, base, answers, worst)} "
+            + (f"Results for {listed(others)} move too. " if others else "")
+            + "Justify the prior from outside the data, or report the results under both."
+        )
+        yield Finding("prior.moves_leader" if of_leader else "prior.moves_effect", worst.severity, subjects, message)
+
+
+def _run(auditee: Auditee) -> Iterator[Output]:
+    distinct, base = _distinct(auditee), auditee.answer
+    chosen = {variant.label: variant for variant in distinct.values()}
+    results = auditee.answers("prior", {variant.label: model for model, variant in distinct.items()})
+    answers = succeeded(results)
+    table = effects_table({AS_FITTED: base, **answers})
+    table["part"] = [chosen[label].part if label in chosen else "none" for label in table["variant"]]
+    findings = list(_findings(auditee, chosen, answers))
+    largest = np.fmax.reduce([np.nan, *(largest_shift(base, item) for item in answers.values())])
+    yield from findings
+    yield Table("prior", table)
+    yield Table("prior_refits", summary_table(base, {AS_FITTED: base, **results}))
+    yield Method("refits under other priors")
+    if np.isfinite(largest) and not findings:
+        yield Holds(
+            f"{counted(len(answers), 'other choice')} of priors move no bounded effect by more than {largest:.2f} SDs"
+        )
+
+
+_ABOUT = "One refit for each. A shift is that of an effect's mean, in this fit's posterior SDs."
+CHECK = Check("prior", _run, variant_views("prior", "Other priors", _ABOUT, "Results under other priors"), refits=True)

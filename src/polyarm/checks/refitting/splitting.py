@@ -1,0 +1,207 @@
+"""The `inconsistency` check by node splitting: each comparison's direct evidence against its indirect evidence."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polyarm import plots, thresholds
+from polyarm.checks.check import Holds, Method, Output, Table, table_view
+from polyarm.data.geometry import comparisons, independent_loops, splittable_comparisons
+from polyarm.data.network import Network
+from polyarm.errors import ModelError
+from polyarm.findings import Finding, counted, listed
+from polyarm.model.effects.terms import find_treatment, ordered_treatments
+from polyarm.model.options import Model, Sampling
+from polyarm.refits.answers import categories, summaries
+from polyarm.refits.auditee import Audited, Auditee, refit, refusals, succeeded
+from polyarm.rendering.columns import (
+    Estimate,
+    PValue,
+    labels,
+)
+from polyarm.rendering.numbers import p_text
+from polyarm.rendering.sections import Drawing, Section
+from polyarm.results.fitted import Fitted
+from polyarm.results.support import rows_bounded
+from polyarm.results.wording import Row, effect, effect_form, frame, pair, rows_of
+
+_SUMMARIES = ("mean", "sd", "lower", "median", "upper", "bounded")
+_LEVELS = (thresholds.INCONSISTENCY_CAUTION, thresholds.INCONSISTENCY_SERIOUS)
+_NUMBERS_AT_ONCE = 20_000_000
+
+
+def directed_splits(network: Network, model: Model, explicit: Sequence[Sequence[str]] = ()) -> list[tuple[str, str]]:
+    """Every eligible comparison as (treatment, versus): as `explicit` or the model has it, or else the later first."""
+    order, eligible = ordered_treatments(network, model), splittable_comparisons(network)
+    pairs = [sorted((item.treatment, item.versus), key=order.index) for item in eligible]
+    pairs.sort(key=lambda names: [order.index(name) for name in names])
+    directed = {frozenset(names): (names[1], names[0]) for names in pairs}
+    if frozenset(model.split) in directed:
+        explicit = [model.split, *explicit]
+    for names in explicit:
+        if isinstance(names, str) or len(names) != 2:
+            raise ModelError(f"A split is two treatments, such as ('B', 'A'), not {names!r}.")
+        for name in names:
+            find_treatment(network, name, "splits")
+        if frozenset(names) not in directed:
+            met = any({item.treatment, item.versus} == set(names) for item in comparisons(network))
+            why = "they have no independent indirect evidence" if met else "no study compares them"
+            raise ModelError(f"{names[0]} against {names[1]} cannot be split: {why}.")
+        directed[frozenset(names)] = (names[0], names[1])
+    return list(directed.values())
+
+
+def p_range(p: float, effective: float) -> tuple[float, float]:
+    """The two-sided p values that Monte Carlo error allows, by Wilson's interval for the tail."""
+    tail, k = p / 2, thresholds.NOISE**2 / max(effective, 1.0)
+    centre, reach = tail + k / 2, math.sqrt(k * tail * (1 - tail) + k * k / 4)
+    return 2 * (centre - reach) / (1 + k), 2 * (centre + reach) / (1 + k)
+
+
+def _split(network: Network, model: Model, sampling: Sampling, tests: int) -> list[dict[str, Any]]:
+    """A record for each category. Further runs are pooled for as long as a p might lie on either side of a level."""
+    fit = refit(network, model, sampling)
+    table = fit.node_split()
+    parts = {part: rows_of(table[table["part"] == part]) for part in ("direct", "indirect", "difference")}
+    testable = np.array([row.bounded for row in parts["difference"]])
+    length = min(max(_NUMBERS_AT_ONCE // (sampling.chains * fit.values.shape[2]), 500), 10_000)
+    above, draws, effective = np.zeros(len(testable)), 0, np.zeros(len(testable))
+    while True:
+        difference = fit.posterior.combine(fit.design.terms.reported["difference"][None])[:, :, 0]
+        above, draws = above + (difference > 0).sum(axis=(0, 1)), draws + difference[:, :, 0].size
+        effective += np.minimum(table["ess_tail"].to_numpy()[-len(above) :], difference[:, :, 0].size)
+        p = np.where(testable, 2 * np.minimum(above, draws - above) / draws, np.nan)
+        ranges = [p_range(*item) for item in zip(p, effective, strict=True)]
+        undecided = any(low < level / tests < high for low, high in ranges for level in _LEVELS)
+        if not undecided or draws >= thresholds.TAIL_DRAWS:
+            break
+        fit = refit(network, model, replace(sampling, draws=length, seed=(sampling.seed + draws) % 2**63))
+        table = fit.node_split()
+    return [
+        {f"{part}_{name}": getattr(own[k], name) for part, own in parts.items() for name in _SUMMARIES}
+        | {"p_value": p[k], "p_adjusted": np.minimum(p[k] * tests, 1.0), "p_upper": ranges[k][1], "draws": draws}
+        for k in range(len(p))
+    ]
+
+
+def _network_estimates(fit: Fitted, treatment: str, versus: str) -> list[dict[str, Any]]:
+    levels, index = fit.design.levels(dict(fit.model.at)), fit.network.treatments.index
+    row = (levels[index(treatment)] - levels[index(versus)])[None]
+    numbers, bounded = summaries(fit.posterior.combine(row)[:, :, 0]), bool(rows_bounded(fit.design, row)[0])
+    return [
+        {"treatment": treatment, "versus": versus, "outcome": outcome}
+        | {f"network_{name}": values[k] for name, values in numbers.items()}
+        | {"network_bounded": bounded}
+        for k, outcome in enumerate(categories(fit))
+    ]
+
+
+def _least_p(row: Row) -> float:
+    """The smallest that so many draws can tell from zero."""
+    return float(max(6 / row.draws, 1e-4))
+
+
+def _p(row: Row) -> str:
+    return p_text(row.p_value, _least_p(row))
+
+
+def _conflicts(fit: Fitted, tested: list[Row], tests: int) -> Iterator[Finding]:
+    found, scale = [row for row in tested if row.p_adjusted < thresholds.INCONSISTENCY_CAUTION], fit.design.scale
+    if not found:
+        return
+    worst = found[0]
+    settled = worst.p_upper * tests < thresholds.INCONSISTENCY_CAUTION
+    grave = settled and worst.p_adjusted < thresholds.INCONSISTENCY_SERIOUS
+    adjusted = p_text(worst.p_adjusted, _least_p(worst) * tests).removeprefix("= ")
+    others = [f"{pair(row)} (p {_p(row)})" for row in found[1:]]
+    message = (
+        f"Direct and indirect evidence {'disagree' if grave else 'may disagree'} on {pair(worst)}: the {scale.label} "
+        f"is {effect(worst, scale, 'direct_')} directly and {effect(worst, scale, 'indirect_')} indirectly (p "
+        f"{_p(worst)}; {adjusted} after allowing for {counted(tests, 'test')}). "
+        + f"They also do on {listed(others, 4)}; one faulty comparison shows in every loop that holds it. "
+        * bool(others)
+        + "Check the data and the patients of the trials in that loop before using an estimate that passes through it."
+    )
+    subjects = dict.fromkeys(name for row in found for name in (row.treatment, row.versus))
+    yield Finding("inconsistency.conflict", "serious" if grave else "caution", tuple(subjects), message)
+
+
+def _findings(fit: Fitted, table: pd.DataFrame, tests: int) -> Iterator[Output]:
+    table = table.assign(distance=-(table["difference_mean"] / table["difference_sd"]).abs())
+    tested = rows_of(table.dropna(subset="p_value").sort_values(["p_value", "distance"]))
+    conflicts = list(_conflicts(fit, tested, tests))
+    yield from conflicts
+    if tested and not conflicts:
+        least, count = tested[0], independent_loops(fit.network)
+        loops = f" on {counted(count, 'independent loop')}" * bool(count)
+        subjects = dict.fromkeys(name for row in tested for name in (row.treatment, row.versus))
+        chance = ", which so many tests often give by chance" * (least.p_value < thresholds.SIGNIFICANT)
+        message = (
+            "Node splitting found no conflict of direct and indirect evidence in "
+            f"{counted(len(tested), 'test')}{loops}. The smallest p is for {pair(least)} (p {_p(least)}){chance}. Such "
+            "tests miss all but large conflicts."
+        )
+        yield Finding("inconsistency.no_conflict_found", "note", tuple(subjects), message)
+        yield Holds(f"direct and indirect evidence show no conflict in {counted(len(tested), 'test')}")
+    if loose := rows_of(table[table["p_value"].isna()].drop_duplicates(["treatment", "versus"])):
+        told = listed([f"{row.treatment} against {row.versus}" for row in loose], 4)
+        message = (
+            f"Inconsistency is not assessable for {told}: the data do not bound the direct or the indirect effect."
+        )
+        subjects = dict.fromkeys(name for row in loose for name in (row.treatment, row.versus))
+        yield Finding("inconsistency.split_unbounded", "note", tuple(subjects), message)
+
+
+def order_sentence(fit: Fitted) -> str:
+    how = "as given" if fit.model.treatment_order else "by number of studies, then patients"
+    return f"The treatment order is {how}: {listed(ordered_treatments(fit.network, fit.model))}."
+
+
+def _show(audit: Audited) -> Iterator[Section]:
+    table, scale = audit.tables["node_splits"].sort_values("p_value", kind="stable"), audit.fit.design.scale
+    above = (
+        f"{scale.label.capitalize()}s. In a multi-arm trial it is the treatment's arm that is freed. "
+        f"{order_sentence(audit.fit)} Each p is two-sided, from the posterior tail of the difference."
+    )
+    columns = [
+        *labels("outcome", "treatment", "versus"),
+        *(Estimate(f"{part}_", part, effect_form(scale)) for part in ("direct", "indirect", "network")),
+        PValue("p_value", "p", least="least"),
+    ]
+    yield Section("Node splitting", [above], table.assign(least=list(map(_least_p, rows_of(table)))), columns, most=20)
+
+
+def _figures(audit: Audited) -> Iterator[Drawing]:
+    yield Drawing("node_splits", "Direct against indirect evidence", partial(plots.node_splits, audit))
+
+
+SPLITS = table_view("node_splits", _show, figures=_figures, figure_names=["node_splits"])
+
+
+def check_splits(auditee: Auditee, splits: Sequence[tuple[str, str]]) -> Iterator[Output]:
+    """The auditee assumes consistency."""
+    fit, tests = auditee.fit, len(splits) * auditee.fit.design.effect_width
+    labels = {f"{treatment} against {versus}": (treatment, versus) for treatment, versus in splits}
+    jobs = {
+        label: partial(_split, fit.network, auditee.model(split=names), auditee.sampling(), tests)
+        for label, names in labels.items()
+    }
+    results = auditee.run("inconsistency", jobs)
+    records = [
+        whole | parts
+        for label, found in succeeded(results).items()
+        for whole, parts in zip(_network_estimates(fit, *labels[label]), found, strict=True)
+    ]
+    if failed := refusals(results):
+        message = f"Node splitting is {'incomplete' if records else 'not assessable'}. {failed[0]}"
+        yield Finding("inconsistency.splits_failed", "note", (), message)
+    if records:
+        table = frame(records)
+        yield from _findings(fit, table, tests)
+        yield Table("node_splits", table)
+        yield Method("node-splitting")

@@ -1,0 +1,1 @@
+"""The results of a network or a pairwise meta-analysis."""

@@ -1,0 +1,189 @@
+"""Every result of a network's fit, in the order in which it is shown."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from polyarm import plots
+from polyarm.data.network import Network
+from polyarm.errors import InputError
+from polyarm.findings import listed
+from polyarm.model.effects.terms import find_treatment
+from polyarm.model.options import Model
+from polyarm.rendering.sections import Drawing, Section
+from polyarm.results.description import describe_run
+from polyarm.results.fitted import Fitted
+from polyarm.results.ranking import HOW_TO_RANK
+from polyarm.views.catalogue import View, always, nothing
+from polyarm.views.estimates import with_ratios
+from polyarm.views.further import FurtherTables
+from polyarm.views.network import absolute, effects, ranks
+
+
+def _of_effects(key: str, frame: Callable[[Fitted], pd.DataFrame], *parts: Any, **named: Any) -> View[Fitted]:
+    """A view whose sheet has ratios beside their logarithms."""
+    view = View(key, frame, *parts, **named)
+    return replace(view, sheet=lambda fit: with_ratios(frame(fit), fit.design.scale))
+
+
+def _standard(further: FurtherTables) -> list[View[Fitted]]:
+    return [
+        View("priors", Fitted.priors),
+        _of_effects(
+            "relative_effects",
+            Fitted.relative_effects,
+            effects.show_relative,
+            figures=effects.relative_figures,
+            figure_names=["relative_effects", "relative_effects_bounded", *effects.numbered("studies")],
+        ),
+        View("category_effects", Fitted.category_effects),
+        View("node_split", Fitted.node_split, effects.show_split, lambda fit: fit.model.split),
+        View("heterogeneity", Fitted.heterogeneity, effects.show_heterogeneity),
+        View("i_squared", Fitted.i_squared),
+        _of_effects(
+            "predictions",
+            Fitted.predictions,
+            effects.show_predictions,
+            lambda fit: fit.design.problem.taus and fit.is_consistent,
+        ),
+        View(
+            "coefficients",
+            Fitted.coefficients,
+            effects.show_coefficients,
+            figures=effects.bubble_figures,
+            figure_names=effects.numbered("bubble", effects.MOST_BUBBLES),
+        ),
+        View("cutpoints", Fitted.cutpoints, effects.show_cutpoints, lambda fit: fit.design.gap_count),
+        View("residual_sds", Fitted.residual_sds),
+        View(
+            "absolute",
+            absolute.rates,
+            absolute.show_rates,
+            lambda fit: fit.posterior.nearest_population,
+            figures=absolute.rate_figures,
+            figure_names=["absolute"],
+        ),
+        View(
+            "absolute_effects",
+            absolute.rate_contrasts,
+            absolute.show_rate_contrasts if further.absolute_effects else nothing,
+        ),
+        View(
+            "ranks_bounded",
+            ranks.bounded_ranks,
+            applies=ranks.is_ranked,
+            sheet=lambda fit: ranks.bounded_ranks(fit) if fit.unbounded else pd.DataFrame(),
+        ),
+        View(
+            "ranks",
+            Fitted.ranks,
+            ranks.show_ranks,
+            ranks.is_ranked,
+            figures=ranks.rank_figures,
+            figure_names=["ranks", "cumulative_ranks"],
+        ),
+        View(
+            "no_ranks",
+            show=lambda fit: [Section("Ranks", [HOW_TO_RANK])],
+            applies=lambda fit: fit.is_consistent and not fit.network.better,
+        ),
+        _of_effects(
+            "league",
+            Fitted.contrasts,
+            ranks.show_league if further.league else nothing,
+            always if further.league else lambda fit: len(fit.network.treatments) <= ranks.LEAGUE_TREATMENTS,
+        ),
+        View(
+            "league_table",
+            applies=lambda fit: fit.is_consistent,
+            sheet=lambda fit: fit.league().reset_index(allow_duplicates=True),
+        ),
+        _of_effects(
+            "study_effects",
+            Fitted.study_effects,
+            effects.show_study_effects if further.study_effects else nothing,
+            always if further.study_effects else lambda fit: len(fit.network.treatments) == 2,
+        ),
+        View("model_fit", show=effects.show_model_fit, sheet=lambda fit: pd.DataFrame([fit.dic()])),
+        View("residual_deviance", Fitted.residual_deviance),
+        View("arms", sheet=lambda fit: fit.network.to_frame()),
+    ]
+
+
+def _on_request(further: FurtherTables) -> Iterator[View[Fitted]]:
+    pair, among = further.contrast, further.rank_among
+    if pair:
+        yield _of_effects(
+            "contrast",
+            lambda fit: fit.contrast(*pair),
+            lambda fit: [effects.fit_effects_section(fit, "Contrast", fit.contrast(*pair))],
+        )
+    if (threshold := further.threshold) is not None:
+        yield View(
+            "probability_above",
+            lambda fit: fit.probability_above(threshold, *pair),
+            partial(effects.show_exceedance, threshold=threshold, pair=pair),
+        )
+    if among:
+        yield View(
+            "ranks_among",
+            lambda fit: fit.ranks(among),
+            lambda fit: [ranks.rank_section(fit, "Ranks among those chosen", fit.ranks(among))],
+        )
+    if further.loo:
+        yield View("loo", effects.pointwise_fit, effects.show_pointwise_fit)
+
+
+def network_views(further: FurtherTables) -> list[View[Fitted]]:
+    return [*_standard(further), *_on_request(further)]
+
+
+def check_further(further: FurtherTables, network: Network, model: Model) -> None:
+    """Refuse a table that cannot be given. It needs no draws."""
+    for name in further.contrast:
+        find_treatment(network, name, "--contrast")
+    for name in further.rank_among:
+        find_treatment(network, name, "--rank-among")
+    if model.consistency == "unrelated":
+        if asked := [further.flag(name) for name in ("contrast", "threshold") if name in further.changed()]:
+            raise InputError(
+                "Unrelated mean effects give only the comparisons that studies made, which are all shown. "
+                f"Leave out {listed(asked)}, or --consistency unrelated."
+            )
+    elif further.rank_among and network.better is None:
+        raise InputError(HOW_TO_RANK)
+
+
+def _figure(name: str, heading: str, title: str, **more: Any) -> View[Fitted]:
+    """The view of the function `name` of `plots`."""
+    return View(
+        name,
+        figures=lambda fit: [Drawing(name, title, partial(getattr(plots, name), fit))],
+        figure_names=[name],
+        heading=heading,
+        **more,
+    )
+
+
+# What only a report has: before the results, after them, and after the checks.
+EVIDENCE = _figure(
+    "network",
+    "The evidence",
+    "The network of direct comparisons",
+    applies=lambda fit: len(fit.network.treatments) > 2,
+)
+LEAGUE = View[Fitted](
+    "league",
+    show=ranks.show_league_in_report,
+    applies=lambda fit: fit.is_consistent and len(fit.network.treatments) > 2,
+    figures=ranks.league_figures,
+    figure_names=effects.numbered("league"),
+)
+DIAGNOSTICS = (
+    _figure("prior_posterior", "Priors and posteriors", "Prior against posterior"),
+    _figure("deviance", "Fit of each data point", "Leverage against deviance"),
+    _figure("traces", "", "Traces of the chains", show=lambda fit: [Section("Convergence", [describe_run(fit)])]),
+)

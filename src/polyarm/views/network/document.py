@@ -1,0 +1,118 @@
+"""The document of a network's fit or audit."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pandas as pd
+
+from polyarm.analysis import Analysis
+from polyarm.findings import Finding
+from polyarm.rendering.characters import harmless
+from polyarm.rendering.sections import Section
+from polyarm.results.description import describe_at, describe_data, describe_model
+from polyarm.results.fitted import Fitted
+from polyarm.views.catalogue import Catalogue
+from polyarm.views.document import Document, data_section
+from polyarm.views.further import FurtherTables
+from polyarm.views.network.catalogue import DIAGNOSTICS, EVIDENCE, LEAGUE, check_further, network_views
+from polyarm.views.network.methods import network_methods
+
+_TASKS = {
+    "Search and selection": "The question, the sources and dates searched, and why studies were included or not.",
+    "Outcome": "Its definition and time point, and whether the studies measured it alike.",
+    "Risk of bias": "The assessment of each study, and of missing studies and outcomes.",
+    "Transitivity": "Whether patients, doses and other effect modifiers are alike across comparisons. No test of "
+    "consistency shows it.",
+    "Certainty of the evidence": "A rating of each comparison, and the size of effect that matters to patients.",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkDocument(Document):
+    fit: Fitted
+    further: FurtherTables = field(default_factory=FurtherTables)
+    has_published: bool = False  # whether the audit had a table to reproduce
+
+    def __post_init__(self) -> None:
+        check_further(self.further, self.fit.network, self.fit.model)
+
+    @property
+    def results(self) -> Catalogue:
+        return Catalogue(self.fit, network_views(self.further))
+
+    @property
+    def source(self) -> str:
+        return harmless(self.fit.network.source)
+
+    @property
+    def notes(self) -> tuple[Finding, ...]:
+        return self.fit.network.notes
+
+    @property
+    def _analysis(self) -> Analysis:
+        return Analysis.of(self.fit.network, self.fit.model, self.fit.sampling)
+
+    @property
+    def _is_pairwise(self) -> bool:
+        return len(self.fit.network.treatments) == 2
+
+    def facts(self) -> dict[str, Any]:
+        fit, network, regression = self.fit, self.fit.network, self.fit.design.regression
+        population = fit.posterior.population
+        return {
+            "analysis": self._analysis.to_dict(),
+            "likelihood": network.likelihood,
+            "link": fit.design.scale.link,
+            "measure": fit.design.scale.link_label,
+            "reference": network.reference,
+            "better": network.better,
+            "studies": network.studies,
+            "treatments": network.treatments,
+            "columns": network.columns,
+            "centre": regression.centre if regression else None,
+            "at": regression.settle(dict(fit.model.at)) if regression else None,
+            "absolute_baseline": str(population) if population else None,
+            "model_fit": fit.dic(),
+        }
+
+    def description(self) -> dict[str, str]:
+        network = self.fit.network
+        columns = {"columns": network.describe_columns()} if network.columns else {}
+        return {"data": describe_data(self.fit), **columns, "model": describe_model(self.fit)}
+
+    def key_to_tables(self) -> dict[str, str]:
+        fit, population = self.fit, self.fit.posterior.population
+        return {
+            "effects": f"The {fit.design.scale.link_label} against the comparator.{describe_at(fit)}",
+            "absolute": f"The {fit.design.scale.natural}. Baseline: {population}." if population else "",
+        }
+
+    def recipe(self) -> Section:
+        where = "and name in its first line a file of the data, which came from a data frame"
+        if self.fit.network.source:
+            where = f"beside {self.fit.network.source}"
+        above = [f"Save this as analysis.toml {where}. Then run `polyarm report analysis.toml -o report.html`."]
+        if self.has_published:
+            above.append("Add --published, with the file of published figures.")
+        return Section("Analysis file", above, code=self._analysis.to_toml())
+
+    def hashed_data(self) -> pd.DataFrame:
+        return self.fit.network.to_frame()
+
+    def data(self) -> Section:
+        above = f"One row for each arm, before any zero correction. {self.description().get('columns', '')}"
+        return data_section(self.hashed_data(), 3 if self.fit.network.classes else 2, above.strip())
+
+    def methods(self) -> list[str]:
+        return network_methods(self.fit, self.checked_by)
+
+    def tasks(self) -> dict[str, str]:
+        return {name: text for name, text in _TASKS.items() if name != "Transitivity" or not self._is_pairwise}
+
+    def report_title(self) -> str:
+        kind = "Meta-analysis" if self._is_pairwise else "Network meta-analysis"
+        return f"{kind} of {self.source}" if self.source else kind
+
+    def report_sections(self) -> tuple[list[Section], list[Section]]:
+        results = Catalogue(self.fit, [EVIDENCE, *network_views(replace(self.further, league=False)), LEAGUE])
+        return results.illustrated(), [*self.checks.illustrated(), *Catalogue(self.fit, DIAGNOSTICS).illustrated()]

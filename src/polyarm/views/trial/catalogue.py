@@ -1,0 +1,170 @@
+"""Every result of a single trial's fit, in the order in which it is shown."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from polyarm import plots
+from polyarm.findings import listed
+from polyarm.rendering.columns import (
+    ESTIMATE,
+    Cell,
+    Column,
+    Datum,
+    Estimate,
+    Label,
+    Number,
+    PValue,
+    Record,
+    Share,
+    labels,
+)
+from polyarm.rendering.numbers import figure
+from polyarm.rendering.sections import Drawing, Section
+from polyarm.trial.data import TrialData
+from polyarm.trial.description import describe_rule, describe_threshold, rule_measure
+from polyarm.trial.fitted import FittedTrial
+from polyarm.trial.leak.sweep import Leak
+from polyarm.views.catalogue import View
+from polyarm.views.estimates import absolute_effects_section, effects_section, estimate_section, with_ratios
+
+
+@dataclass(frozen=True)
+class _Maximum(Estimate):
+    """Under separation there is no estimate, but a finite end of the interval still holds."""
+
+    def cell(self, row: Record) -> Cell:
+        if row["bounded"]:
+            return super().cell({**row, "median": row["estimate"]})
+        ends = np.exp([row["lower"], row["upper"]]) if self.form == "ratio" else [row["lower"], row["upper"]]
+        return Cell("separation", figure(ends[0]), figure(ends[1]))
+
+
+@dataclass(frozen=True)
+class _Probability(Share):
+    def cell(self, row: Record) -> Cell:
+        extremes = {0.0: Cell("in no draw"), 1.0: Cell("in every draw")}
+        return extremes.get(row[self.name]) or super().cell(row)
+
+
+def _standardised(data: TrialData) -> str:
+    return f"Standardised to the {listed(data.adjusted_for, 4)} of all the trial's patients." if data.slopes else ""
+
+
+def arm_totals(fit: FittedTrial) -> pd.DataFrame:
+    names = {"treatment": "arm", "patients": "patients", "exposure": "exposure"}
+    names["observed"] = "mean" if fit.data.natural == "mean" else "events"
+    return fit.absolute().filter(list(names)).rename(columns=names)
+
+
+def _show_arms(fit: FittedTrial) -> Iterator[Section]:
+    totals, natural = arm_totals(fit), fit.data.natural
+    columns = [
+        Label("arm"),
+        *(Number(name, "observed mean", 5) if name == "mean" else Datum(name) for name in totals.columns[1:]),
+        Estimate(header=f"{natural}: {ESTIMATE}", form="risk" if natural == "risk" else "difference"),
+    ]
+    table = totals.join(fit.absolute()[["median", "lower", "upper"]])
+    yield Section("Arms", [_standardised(fit.data)] if fit.data.slopes else [], table, columns)
+
+
+def _show_contrasts(fit: FittedTrial) -> Iterator[Section]:
+    condition = f", adjusted for {listed(fit.data.adjusted_for, 4)}" if fit.data.slopes else ""
+    if any(fit.data.by_arm):
+        condition += ", at the mean covariates"
+    yield effects_section("Contrasts", fit.contrasts(), fit.data.scale, f"{condition}.")
+
+
+def _show_absolute_effects(fit: FittedTrial) -> Iterator[Section]:
+    if fit.data.scale.is_ratio:  # otherwise they are the contrasts
+        above = f"As {ESTIMATE}. {_standardised(fit.data)}".strip()
+        yield absolute_effects_section(above, fit.absolute_effects(), fit.data.natural)
+
+
+def _show_maximum(fit: FittedTrial) -> Iterator[Section]:
+    scale, how = fit.data.scale, "profile-likelihood intervals and Wald p-values"
+    if fit.data.sd_names:
+        how = "t intervals and tests" if fit.data.residual_sd == "shared" else "Welch t intervals and tests"
+    columns = labels("treatment", "versus")
+    if scale.is_ratio:
+        columns.append(_Maximum(header=scale.label, form="ratio"))
+    columns += [_Maximum(header=scale.link_label), PValue("p_value", "p")]
+    yield Section("Maximum likelihood", [f"With 95% {how}."], fit.maximum_likelihood(), columns)
+
+
+def _show_coefficients(fit: FittedTrial) -> Iterator[Section]:
+    slopes = f"A slope is the change in the {fit.data.predictor} for one unit of its covariate."
+    if len(table := fit.coefficients()):
+        yield estimate_section("Coefficients", [slopes] if fit.data.slopes else [], table, ["parameter"])
+
+
+def _probabilities(fit: FittedTrial) -> pd.DataFrame:
+    return fit.probability_above(fit.options.rule.limit, threshold_on=fit.options.rule.threshold_on)
+
+
+def _decision_columns(side: str) -> list[Column]:
+    probability = _Probability("probability", f"P({side})", 2)
+    return [Label("treatment", flagged=True), Label("versus"), probability, Share("mcse", "MCSE", 2)]
+
+
+def _show_probabilities(fit: FittedTrial) -> Iterator[Section]:
+    rule = fit.options.rule
+    if not rule.better:
+        above = f"That the {rule_measure(rule, fit.data)} is above {describe_threshold(rule, fit.data)}."
+        below = "For a success rule, give --better higher or lower."
+        yield Section("Probabilities", [above], _probabilities(fit), _decision_columns("above"), [below])
+
+
+def _show_success(fit: FittedTrial) -> Iterator[Section]:
+    rule, table = fit.options.rule, fit.success()
+    columns = _decision_columns("below" if rule.better == "lower" else "above")
+    columns += [Number("bound"), Number("bound_mcse", "MCSE", 2), Datum("success")]
+    if not table["settled"].all():
+        columns.append(Datum("settled", "beyond MCSE"))
+    yield Section("Success rule", [describe_rule(rule, fit.data)], table, columns)
+
+
+TRIAL_VIEWS: list[View[FittedTrial]] = [
+    View("priors", FittedTrial.priors),
+    View(
+        "absolute",
+        FittedTrial.absolute,
+        _show_arms,
+        figures=lambda fit: [Drawing("arms", "The outcome in each arm", partial(plots.arms, fit))],
+        figure_names=["arms"],
+    ),
+    View(
+        "relative_effects",
+        FittedTrial.relative_effects,
+        sheet=lambda fit: with_ratios(fit.relative_effects(), fit.data.scale),
+    ),
+    View(
+        "contrasts",
+        FittedTrial.contrasts,
+        _show_contrasts,
+        sheet=lambda fit: with_ratios(fit.contrasts(), fit.data.scale),
+        figures=lambda fit: [Drawing("contrasts", "Every pair of arms", partial(plots.contrasts, fit))],
+        figure_names=["contrasts"],
+    ),
+    View("absolute_effects", FittedTrial.absolute_effects, _show_absolute_effects),
+    View(
+        "maximum_likelihood",
+        FittedTrial.maximum_likelihood,
+        _show_maximum,
+        lambda fit: fit.options.method.method == "ml",
+    ),
+    View("coefficients", FittedTrial.coefficients, _show_coefficients),
+    View("probability_above", _probabilities, _show_probabilities),
+    View("success", FittedTrial.success, _show_success, lambda fit: fit.options.rule.better),
+]
+
+
+def _leak_figures(leak: Leak) -> Iterator[Drawing]:
+    title = f"{leak.treatment} against {leak.versus}, for each outcome that {leak.other} might have had"
+    yield Drawing("leak", title, partial(plots.leak, leak))
+
+
+LEAK = View("leak", show=Leak.sections, sheet=lambda leak: leak.table, figures=_leak_figures, figure_names=["leak"])
