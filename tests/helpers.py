@@ -27,5 +27,14 @@ def moments(values, log_weights):
     return mean, np.sqrt((weights * (values - mean) ** 2).sum() / weights.sum())
 
 
-def findings_of(fit, check, severity=None):
-    return [item for item in fit.findings if item.check == check and severity in (None, item.severity)]
+def found(findings, name, severity=None):
+    """Those with this code, or from this check."""
+    return [item for item in findings if name in (item.code, item.check) and severity in (None, item.severity)]
+
+
+def findings_of(fit, name, severity=None):
+    return found(fit.findings, name, severity)
+
+
+def tables(fit):
+    return fit.document().results.frames()

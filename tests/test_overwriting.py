@@ -9,15 +9,13 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from polyarm.reporting import drawings
-from polyarm.reporting.exports import all_tables
+from helpers import tables
 
 import polyarm as pa
-from polyarm.api.exports import table_files
+from polyarm.api.exports import figure_files, table_files
 from polyarm.cli.main import main
 from polyarm.folders import LEDGER, write_folder
 from polyarm.jags import program as jags
-from polyarm.results import summary
 
 ARMS = pd.DataFrame(
     {"study": [*"aabbcc"], "treatment": ["Placebo", "Drug"] * 3, "events": [3, 8, 5, 9, 4, 15], "n": 30}
@@ -282,8 +280,8 @@ def test_two_outputs_cannot_share_a_path(flags, refused):
 def test_the_names_checked_beforehand_cover_what_is_written(smoking):
     fit = pa.fit(smoking, draws=200)
     audit = pa.audit(fit, skip="prior")
-    assert {f"{name}.csv" for name in all_tables(fit)} <= set(table_files(audited=False))
-    assert {f"{name}.csv" for name in [*all_tables(audit), *summary.tables(fit)]} <= set(table_files(audited=True))
+    assert {f"{name}.csv" for name in fit.document().sheets()} <= set(table_files(audited=False))
+    assert {f"{name}.csv" for name in [*audit.document().sheets(), *tables(fit)]} <= set(table_files(audited=True))
     assert set(jags.jags_files(fit)) == set(jags.FILES)
-    figures = [*drawings.result_drawings(fit), *drawings.league_drawings(fit), *drawings.audit_drawings(audit)]
-    assert {f"{figure.name}.svg" for figure in figures} <= set(drawings.figure_files("svg", trial=False))
+    figures = audit.document().page().drawings
+    assert {f"{figure.name}.svg" for figure in figures} <= set(figure_files("svg", trial=False))

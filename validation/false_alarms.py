@@ -18,8 +18,8 @@ from scipy.special import expit
 import polyarm as pa
 from benchmarks.simulated import web
 from polyarm.arrays import Floats
-from polyarm.checks.refitting.inconsistency import check_inconsistency
-from polyarm.checks.refitting.influence import check_influence
+from polyarm.checks.check import run_checks
+from polyarm.checks.refitting import inconsistency, influence
 from polyarm.checks.refitting.splitting import directed_splits
 from polyarm.data.geometry import studies_per_treatment
 from polyarm.jobs.parallel import Failure, run_jobs
@@ -91,7 +91,9 @@ def planted_inconsistency(size: float, seed: int) -> str | None:
         return None
     pair = splits[np.random.default_rng([seed, 2]).integers(len(splits))]
     studies = [str(name) for name, own in simulation.arms.groupby("study") if set(pair) <= set(own["treatment"])]
-    findings = check_inconsistency(Auditee(simulation.shifted(studies, pair[0], size).fit()), splits).findings
+    findings = run_checks(
+        [inconsistency.CHECK], Auditee(simulation.shifted(studies, pair[0], size).fit(), splits=splits)
+    ).findings
     return next((item.severity for item in findings if set(pair) <= set(item.subjects)), "note")
 
 
@@ -101,7 +103,7 @@ def planted_outlier(size: float, seed: int) -> str:
     network, arms = simulation.network(), simulation.arms
     alone = arms["treatment"].isin(np.array(network.treatments)[studies_per_treatment(network) == 1])
     study, treatment, _ = arms[~alone.groupby(arms["study"]).transform("any")].sample(random_state=seed).iloc[0]
-    findings = check_influence(Auditee(simulation.shifted([study], treatment, size).fit())).findings
+    findings = run_checks([influence.CHECK], Auditee(simulation.shifted([study], treatment, size).fit())).findings
     return next((item.severity for item in findings if item.check == "fit" and study in item.subjects), "note")
 
 

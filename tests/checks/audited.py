@@ -4,20 +4,19 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+from helpers import found as found
 from scipy.special import expit
 
 import polyarm as pa
-from polyarm.analysis import read_analysis
+from polyarm.checks.check import run_checks
 from polyarm.examples import FOLDER
-from polyarm.reading.networks import read_with
 
 PUBLISHED = FOLDER / "myeloma_published.csv"
 
 
 @cache
 def example(name, **options):
-    analysis = read_analysis(FOLDER / f"{name}.toml").with_options(options)
-    return pa.fit(read_with(analysis.data, analysis.read), analysis.model)
+    return pa.analyse(FOLDER / f"{name}.toml", **options)
 
 
 @cache
@@ -44,10 +43,12 @@ def arms(designs, seed=0, tau=0.2):
     return table.assign(study="S" + table["k"].astype(str), n=n, events=events, true=true).drop(columns="k")
 
 
-def found(findings, check, severity=None):
-    return [item for item in findings if item.check == check and severity in (None, item.severity)]
-
-
-def only(findings, check, severity=None, saying=""):
-    (item,) = (item for item in found(findings, check, severity) if saying in item.message)
+def only(findings, name, severity=None):
+    (item,) = found(findings, name, severity)
     return item
+
+
+def outcome(check, auditee):
+    result = run_checks([check], auditee)
+    assert not found(result.findings, "sampling.check_failed")
+    return result

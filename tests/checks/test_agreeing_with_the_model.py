@@ -3,11 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from audited import arms, binary, found, only
+from audited import arms, binary, found, only, outcome
 from scipy import stats
 
 import polyarm as pa
-from polyarm.checks.auditing import findings_without_refits
 from polyarm.checks.refitting import prior
 from polyarm.refits.auditee import Auditee
 from polyarm.refits.outliers import observed
@@ -58,7 +57,7 @@ def test_i_squared_of_an_smd_allows_for_unequal_sds():
 def test_a_narrow_prior_on_the_mean_of_exchangeable_baselines_is_not_said_to_set_each():
     model = pa.Model(regression="~ baseline_risk", priors=pa.Priors(baseline="normal(-1, 0.15)"))
     fit = pa.fit(pa.read(arms(["Placebo A"] * 8).drop(columns="true")), model, draws=500)
-    assert not [item for item in found(findings_without_refits(fit), "contraction") if "baseline of" in item.message]
+    assert not found(fit.findings, "contraction.baseline")
     assert len([label for label in prior.variants(Auditee(fit)) if label.startswith("baseline_sd")]) == 2
 
 
@@ -67,9 +66,10 @@ def test_a_conclusion_that_the_default_placement_overturns_is_serious(monkeypatc
     priors = pa.Priors(baseline="normal(0, 2.5)", baseline_on="first")
     fit = pa.fit(binary(*sparse, repeated_arms=True), pa.Model(effects="common", priors=priors), draws=500)
     monkeypatch.setattr(prior, "_scales", lambda _: ())  # leaves only the other placements
-    only(prior.check_priors(Auditee(fit)).findings, "prior", "serious", "(baseline prior on pooled) the odds ratio")
+    finding = only(outcome(prior.CHECK, Auditee(fit)).findings, "prior.moves_effect", "serious")
+    assert "baseline prior on pooled" in finding.message
 
 
 def test_studies_of_one_size_are_named_as_the_reason_for_no_funnel_test():
     network = binary(*(f"Placebo {20 + k}/100, A {40 - k}/100" for k in range(12)))
-    only(findings_without_refits(pa.fit(network, COMMON, draws=500)), "small_study", "note", "all of one size")
+    assert "all of one size" in only(pa.fit(network, COMMON, draws=500).findings, "small_study.not_assessable").message

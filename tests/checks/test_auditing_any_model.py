@@ -46,7 +46,7 @@ MODELS = {
 def test_the_audit_completes(name):
     table, read, options = MODELS[name]
     audit = pa.audit(pa.fit(pa.read(table, better="higher", **read), pa.Model(**options), draws=500))
-    assert not [item.message for item in found(audit.findings, "sampling") if "complete" in item.message]
+    assert not found(audit.findings, "sampling.check_failed") + found(audit.findings, "sampling.refits_failed")
     assert audit.tables["prior"]["variant"].nunique() > 2
     assert len(audit.tables["influence"]) == len(audit.fit.network.studies)
     assert len(audit.tables["node_splits"]) or name == "one study"
@@ -57,11 +57,11 @@ def test_the_audit_completes(name):
 def test_components_that_do_not_add_up_are_serious():
     studies = ("Placebo 100/1000, A 200/1000", "Placebo 100/1000, B 200/1000", "Placebo 100/1000, A+B 100/1000")
     audit = pa.audit(pa.fit(binary(*studies, components="+"), pa.Model(**COMMON), draws=500))
-    assert "additive components do not suit" in only(audit.findings, "fit", "serious").message
+    assert only(audit.findings, "fit", "serious").code == "fit.structure_unsuited"
 
 
 def test_a_check_that_breaks_down_is_reported_and_loses_nothing(monkeypatch):
     monkeypatch.setattr(leak, "expansions", lambda posterior: np.linalg.inv(np.zeros((2, 2))))
     audit = pa.audit(pa.fit(binary("A 5/50, B 9/50, C 7/50"), pa.Model(**COMMON), draws=200))
-    assert "Singular matrix" in only(audit.findings, "sampling", "caution", "(leak)").message
+    assert "Singular matrix" in only(audit.findings, "sampling.check_failed", "caution").message
     assert len(audit.tables["prior"])

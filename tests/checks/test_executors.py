@@ -78,7 +78,7 @@ def test_a_failed_refit_is_reported_and_the_others_stand(fit, threaded, cluster)
     with cluster.get_client() as client:
         audit = pa.audit(fit, executor=Meddling(client.get_executor(pure=False), 2, failing))
         swept = pa.sweep(fit, zero_correction=[0, 1, 2], executor=Meddling(client.get_executor(pure=False), 2, failing))
-    assert "K = 1 (ZeroDivisionError" in only(audit.findings, "sampling", "caution").message
+    assert "K = 1 (ZeroDivisionError" in only(audit.findings, "sampling.refits_failed", "caution").message
     assert audit.to_dict()["correction"] == [row for row in threaded["correction"] if row["variant"] != "K = 1"]
     assert audit.to_dict()["prior"] == threaded["prior"]
     assert list(swept.cells["status"]) == ["fitted", "failed", "fitted"]

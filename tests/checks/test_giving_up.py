@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+from helpers import findings_of
 
 import polyarm as pa
 from polyarm.checks.refitting import prior
@@ -41,7 +42,7 @@ def test_a_refit_that_is_given_up_is_a_finding_and_the_audit_is_called_incomplet
     samplers.clear()
     audit = pa.audit(fit, skip=["correction", "contraction", "heterogeneity", "fit", "inconsistency", "influence"])
     assert len(samplers) == len(prior.variants(refits.Auditee(fit)))
-    assert any("(given up at R-hat" in item.message for item in audit.findings if item.check == "sampling")
+    assert "given up at R-hat" in findings_of(audit, "sampling.refits_failed")[0].message
     assert "The audit is incomplete" in audit.verdict
 
 

@@ -2,11 +2,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from audited import binary, example, example_audit, found, only
+from audited import binary, example, example_audit, found, only, outcome
 
 import polyarm as pa
-from polyarm.checks.refitting.effects_model import check_effects_model
-from polyarm.checks.refitting.inconsistency import check_inconsistency
+from polyarm.checks.refitting import effects_model, inconsistency
 from polyarm.checks.refitting.splitting import directed_splits
 from polyarm.refits.auditee import Auditee
 from validation.cases import load_cases, model_of, network_of
@@ -15,7 +14,7 @@ COMMON = pa.Model(effects="common")
 
 
 def checked(fit, explicit=()):
-    return check_inconsistency(Auditee(fit), directed_splits(fit.network, fit.model, explicit))
+    return outcome(inconsistency.CHECK, Auditee(fit, splits=directed_splits(fit.network, fit.model, explicit)))
 
 
 def reference_rows(case, quantity):
@@ -64,7 +63,7 @@ def test_a_loop_that_contradicts_itself_is_serious_under_every_form_of_the_model
     for model in (COMMON, replace(COMMON, consistency="unrelated"), replace(COMMON, split=("B", "A"))):
         findings = checked(pa.fit(network, model, draws=500)).findings
         assert set(only(findings, "inconsistency", "serious").subjects) == {"A", "B", "C"}
-        assert "fits better" in only(findings, "inconsistency", "caution").message
+        assert only(findings, "inconsistency", "caution").code == "inconsistency.unrelated_better"
 
 
 @pytest.mark.parametrize(
@@ -72,9 +71,7 @@ def test_a_loop_that_contradicts_itself_is_serious_under_every_form_of_the_model
     [(["A 5/50, B 9/50", "A 6/60, C 9/60"], "no loop"), (["A 5/50, B 9/50, C 7/50"], "within multi-arm trials")],
 )
 def test_without_a_loop_inconsistency_is_not_assessable(studies, why):
-    note = only(
-        checked(pa.fit(binary(*studies), COMMON, draws=200)).findings, "inconsistency", "note", "not assessable"
-    )
+    note = only(checked(pa.fit(binary(*studies), COMMON, draws=200)).findings, "inconsistency.not_assessable", "note")
     assert why in note.message
 
 
@@ -89,6 +86,6 @@ def test_order_and_direction_can_be_given():
 
 def test_common_effects_on_smoking_are_serious():
     finding = only(
-        check_effects_model(Auditee(example("smoking", effects="common"))).findings, "heterogeneity", "serious"
+        outcome(effects_model.CHECK, Auditee(example("smoking", effects="common"))).findings, "heterogeneity", "serious"
     )
-    assert "Use --effects random" in finding.message
+    assert finding.code == "heterogeneity.common_too_narrow"

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from audited import arms, binary, example, found, only
+from audited import arms, binary, example, found, only, outcome
 
 import polyarm as pa
-from polyarm.checks.refitting.influence import check_influence
+from polyarm.checks.refitting import influence
 from polyarm.engine.diagnostics.summaries import mcse
 from polyarm.refits.auditee import Auditee
 from polyarm.refits.reweighting import log_ratios
@@ -50,7 +50,7 @@ def test_weights_agree_with_a_refit(name):
 
 
 def test_the_table_gives_what_an_exclusion_gives():
-    row = check_influence(Auditee(example("smoking"))).tables["influence"].sort_values("shift").iloc[-1]
+    row = outcome(influence.CHECK, Auditee(example("smoking"))).tables["influence"].sort_values("shift").iloc[-1]
     assert row["method"] == "reweighted"
     effect = example("smoking", exclude=row["study"]).contrast(row["treatment"], row["versus"]).iloc[0]
     assert row["without_mean"] == pytest.approx(effect["mean"], abs=4 * effect["sd"] / np.sqrt(1000))
@@ -58,15 +58,15 @@ def test_the_table_gives_what_an_exclusion_gives():
 
 def test_swapped_arms_are_an_outlier_even_under_random_effects():
     sound = [f"Placebo {20 + k}/{200 + k}, A {60 - k}/{201 + k}" for k in range(8)]
-    result = check_influence(Auditee(pa.fit(binary(*sound, "Placebo 60/200, A 20/200"))))
+    result = outcome(influence.CHECK, Auditee(pa.fit(binary(*sound, "Placebo 60/200, A 20/200"))))
     assert only(result.findings, "fit", "caution").subjects == ("S9",)
     assert result.tables["influence"]["method"].iloc[-1] == "refitted"
-    assert not check_influence(Auditee(pa.fit(binary(*sound)))).findings
+    assert not outcome(influence.CHECK, Auditee(pa.fit(binary(*sound)))).findings
 
 
 def test_a_decisive_study_and_a_cutting_one_are_named():
     network = binary("Placebo 100/1000, A 200/1000", "Placebo 12/100, A 10/100", "A 20/100, B 5/100")
-    result = check_influence(Auditee(pa.fit(network, pa.Model(effects="common"))))
+    result = outcome(influence.CHECK, Auditee(pa.fit(network, pa.Model(effects="common"))))
     assert only(result.findings, "influence", "caution").subjects[0] == "S1"
     assert found(result.findings, "influence", "note")[0].subjects == ("S3",)
     assert list(result.tables["influence"]["cuts_off"]) == [[], [], ["B"]]

@@ -8,7 +8,7 @@ import pytest
 from audited import PUBLISHED, example, example_audit, found, only
 
 import polyarm as pa
-from polyarm.checks.auditing import TABLES, findings_without_refits
+from polyarm.checks.auditing import findings_without_refits
 from polyarm.examples import FOLDER
 
 MADE = {"OblDex", "PomDex"}
@@ -24,19 +24,19 @@ def audit():
 
 
 def test_the_lead_is_called_weak_with_its_numbers(audit):
-    claim = only(audit.findings, "ranking", "caution", "PomBorDex leads on complete:")
+    claim = found(audit.findings, "ranking.weak_lead", "caution")[0]
     assert claim.subjects == ("PomBorDex", "CarLenDex", "DaraLenDex")
     assert percents(claim)[:4] == pytest.approx([47.1, 38.5, 90, 93], abs=1.5)
 
 
 def test_a_treatment_that_moves_between_outcomes_is_named(audit):
-    change = only(audit.findings, "ranking", saying="depends on the outcome")
+    change = only(audit.findings, "ranking.depends_on_outcome")
     assert change.subjects in (("EloLenDex",), ("EloLenDex", "PomDex"))  # PomDex moves by 25 points, the threshold
     assert percents(change)[:2] == pytest.approx([31, 74], abs=1)
 
 
 def test_a_narrower_prior_changes_the_leader(audit):
-    change = only(audit.findings, "prior", "serious")
+    change = only(audit.findings, "prior.moves_leader", "serious")
     assert change.subjects[:2] == ("PomBorDex", "CarLenDex")
     assert "normal(0, 2.5)" in change.message
     assert "with the effects prior" in change.message
@@ -47,9 +47,10 @@ def test_a_narrower_prior_changes_the_leader(audit):
 
 
 def test_the_correction_makes_two_estimates_and_decides_the_lead(audit):
-    assert set(only(audit.findings, "correction", "serious").subjects) == MADE
+    assert set(only(audit.findings, "correction.made", "serious").subjects) == MADE
     assert re.search(
-        "At K = 3 the (lead becomes a tie|leader changes)", only(audit.findings, "correction", "caution").message
+        "At K = 3 the (lead becomes a tie|leader changes)",
+        only(audit.findings, "correction.depends", "caution").message,
     )
     table = audit.tables["correction"]
     assert sorted(set(table["zero_correction"])) == [0, 0.5, 1, 2, 3]
@@ -58,8 +59,8 @@ def test_the_correction_makes_two_estimates_and_decides_the_lead(audit):
 
 
 def test_the_shape_of_the_network_is_reported_and_its_loop_tested(audit):
-    assert len(only(audit.findings, "data", "caution", "one trial").subjects) == 12
-    tested = only(audit.findings, "inconsistency", "note", "1 independent loop")
+    assert len(only(audit.findings, "data.single_trial", "caution").subjects) == 12
+    tested = only(audit.findings, "inconsistency.no_conflict_found", "note")
     assert set(tested.subjects) == {"Dex", "Bor/BorDex", "Thal/ThalDex"}
     assert audit.tables["node_splits"]["p_value"].between(0.1, 1).all()
     assert (audit.tables["influence"]["method"] == "cuts").sum() == 12
@@ -74,8 +75,8 @@ def test_crude_estimates_match_the_replication(audit):
 
 def test_the_verdict_comes_first_and_the_record_is_plain_json(audit):
     record = json.loads(json.dumps(audit.to_dict(), allow_nan=False))
-    assert set(record) >= {"verdict", "relative_effects", "ranks", "findings", *TABLES}
-    assert not set(TABLES) & set(audit.fit.to_dict())
+    assert set(record) >= {"verdict", "relative_effects", "ranks", "findings", *audit.tables}
+    assert not set(audit.tables) & set(audit.fit.to_dict())
     assert repr(audit).startswith("Verdict")
     assert "OblDex and PomDex exist only because" in audit.verdict
     assert set(audit.fit.findings) <= set(audit.findings)
@@ -87,7 +88,7 @@ def test_the_uncorrected_fit_is_traced_to_the_missing_correction():
         19.6, abs=1
     )
     assert set(only(audit.findings, "data", "serious").subjects) == {"GMY302", "MM-003"}
-    assert "reproduced with K = 1:" in only(audit.findings, "correction", "caution").message
+    assert "reproduced with K = 1:" in only(audit.findings, "correction.published_setting", "caution").message
     assert list(audit.tables["replication_settings"].query("mismatch <= 1")["setting"]) == ["K = 1"]
     assert "With K = 1 it does" in audit.verdict
     assert "prior, inconsistency and influence were skipped" in audit.verdict

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from audited import arms, binary, example, found, only
+from audited import arms, binary, example, found, only, outcome
 
 import polyarm as pa
 from polyarm.checks.auditing import findings_without_refits
@@ -15,7 +15,7 @@ SOUND = ("Placebo 20/100, A 30/100", "Placebo 25/120, A 41/120", "Placebo 18/90,
 
 
 def quick(network, model=COMMON):
-    return findings_without_refits(pa.fit(network, model, draws=1000))
+    return pa.fit(network, model, draws=1000).findings
 
 
 def test_a_sound_network_gets_only_notes():
@@ -31,7 +31,7 @@ def test_a_new_drug_with_no_control_events_never_leads_unmarked(name, events):
     claim = only(findings, "ranking")
     assert name not in claim.subjects
     assert f"leaving out {name}" in claim.message
-    assert bool([item for item in found(findings, "data") if "no information" in item.message]) == (events == 0)
+    assert bool(found(findings, "data.no_information")) == (events == 0)
 
     corrected = quick(network, pa.Model(effects="common", zero_correction=0.5))
     assert only(corrected, "correction", "serious").subjects == (name,)
@@ -47,12 +47,12 @@ def test_equal_treatments_are_a_tie():
 
 def test_a_study_entered_twice_with_other_counts_is_suspected():
     twice = ("Placebo 43/213, A 61/219", "Placebo 45/213, A 60/219")
-    assert only(quick(binary(*twice, *SOUND)), "data", "caution", "same treatments and arm sizes").subjects == (
+    assert only(quick(binary(*twice, *SOUND)), "data.duplicate", "caution").subjects == (
         "S1",
         "S2",
     )
     reused = ("Placebo 143/613, A 161/619", "Placebo 143/613, B 150/605")
-    assert only(quick(binary(*reused, *SOUND)), "data", "caution", "identical arm").subjects == ("S1", "S2")
+    assert only(quick(binary(*reused, *SOUND)), "data.duplicate", "caution").subjects == ("S1", "S2")
     assert not found(quick(binary("Placebo 22/100, A 28/100", *SOUND)), "data", "caution")
 
 
@@ -61,24 +61,24 @@ def test_the_share_of_direct_evidence_in_a_triangle():
     for studies, share in (("1 1 2 2 3 3", 2 / 3), ("1 1 1", 1.0)):
         labels = studies.split()
         table = pd.DataFrame({"study": labels, "treatment": list("ABCABC"[: len(labels)]), "mean": 0.1, "se": 1.0})
-        result = direct.check_direct(Auditee(pa.fit(pa.read(table), COMMON, draws=200)))
+        result = outcome(direct.CHECK, Auditee(pa.fit(pa.read(table), COMMON, draws=200)))
         assert list(result.tables["direct"]["direct_share"]) == pytest.approx([share] * 3)
 
 
 def test_direct_estimates_pool_by_inverse_variance_and_expose_a_narrow_prior():
     network = pa.read(pd.DataFrame({"study": ["1", "2"], "yi": [1.0, 2.0], "sei": [0.1, 0.2]}))
-    result = direct.check_direct(Auditee(pa.fit(network, COMMON, draws=200)))
+    result = outcome(direct.CHECK, Auditee(pa.fit(network, COMMON, draws=200)))
     assert result.tables["direct"]["direct_median"][0] == pytest.approx(1.2)
     assert not result.findings
     findings = quick(network, pa.Model(effects="common", priors=pa.Priors(effects="normal(0, 0.1)")))
     assert found(findings, "direct", "caution")
     assert only(findings, "contraction", "caution").subjects
-    assert "conflict with the effects prior" in only(findings, "prior", "caution").message
+    assert "effects prior" in only(findings, "prior.conflict", "caution").message
 
 
 def test_tau_without_a_repeated_comparison_is_called_the_priors():
-    assert "nothing of tau" in only(quick(binary(*SOUND[1:3]), pa.Model()), "unidentified", "caution").message
-    assert "say little of tau" in only(quick(binary(*SOUND[:3]), pa.Model()), "contraction", "caution").message
+    assert only(quick(binary(*SOUND[1:3]), pa.Model()), "unidentified", "caution").code == "unidentified.tau"
+    assert only(quick(binary(*SOUND[:3]), pa.Model()), "contraction", "caution").code == "contraction.spread"
     assert not found(findings_without_refits(example("smoking")), "contraction", "caution")
 
 
@@ -95,7 +95,7 @@ def test_the_leak_is_the_one_that_quadrature_gives():
     narrow = pa.Priors(
         effects="normal(0, 2.5)", baseline="student_t(3, 0, 2.5)", effects_on="reference", baseline_on="first"
     )
-    result = leak.check_leak(Auditee(pa.fit(network, pa.Model(effects="common", priors=narrow))))
+    result = outcome(leak.CHECK, Auditee(pa.fit(network, pa.Model(effects="common", priors=narrow))))
     row = result.tables["leak"].query("treatment == 'B' and versus == 'A'").iloc[0]
     crossing = 2 * 1.96 / np.sqrt(10 * 0.25)
     assert row["leak"] / crossing == pytest.approx((1.408 - 1.262) / (2 * np.log(4)), rel=0.15)
@@ -104,11 +104,11 @@ def test_the_leak_is_the_one_that_quadrature_gives():
 
 
 def test_common_effects_fail_the_predictive_check_on_smoking():
-    result = residuals.check_residuals(Auditee(example("smoking", effects="common")))
+    result = outcome(residuals.CHECK, Auditee(example("smoking", effects="common")))
     deviance = result.tables["predictive_checks"].iloc[0]
     assert (deviance["real"], deviance["simulated"]) == pytest.approx((267, 50), abs=3)
     assert len(found(result.findings, "fit", "caution")) == 2
-    assert not residuals.check_residuals(Auditee(example("smoking"))).findings
+    assert not outcome(residuals.CHECK, Auditee(example("smoking"))).findings
 
 
 def test_the_funnel_slope_is_eggers():
@@ -118,8 +118,8 @@ def test_the_funnel_slope_is_eggers():
     for bias, expected in ((2.0, 1), (0.0, 0)):
         estimates = 0.2 + bias * se + noise
         network = pa.read(pd.DataFrame({"study": range(20), "yi": estimates, "sei": se}))
-        result = small_study.check_small_studies(Auditee(pa.fit(network, COMMON, draws=200)))
+        result = outcome(small_study.CHECK, Auditee(pa.fit(network, COMMON, draws=200)))
         assert result.tables["small_study"]["slope"][0] == pytest.approx(np.polyfit(se, estimates, 1, w=1 / se)[0])
         assert len(found(result.findings, "small_study", "caution")) == expected
     few = pa.read(arms(["P A"] * 9))
-    assert not small_study.check_small_studies(Auditee(pa.fit(few, COMMON, draws=200))).tables
+    assert not outcome(small_study.CHECK, Auditee(pa.fit(few, COMMON, draws=200))).tables

@@ -7,10 +7,10 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from audited import PUBLISHED, binary, example
+from audited import PUBLISHED, binary, example, only, outcome
 
 import polyarm as pa
-from polyarm.checks.refitting.replication import check_replication
+from polyarm.checks.refitting import replication
 from polyarm.cli.main import main
 from polyarm.examples import FOLDER
 from polyarm.refits.auditee import Auditee
@@ -75,11 +75,10 @@ def test_the_usual_forms_of_a_table_are_read():
 
 def test_the_setting_that_a_paper_used_is_named():
     fit = example("smoking")
-    result = check_replication(
-        Auditee(fit, published=read_published(next(smoking_tables()), fit.network, fit.design.scale))
+    result = outcome(
+        replication.CHECK, Auditee(fit, published=read_published(next(smoking_tables()), fit.network, fit.design.scale))
     )
-    assert result.findings[-1].check == "heterogeneity"
-    assert "reproduced with common effects:" in result.findings[-1].message
+    assert "with common effects:" in only(result.findings, "heterogeneity.published_setting").message
 
 
 def test_a_prior_that_a_paper_used_is_named_and_strange_columns_are_left_alone():
@@ -90,9 +89,8 @@ def test_a_prior_that_a_paper_used_is_named_and_strange_columns_are_left_alone()
     table = narrow.relative_effects()[["treatment", "mean", "rhat", "lower", "upper"]]
     published = read_published(table, fit.network, fit.design.scale)
     assert published.unused == ("rhat", "lower", "upper")
-    result = check_replication(Auditee(fit, published=published))
-    assert result.findings[-1].check == "prior"
-    assert "normal(0, 2.5)" in result.findings[-1].message
+    result = outcome(replication.CHECK, Auditee(fit, published=published))
+    assert "normal(0, 2.5)" in only(result.findings, "prior.published_setting").message
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_moments, binary, errors_apart, moments
+from helpers import assert_moments, binary, errors_apart, findings_of, moments
 from scipy import special, stats
 
 import polyarm as pa
@@ -100,7 +100,7 @@ def test_the_log_link_keeps_every_risk_below_one_and_reports_a_predicted_one_abo
     fit = pa.fit(network, pa.Model(effects="common", link="log"))
     assert fit.posterior.predictors.max() < 0
     assert fit.absolute().set_index("treatment").loc["B", "median"] > 1
-    assert "B" in next(item.subjects for item in fit.findings if "above 1" in item.message)
+    assert "B" in findings_of(fit, "fit.risk_above_one")[0].subjects
 
 
 def test_the_default_on_rare_events():

@@ -64,7 +64,7 @@ def test_covariates_made_from_the_controls_counts_are_caught():
     with pytest.raises(pa.ModelError, match="baseline_risk"):
         pa.fit(pa.read(table.assign(x=events)), model)
     halves = pa.fit(pa.read(table.assign(x=np.where(events > events.median(), "high", "low"))), model)
-    assert "regression to the mean" in findings_of(halves, "data", "serious")[0].message
+    assert findings_of(halves, "data.splits_controls", "serious")
     assert not findings_of(pa.fit(pa.read(table.assign(x=np.arange(40) // 20)), model), "data", "serious")
 
 
@@ -81,7 +81,7 @@ def test_independent_baselines_come_with_the_other_answer():
     fit = pa.fit(pa.read(FAULTS / "baseline_risk.csv"), replace(ON_RISK, baselines="independent"))
     assert ends(fit.coefficients())[2] < 0
     (finding,) = findings_of(fit, "baselines", "serious")
-    assert "with exchangeable ones" in finding.message
+    assert finding.code == "baselines.independent"
 
 
 def test_many_small_trials_agree_with_the_conditional_likelihood():

@@ -83,8 +83,13 @@ def test_a_doubtful_rhodes_cell_is_used_as_published_with_a_caution():
     prior = pa.Rhodes("mental health", "non-pharmacological", "other")
     assert prior.on_tau == pa.LogStudentT(5, -3.85 / 2, 1.93 / 2)
     network = replace(simulate(SCENARIOS["contrasts"], np.random.default_rng(1))[0], measure="smd")
-    assert "-2.85" in findings_of(pa.fit(network, pa.Model(priors=pa.Priors(tau=prior))), "prior", "caution")[0].message
-    assert not findings_of(pa.fit(network, pa.Model(priors=pa.Priors(tau=pa.Rhodes()))), "prior")
+    assert (
+        "-2.85"
+        in findings_of(pa.fit(network, pa.Model(priors=pa.Priors(tau=prior))), "prior.doubtful_cell", "caution")[
+            0
+        ].message
+    )
+    assert not findings_of(pa.fit(network, pa.Model(priors=pa.Priors(tau=pa.Rhodes()))), "prior.doubtful_cell")
 
 
 def test_every_option_has_one_name_and_survives_the_analysis_file():
@@ -112,14 +117,14 @@ def test_the_correction_goes_to_every_cell_of_each_study_with_a_zero_cell(myelom
 
 def test_omega_is_called_prior_when_few_studies_inform_it(smoking):
     rows = [(s, name, 10 + s, 50) for s, drug in enumerate("ABCDE") for name in ("Control", drug)]
-    messages = " ".join(
-        item.message for item in findings_of(pa.fit(binary(*rows), pa.Model(heterogeneity="lkj")), "heterogeneity")
-    )
-    assert "mostly its prior" in messages
-    assert "no study has both A and B" in messages
-    assert "--heterogeneity shared" in messages
+    fit = pa.fit(binary(*rows), pa.Model(heterogeneity="lkj"))
+    assert set(findings_of(fit, "heterogeneity.correlations_from_prior")[0].subjects) == set("ABCDE")
+    assert findings_of(fit, "heterogeneity.many_correlations")
     rich = pd.DataFrame([(s, name, 10 + s, 50) for s in range(5) for name in ("Control", "A", "B")])
-    assert not findings_of(pa.fit(binary(*rich.to_numpy().tolist()), pa.Model(heterogeneity="lkj")), "heterogeneity")
+    assert not findings_of(
+        pa.fit(binary(*rich.to_numpy().tolist()), pa.Model(heterogeneity="lkj")),
+        "heterogeneity.correlations_from_prior",
+    )
 
 
 def test_a_slope_prior_cannot_quietly_change_how_categories_are_treated():

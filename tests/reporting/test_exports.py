@@ -5,7 +5,7 @@ from importlib.resources import files
 import numpy as np
 import pandas as pd
 import pytest
-from polyarm.results.summary import tables
+from helpers import tables
 from scipy.special import logit
 
 import polyarm as pa

@@ -2,7 +2,6 @@ import base64
 import hashlib
 import json
 import shutil
-from dataclasses import replace
 from importlib.resources import files
 from xml.etree import ElementTree
 
@@ -10,12 +9,11 @@ import lxml.html
 import numpy as np
 import pandas as pd
 import pytest
-from polyarm.reporting import provenance
-from polyarm.reporting.blocks import Contents
 
 import polyarm as pa
 from polyarm import plots
 from polyarm.cli.main import main
+from polyarm.views.document import data_hash, data_section
 from polyarm.views.network.methods import network_methods
 
 EXAMPLES = files("polyarm.examples")
@@ -118,8 +116,8 @@ def test_the_methods_are_those_of_the_model_and_claim_no_check_that_was_not_made
 )
 def test_the_methods_follow_the_options(audit, options, phrase):
     fit = pa.fit(audit.fit.network, pa.Model(**options), draws=50)
-    assert phrase in " ".join(network_methods(replace(audit, fit=fit)))
-    assert phrase not in " ".join(network_methods(audit))
+    assert phrase in " ".join(network_methods(fit, ()))
+    assert phrase not in " ".join(network_methods(audit.fit, ()))
 
 
 def test_the_league_table_holds_the_fits_own_cells(audit, tmp_path):
@@ -144,7 +142,7 @@ def test_the_analysis_file_repeats_the_report(folder):
 
 
 def test_the_hash_of_the_data_follows_every_count():
-    hashes = [provenance.data_hash(small(events=(10, 15, 12, 20, 14, last)).to_frame()) for last in (19, 19, 18)]
+    hashes = [data_hash(small(events=(10, 15, 12, 20, 14, last)).to_frame()) for last in (19, 19, 18)]
     assert hashes[0] == hashes[1] != hashes[2]
 
 
@@ -194,15 +192,15 @@ def test_a_figure_that_fails_is_reported_and_costs_nothing_else(audit, tmp_path,
 
 
 def test_long_data_are_cut_with_a_note():
-    part = provenance.data_part(pd.DataFrame(np.zeros((5000, 3))), 1, (), ())
-    assert len(part.blocks[1].section.rows) == 1200
-    assert "first 1,200 of 5,000 rows" in part.blocks[1].section.below[0]
+    section = data_section(pd.DataFrame(np.zeros((5000, 3)), columns=list("abc")), 1, "")
+    assert len(section.rows) == 1200
+    assert "first 1,200 of 5,000 rows" in section.footnotes[0]
 
 
-def test_a_name_with_a_full_stop_does_not_break_the_verdict():
-    finding = pa.Finding("data", "serious", ("St. John's wort",), "")
-    contents = Contents("", "", "One. St. John's wort in Li et al. 2001 is 0.5. aspirin too.", [finding], [], True)
-    assert contents.verdict_sentences == ["One.", "St. John's wort in Li et al. 2001 is 0.5.", "aspirin too."]
+def test_a_name_with_a_full_stop_does_not_break_the_verdict(tmp_path):
+    page = reported(small(("Placebo", "St. John's wort", "B"), (10, 40, 12, 20, 44, 19), better="higher"), tmp_path)
+    sentences = [item.text_content() for item in page.find_class("verdict")[0].iter("li")]
+    assert sentences[0].startswith("St. John's wort leads")
 
 
 def test_a_trial_is_reported_with_its_leak_and_its_figures_as_files(folder, capsys):

@@ -10,8 +10,8 @@ from scipy import special, stats
 
 import polyarm as pa
 from polyarm.engine.links import LINKS
-from polyarm.results import summary
 from polyarm.results.absolute import averaging
+from polyarm.views.network.absolute import show_rate_contrasts, show_rates
 from validation.simulating import SCENARIOS, simulate
 
 FAULTS = Path(__file__).parents[1] / "faults" / "models"
@@ -124,7 +124,7 @@ def test_a_number_takes_the_baseline_along_the_studies_trend_and_none_beyond_the
         beyond.absolute()
     assert beyond.to_dict()["absolute"] == []
     assert not [name for name in pa.joint_draws(beyond) if name.startswith("risk")]
-    assert "No absolute rates" in summary.absolute_effects_section(beyond).above[0]
+    assert "No absolute rates" in next(show_rate_contrasts(beyond)).above[0]
     assert risks(beyond, absolute_rate=0.3).loc["Placebo", "median"] == pytest.approx(0.3)
 
 
@@ -156,7 +156,7 @@ def test_levels_that_no_study_combines_give_multinomial_effects_but_no_rates(tmp
     table = table.assign(a=table["events"] // 2, b=table["events"], c=table["n"]).drop(columns=["events", "n"])
     model = pa.Model(effects="common", regression="~ sex + site", at={"sex": "m", "site": "b"})
     fit = pa.fit(pa.read(table, categories="a,b,c"), model, draws=300)
-    assert "has sex = m, site = b" in findings_of(fit, "data")[0].message
+    assert "has sex = m, site = b" in findings_of(fit, "data.no_baseline")[0].message
     assert len(fit.relative_effects()) == 2
     fit.save(tmp_path / "fit.nc")
     assert repr(pa.load(tmp_path / "fit.nc")) == repr(fit)
@@ -169,20 +169,20 @@ def test_a_stated_baseline_risk_is_the_baseline():
     stated = risks(fit, at={"baseline_risk": -2})["median"]
     assert list(stated) == pytest.approx(special.expit([-2, -2.4]), rel=0.01)
     assert risks(fit).loc["Drug", "mean"] == pytest.approx(special.expit(0.7 * baselines - 1).mean(), rel=0.02)
-    assert "baseline_risk" not in summary.absolute_section(fit).above[0]
+    assert "baseline_risk" not in next(show_rates(fit)).above[0]
 
 
 def test_a_risk_above_one_in_one_study_is_found_although_the_average_is_below():
     rows = [("1", "Placebo", 100, 1000), ("1", "A", 200, 1000), ("2", "Placebo", 70, 100), ("2", "B", 60, 100)]
     fit = pa.fit(binary(*rows, ("3", "Placebo", 100, 1000), ("3", "B", 90, 1000)), pa.Model("common", link="log"))
     assert risks(fit).loc["A", "median"] < 0.5
-    assert findings_of(fit, "fit")[0].subjects == ("A",)
+    assert findings_of(fit, "fit.risk_above_one")[0].subjects == ("A",)
 
 
 def test_risks_beyond_every_follow_up_are_a_caution():
     fit = pa.fit(pa.read(exact_trials([-2, -1], time=[1, 3])), COMMON)
-    assert not findings_of(fit.reported(follow_up=3), "data", "caution")
-    assert "beyond 3" in findings_of(fit.reported(follow_up=10), "data", "caution")[0].message
+    assert not findings_of(fit.reported(follow_up=3), "data.follow_up_extrapolated")
+    assert findings_of(fit.reported(follow_up=10), "data.follow_up_extrapolated", "caution")
 
 
 @pytest.mark.parametrize("likelihood", ["binomial", "ordered", "multinomial"])

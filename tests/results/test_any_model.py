@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import polyarm as pa
-from polyarm.results import fitting, summary
+from polyarm.results import fitting
+from polyarm.views.network.absolute import show_rate_contrasts
 from validation.simulating import SCENARIOS, Scenario, simulate
 
 KINDS = {name: scenario for name, scenario in SCENARIOS.items() if "rare" not in name and "," not in name} | {
@@ -75,7 +76,7 @@ def test_an_option_is_refused_before_sampling_or_works(fits, name, monkeypatch):
             continue
         reported = fit.reported(**options)
         assert reported.sections()
-        assert summary.absolute_effects_section(reported).above
+        assert next(show_rate_contrasts(reported)).above
     assert 0 < refused < len(OPTIONS)
 
 

@@ -90,7 +90,7 @@ def test_a_slope_from_one_study_is_not_bounded():
     assert independent.reported(at={"age": 70}).unbounded == ()
     common = pa.fit(network, pa.Model(regression="~ age"))
     assert not findings_of(common, "unidentified")
-    assert "extrapolation" in findings_of(common.reported(at={"age": 90}), "data", "caution")[0].message
+    assert findings_of(common.reported(at={"age": 90}), "data.extrapolated", "caution")
 
 
 def test_components_reconnect_only_what_they_can():

@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import tables
 
 import polyarm as pa
 from polyarm.cli.main import main
@@ -18,7 +19,6 @@ from polyarm.model.effects import terms
 from polyarm.model.priors.distributions import parse_prior
 from polyarm.model.priors.empirical import _table
 from polyarm.results import posterior
-from polyarm.results.summary import tables
 from polyarm.saving import container
 from validation.cases import load_cases, model_of, network_of
 

@@ -22,8 +22,8 @@ def test_a_contrast_is_the_first_minus_the_second_and_the_league_is_row_against_
     row = fit.contrast(GROUP, NONE).iloc[0]
     assert row["mean"] == pytest.approx(-fit.contrast(NONE, GROUP).iloc[0]["mean"])
     assert row["lower"] > 0
-    assert fit.league().loc[GROUP, NONE] == interval(row["median"], row["lower"], row["upper"], ratio=True)
-    assert fit.league().loc[NONE, GROUP] == interval(-row["median"], -row["upper"], -row["lower"], ratio=True)
+    assert fit.league().loc[GROUP, NONE] == interval(row["median"], row["lower"], row["upper"], "ratio")
+    assert fit.league().loc[NONE, GROUP] == interval(-row["median"], -row["upper"], -row["lower"], "ratio")
     assert fit.probability_above(row["upper"], GROUP).iloc[0]["probability"] == pytest.approx(0.025, abs=2e-4)
 
 

@@ -90,7 +90,7 @@ def test_a_link_by_design_is_not_called_a_fault(formula, options, shared_):
     for finding in (*findings_of(fit, "leak"), fit.leak().finding):
         assert finding.severity == "note"
         assert shared_ in finding.message
-        assert "by design" in finding.message
+        assert finding.code == "leak.by_design"
 
 
 @pytest.mark.parametrize(

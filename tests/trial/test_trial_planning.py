@@ -82,7 +82,7 @@ def test_sampling_gives_the_verdicts_of_integration():
 def test_improper_trials_count_as_no_success_and_are_reported():
     plan = pa.plan_trial({"A": 0.001, "B": 0.999}, 10, better="higher", prior_on="intercept", simulations=20)
     assert plan.familywise()["power"] < 0.2
-    assert "improper in" in plan.findings[0].message
+    assert plan.findings[0].code == "unidentified.improper"
 
 
 @pytest.mark.parametrize(

@@ -194,7 +194,7 @@ def test_the_success_rule_follows_direction_threshold_and_measure():
 def test_a_verdict_within_monte_carlo_error_is_flagged():
     fit = three_arms(better="higher", threshold=-0.5044)
     assert not fit.success("B")["settled"].item()
-    assert "success rule is within Monte Carlo error" in findings_of(fit, "sampling")[0].message
+    assert findings_of(fit, "sampling.rule_unsettled")
 
 
 def test_a_long_run_is_summarised_from_every_draw():
@@ -245,4 +245,4 @@ def test_many_small_sites_do_not_inflate_an_odds_ratio_whatever_their_names():
 def test_many_other_slopes_under_a_binary_outcome_are_pointed_out():
     labs = {f"lab{k}": values for k, values in enumerate(np.random.default_rng(6).normal(size=(6, 90)))}
     fit = pa.fit_trial(f"cured ~ arm + {' + '.join(labs)}", patients().assign(**labs), draws=100)
-    assert "6 slopes are many" in findings_of(fit, "fit")[0].message
+    assert findings_of(fit, "fit.many_slopes")
