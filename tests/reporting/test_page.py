@@ -245,7 +245,7 @@ def test_a_trials_report_holds_no_patients_own_data(tmp_path):
     random = np.random.default_rng(1)
     patients = pd.DataFrame({"arm": ["A", "B"] * 30, "age": random.normal(60, 9, 60), "y": random.normal(size=60)})
     page = opened(pa.report(pa.fit_trial("y ~ arm + age", patients), tmp_path / "r.html"))
-    assert [row[0].text for row in page.get_element_by_id("data").iter("tr")] == ["arm", "A", "B"]
+    assert [row[0].text for row in page.get_element_by_id("data").iter("tr")] == ["Arm", "A", "B"]
     assert "No sweep was made" in words(page, "audit")
     assert not page.find_class("failure")
 
