@@ -91,6 +91,10 @@ class Network(Printable):
         """For each study, whether it has no arm on the reference."""
         return np.asarray(np.bincount(self.study, self.treatment == self.reference_index) == 0)
 
+    def study_names(self, arms: Bools) -> list[str]:
+        """Of the studies with a marked arm."""
+        return [self.studies[study] for study in np.unique(self.study[arms])]
+
     def select(self, keep: Bools) -> Self:
         """A copy with the arms marked in `keep`, less the studies and treatments that this empties. Not validated."""
         studies, study = np.unique(self.study[keep], return_inverse=True)

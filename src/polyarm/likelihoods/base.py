@@ -250,8 +250,7 @@ class Likelihood(ABC):
 
 
 def refuse_arms(network: Network, faulty: Bools, need: str) -> None:
-    studies = [network.studies[s] for s in np.unique(network.study[faulty & ~network.is_contrast])]
-    if studies:
+    if studies := network.study_names(faulty & ~network.is_contrast):
         raise DataError(f"{need}, unlike {listed(studies)}.")
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from polyarm.arrays import Floats
+from polyarm.arrays import Floats, Ints
 from polyarm.data.network import Network
 from polyarm.engine.problem import Kernel
 from polyarm.likelihoods.base import Fault, Numbers, Observations, refuse_arms
-from polyarm.likelihoods.counts import Risks
+from polyarm.likelihoods.counts import Events, Risks
 from polyarm.likelihoods.measures import Scale
 
 _KERNELS = {
@@ -19,13 +19,14 @@ _KERNELS = {
 }
 
 
-class Binomial(Risks):
+class Binomial(Events, Risks):
     name = "binomial"
     title = "binomial"
     phrase = "a binomial"
     columns = ("events", "non_events", "n", "time")
     patient_columns = ("time",)
     scales = (Scale.of("or"), Scale.of("rr"), Scale.of("hr"), Scale.of("probit"))
+    usual_kernel = Kernel.BINOMIAL_LOGIT
 
     def usual_scale(self, *, timed: bool = False) -> Scale:
         return Scale.of("hr" if timed else "or")
@@ -37,7 +38,7 @@ class Binomial(Risks):
 
     def faults(self, rows: Numbers) -> Iterator[Fault]:
         events, n = rows["events"], rows["n"]
-        yield self._without_size(rows)
+        yield from super().faults(rows)
         swapped = "{events} events in {n} patients. Are the columns swapped, or is it a percentage?"
         yield Fault((events > n) & (n > 0), swapped, rows.values)
         total = events + rows["non_events"]
@@ -50,8 +51,17 @@ class Binomial(Risks):
         )
         yield Fault(rows["events"] > 1, why, rows.values)
 
+    def kernel_data(self, events: Floats, size: Floats) -> Floats:
+        return np.column_stack([events, size - events])
+
+    def variance(self, size: Floats, rate: Floats) -> Floats:
+        return size * rate * (1 - rate)
+
+    def draw(self, random: np.random.Generator, size: Floats, rate: Floats, shape: tuple[int, ...]) -> Ints:
+        return random.binomial(size.astype(int), rate, shape)
+
     def cells(self, network: Network) -> Floats:
-        return np.column_stack([network.events, network.n - network.events])
+        return self.kernel_data(network.events, network.n)
 
     def predictors_of(self, rates: Floats, scale: Scale) -> Floats:
         return np.where(rates < 1, scale.function.of(rates), np.nan)

@@ -1,5 +1,6 @@
 """What the likelihoods of counts share: cells that can be zero, and a baseline prior on the pooled risk or rate."""
 
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import ClassVar
@@ -9,7 +10,7 @@ import numpy as np
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.data.network import Network
 from polyarm.data.outcomes import outcome_events
-from polyarm.engine.problem import Pool, Pooling
+from polyarm.engine.problem import Kernel, Pool, Pooling
 from polyarm.likelihoods.base import Crude, Fault, Likelihood, Numbers, Observations
 from polyarm.likelihoods.measures import Scale
 
@@ -25,9 +26,6 @@ class Counts(Likelihood):
 
     def summarise_patients(self, rows: Numbers, arm: Ints, totals: dict[str, Floats]) -> dict[str, Floats]:
         return totals
-
-    def _without_size(self, rows: Numbers) -> Fault:
-        return Fault(np.isnan(rows[self.size]), f"{{events}} events, but no {self.size}.", rows.values)
 
     def with_added(self, network: Network, added: Floats) -> Network:
         return replace(network, events=network.events + added, counts=network.counts + added[:, None])
@@ -51,6 +49,27 @@ class Counts(Likelihood):
         if scale.is_timed:
             offsets += steepness * np.log(observations.data[arms, 2:])
         return Pooling(kind, steepness, shares.reshape(len(arms), -1), offsets.reshape(len(arms), -1))
+
+
+class Events(Counts):
+    """Events in a `size`: so many patients, or so much person-time. A single trial's rows are such counts too."""
+
+    usual_kernel: ClassVar[Kernel]  # under the usual link
+
+    def faults(self, rows: Numbers) -> Iterator[Fault]:
+        yield Fault(np.isnan(rows[self.size]), f"{{events}} events, but no {self.size}.", rows.values)
+
+    @abstractmethod
+    def kernel_data(self, events: Floats, size: Floats) -> Floats:
+        """(count, field), as `usual_kernel` takes them."""
+
+    @abstractmethod
+    def variance(self, size: Floats, rate: Floats) -> Floats:
+        """Of the number of events, at a risk or rate."""
+
+    @abstractmethod
+    def draw(self, random: np.random.Generator, size: Floats, rate: Floats, shape: tuple[int, ...]) -> Ints:
+        """Numbers of events, at a risk or rate."""
 
 
 class Risks(Counts):

@@ -26,9 +26,8 @@ from polyarm.likelihoods.measures import Scale
 
 
 def _require(network: Network, lacking: Bools, need: str) -> None:
-    studies = np.unique(network.study[lacking & ~network.is_contrast])
-    if len(studies):
-        raise DataError(f"{need}. See {', '.join(network.studies[s] for s in studies)}.")
+    if studies := network.study_names(lacking & ~network.is_contrast):
+        raise DataError(f"{need}. See {', '.join(studies)}.")
 
 
 def _with_residual_sd(network: Network, *, is_shared: bool) -> Observations:

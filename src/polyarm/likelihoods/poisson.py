@@ -1,6 +1,6 @@
 """Counts over person-time."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import ClassVar
 
 import numpy as np
@@ -8,12 +8,12 @@ import numpy as np
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.data.network import Network
 from polyarm.engine.problem import Kernel
-from polyarm.likelihoods.base import Crude, Fault, Numbers, Observations
-from polyarm.likelihoods.counts import Counts
+from polyarm.likelihoods.base import Crude, Numbers, Observations
+from polyarm.likelihoods.counts import Events
 from polyarm.likelihoods.measures import Scale
 
 
-class Poisson(Counts):
+class Poisson(Events):
     name = "poisson"
     title = "Poisson"
     phrase = "a Poisson"
@@ -23,15 +23,22 @@ class Poisson(Counts):
     patient_rows_add_up = True
     scales = (Scale.of("irr"), Scale.of("hr", "log"))
     crude_scales: ClassVar[Mapping[str, Scale]] = {"log_rate": Scale.of("irr")}
+    usual_kernel = Kernel.POISSON
 
     def missing_column(self, rows: Numbers) -> str:
         return "" if "exposure" in rows.values else "Counts need their person-time (--exposure COLUMN)."
 
-    def faults(self, rows: Numbers) -> Iterator[Fault]:
-        yield self._without_size(rows)
-
     def summarise_patients(self, rows: Numbers, arm: Ints, totals: dict[str, Floats]) -> dict[str, Floats]:
         return totals | {"exposure": totals.get("exposure", totals["n"])}
+
+    def kernel_data(self, events: Floats, size: Floats) -> Floats:
+        return np.column_stack([events, size])
+
+    def variance(self, size: Floats, rate: Floats) -> Floats:
+        return size * rate
+
+    def draw(self, random: np.random.Generator, size: Floats, rate: Floats, shape: tuple[int, ...]) -> Ints:
+        return random.poisson(size * rate, shape)
 
     def cells(self, network: Network) -> Floats:
         return network.events[:, None]
@@ -45,7 +52,7 @@ class Poisson(Counts):
 
     def observe(self, network: Network, scale: Scale, arm_sd: str) -> Observations:
         start = np.log((network.events + 0.5) / network.exposure)
-        return Observations(Kernel.POISSON, np.column_stack([network.events, network.exposure]), start[:, None])
+        return Observations(self.usual_kernel, self.kernel_data(network.events, network.exposure), start[:, None])
 
 
 LIKELIHOOD = Poisson()

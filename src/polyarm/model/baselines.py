@@ -71,10 +71,9 @@ def build_baselines(
         "pooled": "each study's arms, pooled",
         "mean": "the mean of each study's arms",
         "first": "each study's first arm",
+        "reference": f"{network.reference} in each study",
     }
-    sits_on = f"{scale.natural if natural else scale.predictor} of " + where.get(
-        placement, f"{network.reference} in each study"
-    )
+    sits_on = f"{scale.natural if natural else scale.predictor} of {where[placement]}"
     exchangeable = on_baseline_risk and model.baselines == "exchangeable"
     if exchangeable:
         sits_on = f"{sits_on.removesuffix(' in each study')}: the mean over studies"

@@ -30,8 +30,7 @@ def _header(network: Network, name: str) -> str:
 def _column(network: Network, name: str) -> "pd.Series[float] | pd.Series[str]":
     values = pd.Series(network.covariates[_header(network, name)])
     missing = (values.isna() | (values == "")).to_numpy()
-    if missing.any():
-        studies = [network.studies[s] for s in np.unique(network.study[missing])]
+    if studies := network.study_names(missing):
         raise DataError(f"{name} is missing in {listed(studies, 30)}. Fill it in, or leave them out with --exclude.")
     if values.dtype != float and 0.5 <= pd.to_numeric(values, errors="coerce").notna().mean() < 1:
         words = sorted(set(values[pd.to_numeric(values, errors="coerce").isna()]))
@@ -84,8 +83,7 @@ class Regression:
 
     def _check(self, network: Network, count: int) -> None:
         for name, values in zip(self.columns[:count], self.design.T, strict=False):
-            if not np.isfinite(values).all():
-                studies = [network.studies[s] for s in np.unique(network.study[~np.isfinite(values)])]
+            if studies := network.study_names(~np.isfinite(values)):
                 raise DataError(f"{name} cannot be computed for {listed(studies)}.")
             if np.ptp(values) == 0:
                 raise DataError(f"{name} is the same in every arm, so it cannot modify the effects.")
