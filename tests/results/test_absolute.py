@@ -34,6 +34,14 @@ def exact_trials(baselines, effect=-0.7, n=20_000, **covariates):
     return table.assign(events=(table["n"] * special.expit(table["baseline"])).round()).drop(columns="baseline")
 
 
+@pytest.mark.parametrize("measure", ["irr", "hr"])
+def test_rates_over_person_time_give_no_number_needed_to_treat(measure):
+    """One over a difference of rates is person-time, and changes with its unit."""
+    table = pd.DataFrame({"study": "Ash", "treatment": ["Placebo", "Drug"], "events": [60, 40], "exposure": 1000})
+    fit = pa.fit(pa.read(table, measure=measure), COMMON, seed=1)
+    assert list(fit.absolute_effects()["measure"]) == ["difference", "ratio"]
+
+
 def test_trials_at_low_and_high_risk_give_what_they_observed():
     fit = pa.fit(pa.read(FAULTS / "absolute.csv"))
     table = risks(fit)

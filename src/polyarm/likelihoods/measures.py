@@ -142,10 +142,6 @@ class Scale:
         return self.function.lowest >= 0
 
     @property
-    def has_nnt(self) -> bool:
-        return self.gives_risks or MEASURES[self.measure].from_risks
-
-    @property
     def is_timed(self) -> bool:
         """Whether risks depend on the follow-up time."""
         return _LINK_WORDS[self.link].is_timed

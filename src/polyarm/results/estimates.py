@@ -225,7 +225,7 @@ class Estimates:
         tables = [table("difference", np.subtract)]
         if self.design.scale.is_positive:
             tables.append(table("ratio", np.divide))
-        if self.design.scale.has_nnt:  # the inverse has quantiles, but no mean
+        if self.design.scale.gives_risks:  # the inverse has quantiles, but no mean
             inverse = 1 / tables[0][["upper", "median", "lower"]].set_axis(["lower", "median", "upper"], axis=1)
             tables.append(pd.concat([tables[0][[*labels, "bounded"]].assign(measure="nnt"), inverse], axis=1))
         return pd.concat(tables, ignore_index=True)
