@@ -36,7 +36,7 @@ def describe(network: Network) -> dict[str, Any]:
         "patients": None if np.isnan(network.n).any() else int(network.n.sum()),
         "multi_arm_studies": int((network.arm_count > 2).sum()),
         "contrast_studies": int(network.is_contrast[network.first_arm].sum()),
-        "zero_cell_studies": network.study_names(extreme_outcomes(network).any(axis=1)),
+        "zero_cell_studies": network.study_names(np.asarray(extreme_outcomes(network).any(axis=1))),
         "parts": geometry.connected_parts(network),
         "loops": geometry.independent_loops(network),
         "columns": dict(network.columns),
