@@ -97,7 +97,6 @@ def test_the_report_describes_it(page):
     assert DESCRIPTION in page
 
 
-@pytest.mark.xfail(reason="the methods and the predictive checks do not yet ask the likelihood and its kernel")
 def test_the_report_has_its_words_and_its_predictive_check(page):
     assert "Each arm had an exponential likelihood with a log link." in page
     assert "Posterior predictive checks" in page

@@ -106,7 +106,7 @@ def test_the_counter_finds_each_kind_of_test(source, count):
     assert len(lines_with_tests(source)) == count
 
 
-@pytest.mark.xfail(reason="checks, plots, reporting and trial still test names", strict=False)
+@pytest.mark.xfail(reason="the trial still tests names", strict=False)
 def test_few_tests_of_likelihood_link_or_measure_remain():
     found = places()
     assert len(found) <= MOST, "\n".join(found)

@@ -73,11 +73,6 @@ class Observations:
         """How many gaps between cut-points follow the terms, among the coefficients."""
         return 0 if self.cut is None else self.width - 1
 
-    @property
-    def likelihood(self) -> Kernel:
-        """To delete: `kernel`."""
-        return self.kernel
-
 
 class Predictors(NamedTuple):
     """The linear predictors of studies of one shape, as `engine.problem.Studies` holds them."""

@@ -6,9 +6,7 @@ import pandas as pd
 from polyarm.arrays import Bools, Floats
 from polyarm.data.geometry import arm_pairs
 from polyarm.data.network import Network
-from polyarm.data.outcomes import extreme_outcomes
-from polyarm.data.outcomes import outcome_events as outcome_events
-from polyarm.data.outcomes import outcome_names as outcome_names
+from polyarm.data.outcomes import extreme_outcomes, outcome_names
 from polyarm.errors import DataError
 from polyarm.likelihoods.measures import Scale
 from polyarm.likelihoods.registry import REGISTRY, likelihood_of

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, Self, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -168,7 +168,3 @@ class Scale:
     def predictor(self) -> str:
         """What an arm's linear predictor is, such as "log odds"."""
         return _LINK_WORDS[self.link].predictor.format(self.natural)
-
-    def crude(self, network: Any) -> Self:
-        """To delete: crude estimates take the scale itself."""
-        return self

@@ -62,11 +62,6 @@ def effect_draws(fit: Fitted) -> Quantity:
     return _quantity(scores[:, :, others] - scores[:, :, [home]], axes, measure, cluster[others] == cluster[home])
 
 
-def absolute_name(fit: Fitted) -> str:
-    """What a treatment's absolute figure is."""
-    return fit.design.scale.natural
-
-
 def parameter_draws(fit: Fitted) -> dict[str, Quantity]:
     """Those that the model has of `effect`, `tau`, `spread`, `coefficient` and `cutpoint`."""
     design, posterior, measure = fit.design, fit.posterior, fit.design.scale.link_label
@@ -92,7 +87,7 @@ def named_draws(fit: Fitted) -> dict[str, Quantity]:
         return found
     cluster = fit.estimates.support.cluster
     axes = {"treatment": fit.network.treatments, "outcome": tuple(filter(None, fit.posterior.rate_outcomes))}
-    meaning = f"{absolute_name(fit)}, with the baseline from {population}"
+    meaning = f"{fit.design.scale.natural}, with the baseline from {population}"
     bounded = (cluster == cluster[population.treatment]) & population.bounded
     absolute = _quantity(fit.posterior.rates, axes, meaning, bounded)
     return {"effect": found["effect"], "absolute": absolute} | found
