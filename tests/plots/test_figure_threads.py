@@ -6,7 +6,7 @@ import matplotlib as mpl
 import pytest
 
 import polyarm as pa
-from polyarm.plots.canvas import styled
+from polyarm.plots.drawing.style import styled
 
 
 @pytest.mark.parametrize("ending", ["png", "svg"])

@@ -84,11 +84,9 @@ def sampled(name: str, prior: Density, values: Any) -> tuple[str, Any]:
     """The node that `prior_lines` samples, and its values when `name` has these."""
     if prior.family == Family.LOG_STUDENT:
         return f"log.{name}", np.log(values)
-    return (
-        (name, values)
-        if prior.inverse == Inverse.IDENTITY
-        else (f"risk.{name}", LINKS[_link_of(prior)].inverse(values))
-    )
+    if prior.inverse == Inverse.IDENTITY:
+        return name, values
+    return f"risk.{name}", LINKS[_link_of(prior)].inverse(values)
 
 
 def dump(values: Mapping[str, Any]) -> str:

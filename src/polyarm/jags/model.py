@@ -16,18 +16,21 @@ from polyarm.engine.simulation import quantile
 from polyarm.errors import ModelError
 from polyarm.jags.language import INVERSES, comment, literal, loop, prior_lines, sampled, weighted_sum
 from polyarm.jags.pooling import pooling_lines
-from polyarm.model.observations import cells
 from polyarm.results.fitted import Fitted
 from polyarm.saving.record import sits_on_pairs
 
+_LINKS = {"binomial": tuple(INVERSES), "multinomial": ("logit",)}
 
-def _check_writable(network: Network) -> None:
-    likelihood, has_contrasts = network.likelihood, network.is_contrast.any()
-    if has_contrasts or likelihood not in ("binomial", "multinomial"):
-        held = "contrasts" if has_contrasts else f"{likelihood} data"
+
+def _check_writable(network: Network, link: str) -> None:
+    """Past this, whatever is not multinomial is binomial."""
+    held = "contrasts" if network.is_contrast.any() else f"{network.likelihood} data"
+    if network.is_contrast.any() or network.likelihood not in _LINKS:
         raise ModelError(
             f"The JAGS program is for binomial or multinomial (softmax) arms, and this network has {held}."
         )
+    if link not in _LINKS[network.likelihood]:
+        raise ModelError(f"The JAGS program has no {link} link for {held}.")
 
 
 def _inside(prior: Density, values: Floats) -> Floats:
@@ -44,24 +47,20 @@ class Program:
     def __init__(self, fit: Fitted) -> None:
         self.design, self.network, self.terms = fit.design, fit.design.network, fit.design.terms
         network, self.link = self.network, fit.design.scale.link
-        _check_writable(network)
+        _check_writable(network, self.link)
         self.multinomial = network.likelihood == "multinomial"
         self.c = ", c" if self.multinomial else ""  # the further index of whatever each category has
         self.placement, self.arm_count = self.design.baselines.placement, len(network.study)
-        self.data: dict[str, Any] = {
-            "studies": len(network.studies),
-            "arms": self.arm_count,
-            "study": network.study + 1,
-        }
-        self.data |= {"categories": len(network.categories)} if self.multinomial else {}
         self.start: dict[str, Any] = {}
 
         # Where the baseline is the reference's, a study that lacks it gets an arm on it that has no patients.
         anchored = self.placement == "reference" and not self.terms.comparisons
-        lacking = network.lacks_reference
-        self.phantoms = np.flatnonzero(lacking & anchored)
+        self.phantoms = np.flatnonzero(network.lacks_reference & anchored)
         self.study = np.concatenate([network.study, self.phantoms])
         self.treatment = np.concatenate([network.treatment, np.full(len(self.phantoms), network.reference_index)])
+        self.data: dict[str, Any] = {"studies": len(network.studies), "arms": self.arm_count, "study": self.study + 1}
+        if self.multinomial:
+            self.data["categories"] = len(network.categories)
 
     def each_category(self, *lines: str) -> list[str]:
         return loop("c", "2:categories", *lines) if self.multinomial else list(lines)
@@ -84,7 +83,8 @@ class Program:
         return self._begin(name, prior, np.insert(values, 0, 0.0, axis=1), (rows, slice(1, None)))
 
     def likelihood(self) -> list[str]:
-        counts, network = cells(self.network), self.network
+        network = self.network
+        counts = self.design.likelihood.cells(network)
         if self.multinomial:
             odds = ["odds[a, c] <- exp(eta[a, c] - max(eta[a, ]))", "p[a, c] <- odds[a, c] / sum(odds[a, ])"]
             risk = loop("c", "1:categories", *odds)
@@ -139,26 +139,22 @@ class Program:
 
     def levels(self) -> list[str]:
         terms, regression, c, parts = self.terms, self.design.regression, self.c, []
-        self.data["treatment"], self.data["study"] = self.treatment + 1, self.study + 1
+        self.data["treatment"] = self.treatment + 1
         own = terms.arms - terms.levels[self.network.treatment]
         if regression:
             for k in range(len(regression.columns) - regression.on_baseline_risk):
                 self.data[f"x{k + 1}"] = self._padded(regression.design[:, k])
                 own -= regression.design[:, k, None] * terms.slopes[k][self.network.treatment]
                 parts.append(f"x{k + 1}[a] * slope[treatment[a], {k + 1}{c}]")
-        if (
-            own.any()
-        ):  # under a split or unrelated effects, an arm has at most one coefficient that is not its treatment's
+        if own.any():  # under a split or unrelated effects, at most one of an arm's coefficients is not its treatment's
             self.data |= {"sign": self._padded(own.sum(axis=1)), "own": self._padded(np.abs(own).argmax(axis=1)) + 1}
             parts.append(f"sign[a] * beta[own[a]{c}]")
         parts += [f"deviation[a{c}]"] if self.design.heterogeneity.names else []
         level = " + ".join([f"level[a{c}] <- d[treatment[a]{c}]", *parts])
-        return [comment(f"Levels{self._of_phantoms()}"), *loop("a", "1:length(treatment)", *self.each_category(level))]
-
-    def _of_phantoms(self) -> str:
-        return f"; the entries after `arms` stand for {self.network.reference} where it is absent" * bool(
-            len(self.phantoms)
-        )
+        title = "Levels"
+        if len(self.phantoms):
+            title += f"; the entries after `arms` stand for {self.network.reference} where it is absent"
+        return [comment(title), *loop("a", "1:length(treatment)", *self.each_category(level))]
 
     def treatments(self) -> list[str]:
         names, regression, beta = self.network.treatments, self.design.regression, f"beta[{{}}{self.c}]"

@@ -136,15 +136,14 @@ def _results(fit: Fitted, program: Program) -> list[str]:
     terms, regression, c = fit.design.terms, fit.design.regression, program.c
     lines = [comment("Results"), *_combinations(program, "coefficient", terms.reported)]
     if not fit.is_consistent:
-        return lines + _combinations(
-            program, "effect", {" vs ".join(pair): row for pair, row in terms.comparisons.items()}
-        )
+        comparisons = {" vs ".join(pair): row for pair, row in terms.comparisons.items()}
+        return lines + _combinations(program, "effect", comparisons)
     distances = regression.distance(dict(fit.model.at)) if regression else ()
     slopes = "".join(f" + ({literal(x)}) * slope[t, {k + 1}{c}]" for k, x in enumerate(distances) if x)
     against = program.each_category(f"against[t{c}] <- d[t{c}] - d[{fit.network.reference_index + 1}{c}]{slopes}")
-    lines += loop(
-        "t", f"1:{len(fit.network.treatments)}", *against, *["effect[t] <- against[t]"] * (not program.multinomial)
-    )
+    if not program.multinomial:
+        against.append("effect[t] <- against[t]")
+    lines += loop("t", f"1:{len(fit.network.treatments)}", *against)
     if program.multinomial and _has_baseline(fit):
         lines += _cumulative_effects(fit, program)
     return lines + (_absolute(fit, program) if _has_risks(fit) else [])
@@ -189,12 +188,12 @@ def _header(fit: Fitted) -> list[str]:
         description.describe_data(fit),
         description.describe_model(fit),
         *(f"Prior: {use.prior.text()} on the {use.sits_on}." for use in fit.design.priors),
-        *[f"The counts in data.R have {correction:g} added to each cell of every study with a zero cell."]
-        * bool(correction),
-        *[f"Categories: {', '.join(network.categories)}. Predictors are log odds against the first."]
-        * bool(network.categories),
-        "Run `jags run.jags` in this folder. expected.csv has polyarm's figures, and arms.csv names each arm.",
     ]
+    if correction:
+        lines.append(f"The counts in data.R have {correction:g} added to each cell of every study with a zero cell.")
+    if network.categories:
+        lines.append(f"Categories: {', '.join(network.categories)}. Predictors are log odds against the first.")
+    lines.append("Run `jags run.jags` in this folder. expected.csv has polyarm's figures, and arms.csv names each arm.")
     return list(map(comment, lines))
 
 
@@ -244,10 +243,16 @@ def jags_files(fit: Fitted) -> dict[str, pd.DataFrame | str]:
 
 
 def export_jags(fit: Fitted, folder: PathLike, *, inputs: Sequence[PathLike] = ()) -> None:
-    """Write a binomial or multinomial model, its data and a script to `folder`, where `jags run.jags` runs it.
+    """Write a binomial or multinomial `Fit` as a model, data and a script, which `jags run.jags` runs.
 
-    The program has the very posterior that was fitted. A model that JAGS cannot state raises `ModelError`. Only
-    files that polyarm wrote in `folder` are replaced, and never the analysis's own data or one of `inputs`.
+    The program has the very posterior that was fitted. A model that JAGS cannot state raises `ModelError`.
+
+    Parameters
+    ----------
+    folder
+        Where to write. Only files that polyarm wrote there are replaced, and never the analysis's own data.
+    inputs
+        Further files that must not be replaced.
     """
     if not isinstance(fit, Fitted):
         raise TypeError(f"export_jags takes a Fit, not a {type(fit).__name__}.")

@@ -1,5 +1,6 @@
 """Figures of draws: prior against posterior, and the chains' traces."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,25 +10,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from polyarm.arrays import Floats
-from polyarm.plots.canvas import (
-    BLUE,
-    GREEN,
-    GREY,
-    MARGIN,
-    ORANGE,
-    RED,
-    SMALL,
-    WIDTH,
-    Style,
-    grid,
-    key_height,
-    styled,
-    title_room,
-)
-from polyarm.plots.rulers import Ruler, padded, without_ticks
-from polyarm.plots.selecting import chosen_outcomes, of_outcome
+from polyarm.plots.drawing.canvas import grid, title_room
+from polyarm.plots.drawing.rulers import Ruler, padded, without_y_axis
+from polyarm.plots.drawing.style import BLUE, GREEN, GREY, MARGIN, ORANGE, RED, SMALL, WIDTH, Style, styled
+from polyarm.plots.selecting import chosen_outcome, of_outcome, on_outcome
 from polyarm.results.fitted import Fitted
 from polyarm.results.posterior import Posterior
+from polyarm.results.wording import effect_form
 
 _MOST_PANELS, _MOST_TRACES, _TRACE_POINTS = 16, 6, 250
 _PRIOR: Style = {"color": RED, "linestyle": "--", "linewidth": 1.0}
@@ -42,48 +31,44 @@ class _Quantity:
     support: tuple[float, float] = (-np.inf, np.inf)
 
 
-def _effects(fit: Fitted, outcome: str | None) -> list[_Quantity]:
-    table, scale, names = fit.relative_effects(), fit.design.scale, fit.network.treatments
-    ruler, outcomes = Ruler("", "ratio" if scale.is_ratio else "linear", 0.0), fit.posterior.effect_outcomes
-
-    def effect(row: pd.Series, k: int) -> Callable[[Posterior], Floats]:
-        if not fit.is_consistent:
-            terms = fit.design.terms.comparisons[row["treatment"], row["versus"]]
-            return lambda posterior: posterior.combine(terms[None])[:, :, 0, k % fit.design.effect_width]
-        first, second, own = names.index(row["treatment"]), fit.network.reference_index, outcomes.index(outcome)
-        return lambda posterior: posterior.scores[:, :, first, own] - posterior.scores[:, :, second, own]
-
-    def name(row: pd.Series) -> str:
-        category = f": {row['category']}" if "category" in row else ""
-        return str(row["treatment"]) if fit.is_consistent else f"{row['treatment']} vs {row['versus']}{category}"
-
-    rows = (of_outcome(table, outcome) if fit.is_consistent else table).iterrows()
-    return [_Quantity(name(row), ruler, row, effect(row, k)) for k, (_, row) in enumerate(rows)]
+def _combination(fit: Fitted, name: str, ruler: Ruler, row: pd.Series, terms: Floats) -> _Quantity:
+    """For the row's category, where each has effects of its own."""
+    categories = fit.design.likelihood.effect_categories(fit.network)
+    category = 0
+    if len(categories) > 1:
+        category = categories.index(row["category"])
+        name += f": {row['category']}"
+    return _Quantity(name, ruler, row, lambda posterior: posterior.combine(terms[None])[:, :, 0, category])
 
 
-def _others(fit: Fitted) -> list[_Quantity]:
-    """The spreads, and then the slopes and other coefficients."""
-    width, reported = fit.design.effect_width, fit.design.terms.reported
+def _effect(fit: Fitted, row: pd.Series, outcome: str | None) -> _Quantity:
+    ruler = Ruler(form=effect_form(fit.design.scale))
+    pair = (row["treatment"], row["versus"])
+    if not fit.is_consistent:
+        return _combination(fit, " vs ".join(pair), ruler, row, fit.design.terms.comparisons[pair])
+    first, second = map(fit.network.treatments.index, pair)
+    own = fit.posterior.effect_outcomes.index(outcome)
+    return _Quantity(pair[0], ruler, row, lambda of: of.scores[:, :, first, own] - of.scores[:, :, second, own])
 
-    def spread(k: int, row: pd.Series) -> _Quantity:
-        support = (-1.0, 1.0) if row["parameter"].startswith("correlation") else (0.0, np.inf)
-        return _Quantity(row["parameter"], Ruler(""), row, lambda posterior: posterior.spreads()[1][:, :, k], support)
 
-    def coefficient(k: int, row: pd.Series) -> _Quantity:
-        terms, name = reported[row["parameter"]][None], row["parameter"] + f": {row.get('category')}" * (width > 1)
-        return _Quantity(name, Ruler("", null=0.0), row, lambda posterior: posterior.combine(terms)[:, :, 0, k % width])
-
-    tables = ((spread, fit.heterogeneity()), (coefficient, fit.coefficients()))
-    return [make(k, row) for make, table in tables for k, (_, row) in enumerate(table.iterrows())]
+def _spread(fit: Fitted, row: pd.Series, place: int) -> _Quantity:
+    is_correlation = row["parameter"] in fit.design.heterogeneity.correlation_names(fit.network.treatments)
+    support = (-1.0, 1.0) if is_correlation else (0.0, np.inf)
+    return _Quantity(row["parameter"], Ruler(), row, lambda posterior: posterior.spreads()[1][:, :, place], support)
 
 
 def _chosen(
-    fit: Fitted, outcome: str | None, most: int, worst: Callable[[pd.Series], float]
-) -> tuple[list[_Quantity], int]:
-    """The first tau or slope, then the `worst` of the rest; and how many there were."""
-    effects, others = _effects(fit, outcome), _others(fit)
-    rest = sorted([*effects, *others[1:]], key=lambda quantity: worst(quantity.row))
-    return [*others[:1], *rest][:most], len(effects) + len(others)
+    fit: Fitted, outcome: str | None, most: int, worst: Callable[[pd.Series], float], which: str
+) -> tuple[list[_Quantity], str]:
+    """The first tau or slope, then the `worst` of the rest; with a note that says `which`, if any is left out."""
+    table = of_outcome(fit.relative_effects(), outcome if fit.is_consistent else None)
+    effects = [_effect(fit, row, outcome) for _, row in table.iterrows()]
+    others = [_spread(fit, row, k) for k, (_, row) in enumerate(fit.heterogeneity().iterrows())]
+    for _, row in fit.coefficients().iterrows():
+        others.append(_combination(fit, row["parameter"], Ruler(), row, fit.design.terms.reported[row["parameter"]]))
+    ordered = others[:1] + sorted(effects + others[1:], key=lambda quantity: worst(quantity.row))
+    note = f"Of {len(ordered)} quantities, those with the {which} are shown." if len(ordered) > most else ""
+    return ordered[:most], note
 
 
 def _density(draws: Floats, at: Floats, support: tuple[float, float]) -> Floats:
@@ -103,6 +88,7 @@ def _density(draws: Floats, at: Floats, support: tuple[float, float]) -> Floats:
 def fill_density(axes: Axes, xs: Floats, heights: Floats) -> None:
     axes.fill([xs[0], *xs, xs[-1]], [0, *heights, 0], color=BLUE, alpha=0.25, linewidth=0)
     axes.plot(xs, heights, color=BLUE, linewidth=1.0, gid="density")
+    without_y_axis(axes)
 
 
 def _overlay(axes: Axes, fit: Fitted, quantity: _Quantity, ticks: int) -> None:
@@ -119,71 +105,68 @@ def _overlay(axes: Axes, fit: Fitted, quantity: _Quantity, ticks: int) -> None:
         axes.plot(ruler.shown(at), before, gid="prior", **_PRIOR)
     ruler.apply(axes, at[0], at[-1], ticks=ticks)
     axes.set_ylim(-0.02 * heights.max(), 1.05 * heights.max())
-    without_ticks(axes, "y")
+
+
+def _contraction(row: pd.Series) -> float:
+    return float(np.nan_to_num(row["contraction"], nan=1)) if row.get("bounded", True) else 0.0
+
+
+def _least_ess(row: pd.Series) -> float:
+    return float(min(row["ess_bulk"], row["ess_tail"]))
 
 
 @styled
 def prior_posterior(fit: Fitted, *, outcome: str | None = None) -> Figure:
-    """Each posterior density over its prior, those that the data moved least coming first."""
-    outcome = chosen_outcomes(fit.posterior.effect_outcomes, outcome)[0]
-    chosen, total = _chosen(
-        fit, outcome, _MOST_PANELS, lambda row: np.nan_to_num(row["contraction"], nan=1) * row.get("bounded", 1)
-    )
-    against = f" against {fit.network.reference}{f', on {outcome}' if outcome else ''}" if fit.is_consistent else ""
+    """Each posterior density of a `Fit` over its prior, on `outcome` (default: the first), the least moved first."""
+    outcome = chosen_outcome(fit.posterior.effect_outcomes, outcome)
+    chosen, left_out = _chosen(fit, outcome, _MOST_PANELS, _contraction, "least contraction")
+    against = f" against {fit.network.reference}{on_outcome(outcome)}" if fit.is_consistent else ""
     notes = [
-        f"Effects are {fit.design.scale.label}s{against}{' (log scale)' * fit.design.scale.is_ratio}.",
+        f"Effects are {fit.design.scale.label}s{against}{' (log scale)' if fit.design.scale.is_ratio else ''}.",
         "Contraction is 1 − posterior SD / prior SD.",
-        *["A flat prior has no curve."] * any(use.prior.name == "flat" for use in fit.design.priors),
-        *[f"Of {total} quantities, those with the least contraction are shown."] * (total > len(chosen)),
+        "A flat prior has no curve." if any(use.prior.name == "flat" for use in fit.design.priors) else "",
+        left_out,
     ]
     key = [("Posterior", {"color": BLUE}), ("Prior", _PRIOR)]
     columns, height = (4, 76.0) if len(chosen) > 4 else (max(len(chosen), 2), 110.0)
     room = title_room([quantity.name for quantity in chosen], (WIDTH - 2 * MARGIN) / columns - 8)
-    chart, cells = grid(len(chosen), columns, height + room, top=key_height(key) + 2, notes=notes)
-    chart.key(MARGIN, 8, key)
+    chart, cells = grid(len(chosen), columns, height + room, notes, key=key, top=2)
     for quantity, (left, top, width) in zip(chosen, cells, strict=True):
-        bounded, contraction = quantity.row.get("bounded", True), quantity.row["contraction"]
-        chart.name_panel(left + 6, top + room + 6, quantity.name, width - 8)
-        remark = (
-            "not bounded by the data"
-            if not bounded
-            else ""
-            if np.isnan(contraction)
-            else f"contraction {contraction:z.2f}"
-        )
-        chart.write(left + 6, top + room + 15, remark, size=SMALL, color=GREY if bounded else RED)
-        _overlay(
-            chart.panel(left + 6, top + room + 21, width - 18, height - 40), fit, quantity, 3 if columns == 4 else 5
-        )
+        x, y = left + 6, top + room
+        chart.name_panel(x, y + 6, quantity.name, width - 8)
+        if not quantity.row.get("bounded", True):
+            chart.write(x, y + 15, "not bounded by the data", size=SMALL, color=RED)
+        elif not np.isnan(contraction := quantity.row["contraction"]):
+            chart.write(x, y + 15, f"contraction {contraction:z.2f}", size=SMALL, color=GREY)
+        _overlay(chart.panel(x, y + 21, width - 18, height - 40), fit, quantity, 3 if columns == 4 else 5)
     return chart
 
 
 @styled
 def traces(fit: Fitted, *, outcome: str | None = None) -> Figure:
-    """The chains of the quantities that mixed worst, thinned for drawing, with any divergences marked."""
-    outcome = chosen_outcomes(fit.posterior.effect_outcomes, outcome)[0]
-    chosen, total = _chosen(fit, outcome, _MOST_TRACES, lambda row: min(row["ess_bulk"], row["ess_tail"]))
-    chains, length = fit.values.shape[:2]
-    stride, diverged = -(-length // _TRACE_POINTS), np.flatnonzero(fit.diverged.any(axis=0))
+    """The chains of a `Fit` that mixed worst, on `outcome` (default: the first), thinned, with divergences marked."""
+    outcome = chosen_outcome(fit.posterior.effect_outcomes, outcome)
+    chosen, left_out = _chosen(fit, outcome, _MOST_TRACES, _least_ess, "smallest effective sample size (ESS)")
+    chains, length = fit.diverged.shape
+    stride = math.ceil(length / _TRACE_POINTS)
+    marks = np.unique(np.flatnonzero(fit.diverged.any(axis=0)) // stride) * stride
     notes = [
         f"Value against draw, for {'each chain' if chains <= 4 else 'the first 4 chains'}.",
-        *[f"One draw in {stride} is shown."] * (stride > 1),
-        f"Effects are {fit.design.scale.link_label}s{f', on {outcome}' if outcome and fit.is_consistent else ''}.",
-        *[f"Of {total} quantities, those with the smallest effective sample size (ESS) are shown."]
-        * (total > len(chosen)),
-        *["Black ticks mark divergences."] * bool(len(diverged)),
+        f"One draw in {stride} is shown." if stride > 1 else "",
+        f"Effects are {fit.design.scale.link_label}s{on_outcome(outcome) if fit.is_consistent else ''}.",
+        left_out,
+        "Black ticks mark divergences." if len(marks) else "",
     ]
-    chart, cells = grid(len(chosen), 2, 90, top=8, notes=notes)
+    chart, cells = grid(len(chosen), 2, 90, notes, top=8)
     for quantity, (left, top, width) in zip(chosen, cells, strict=True):
-        row, draws = quantity.row, quantity.draws(fit.posterior)[:4, ::stride]
+        draws = quantity.draws(fit.posterior)[:4, ::stride]
         chart.name_panel(left + 32, top + 9, quantity.name, width - 140)
-        diagnostics = f"R-hat {row['rhat']:.3f}, ESS {min(row['ess_bulk'], row['ess_tail']):,.0f}"
+        diagnostics = f"R-hat {quantity.row['rhat']:.3f}, ESS {_least_ess(quantity.row):,.0f}"
         chart.write(left + width - 8, top + 9, diagnostics, size=SMALL, ha="right", color=GREY)
         axes = chart.panel(left + 32, top + 16, width - 40, 52)
         for chain, colour in zip(draws, (BLUE, ORANGE, GREEN, RED), strict=False):
             axes.plot(np.arange(0, length, stride), chain, color=colour, linewidth=0.4, alpha=0.8)
-        marks = np.unique(diverged // stride) * stride
         axes.plot(marks, np.zeros(len(marks)), "|", color="black", transform=axes.get_xaxis_transform(), gid="diverged")
-        Ruler("").apply(axes, 0, length, ticks=4)
-        Ruler("").apply(axes, *padded(draws.min(), draws.max()), along="y", ticks=4)
+        Ruler().apply(axes, 0, length, ticks=4)
+        Ruler().apply(axes, *padded(draws.min(), draws.max()), along="y", ticks=4)
     return chart

@@ -1,8 +1,7 @@
 """Forest plots of a fit: relative effects, absolute rates, and the studies of one comparison."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,10 +11,11 @@ from polyarm.data.outcomes import outcome_events, outcome_names
 from polyarm.errors import ModelError
 from polyarm.likelihoods.crude import crude_estimates
 from polyarm.model.effects.terms import find_treatment
-from polyarm.plots.canvas import sentence, shortened, styled
-from polyarm.plots.rows import ESTIMATE, MARKS, MOST_ROWS, OUTER, Row, figures, forest
-from polyarm.plots.rulers import Ruler
-from polyarm.plots.selecting import chosen_outcomes, chosen_treatments, of_outcome
+from polyarm.plots.drawing.canvas import shortened
+from polyarm.plots.drawing.rows import CREDIBLE, ESTIMATE, MARKS, MOST_ROWS, OUTER, Row, figures, forest
+from polyarm.plots.drawing.rulers import Ruler
+from polyarm.plots.drawing.style import styled
+from polyarm.plots.selecting import chosen_outcome, chosen_outcomes, chosen_treatments, of_outcome, on_outcome, only
 from polyarm.results.description import correction_marks, describe_at, describe_baseline
 from polyarm.results.fitted import Fitted
 from polyarm.results.ranking import best_first
@@ -25,9 +25,25 @@ _PREDICTION = ("95% prediction interval for a new study", OUTER)
 _Z = 1.959964
 
 
-def _in_order(fit: Fitted, table: pd.DataFrame, names: Sequence[str]) -> list[Any]:
-    place = {fit.network.treatments[t]: k for k, t in enumerate(best_first(fit.estimates))}
-    return sorted(rows_of(table[table["treatment"].isin(names)]), key=lambda record: place[record.treatment])
+def _treatment_rows(
+    fit: Fitted,
+    table: pd.DataFrame,
+    outcomes: Sequence[str | None],
+    among: Sequence[str] | None,
+    ruler: Ruler,
+    outer: Mapping[tuple[str, str | None], tuple[float, float]],
+) -> tuple[list[Row], list[str]]:
+    """Under each outcome's heading, the best first; with notes."""
+    names, left_out = chosen_treatments(fit, among, MOST_ROWS)
+    labels, stars = correction_marks(fit)
+    order = [name for t in best_first(fit.estimates) if (name := fit.network.treatments[t]) in names]
+    rows = []
+    for outcome in outcomes:
+        if outcome:
+            rows.append(Row(f"Outcome: {outcome}"))
+        own = {record.treatment: record for record in rows_of(of_outcome(table, outcome))}
+        rows += [Row.of(labels[t], own[t], ruler, outer=outer.get((t, outcome))) for t in order if t in own]
+    return rows, [left_out, *stars]
 
 
 def _new_study(fit: Fitted, versus: str) -> dict[tuple[str, str | None], tuple[float, float]]:
@@ -39,50 +55,61 @@ def _new_study(fit: Fitted, versus: str) -> dict[tuple[str, str | None], tuple[f
 def _unrelated_effects(fit: Fitted) -> Figure:
     """Multinomial effects are on each category against the first, so no side of them favours a treatment."""
     table, better = fit.relative_effects(), None if fit.design.effect_width > 1 else fit.network.better
-    ruler = Ruler.of_effects(fit.design.scale, better, "the first", "the second")
+    ruler = Ruler.of_effects(fit.design.scale, better)
     rows = [
         Row.of(f"{row.treatment} vs {row.versus}" + (f": {row.category}" if "category" in table else ""), row, ruler)
         for row in rows_of(table.head(MOST_ROWS))
     ]
-    notes = [f"Only the first {MOST_ROWS} of {len(table)} effects are shown."] * (len(table) > MOST_ROWS)
-    return forest(rows, ruler, ["Comparison", ESTIMATE], notes=["Unrelated mean effects.", *notes])
+    notes = ["Unrelated mean effects.", only(MOST_ROWS, len(table), "effects")]
+    return forest(rows, ruler, ["Comparison", ESTIMATE], notes=notes)
 
 
 @styled
 def relative_effects(
     fit: Fitted, versus: str | None = None, *, outcome: str | None = None, among: Sequence[str] | None = None
 ) -> Figure:
-    """Each treatment against the reference, or `versus`, with prediction intervals under random effects."""
+    """Each treatment of a `Fit` against one other, with prediction intervals under random effects.
+
+    Parameters
+    ----------
+    versus
+        That other treatment. Default: the reference.
+    outcome
+        The one outcome to show. Default: all.
+    among
+        The treatments to show. Default: all or, in a large network, the best-studied.
+    """
     if not fit.is_consistent and versus is None:
         return _unrelated_effects(fit)
     versus = versus or fit.network.reference
-    table, outer = fit.relative_effects(versus), _new_study(fit, versus)
-    (names, notes), (labels, stars) = chosen_treatments(fit, among, MOST_ROWS), correction_marks(fit)
+    table = fit.relative_effects(versus)
+    outer = _new_study(fit, versus)
     first = table["treatment"].iloc[0] if len(fit.network.treatments) == 2 else "treatment"
-    ruler, rows = Ruler.of_effects(fit.design.scale, fit.network.better, first, versus), []
-    for name in chosen_outcomes(fit.posterior.effect_outcomes, outcome):
-        rows += [Row(f"Outcome: {name}")] if name else []
-        own = _in_order(fit, of_outcome(table, name), names)
-        rows += [Row.of(labels[row.treatment], row, ruler, outer=outer.get((row.treatment, name))) for row in own]
-    key = [("Median and 95% credible interval", MARKS["estimate"]), _PREDICTION] if outer else []
-    notes = [f"Each treatment against {versus}.{describe_at(fit)}", *notes, *stars]
+    ruler = Ruler.of_effects(fit.design.scale, fit.network.better, first, versus)
+    outcomes = chosen_outcomes(fit.posterior.effect_outcomes, outcome)
+    rows, notes = _treatment_rows(fit, table, outcomes, among, ruler, outer)
+    key = [(CREDIBLE, MARKS["estimate"]), _PREDICTION] if outer else []
+    notes = [f"Each treatment against {versus}.{describe_at(fit)}", *notes]
     return forest(rows, ruler, ["Treatment", ESTIMATE], key=key, notes=notes)
 
 
 @styled
 def absolute(fit: Fitted, *, outcome: str | None = None, among: Sequence[str] | None = None) -> Figure:
-    """Each treatment's risk, rate or mean at the fit's baseline; `fit.reported(...)` gives another."""
-    table, risks, rows = fit.absolute(), fit.design.scale.gives_risks, []
-    (names, notes), (labels, stars) = chosen_treatments(fit, among, MOST_ROWS), correction_marks(fit)
-    label = "probability" if risks and fit.network.better != "lower" else fit.design.scale.natural
-    better = f" ({fit.network.better} is better)" if fit.network.better else ""
-    ruler = Ruler(sentence(label) + better, "percent" if risks else "linear")
-    for name in chosen_outcomes(fit.posterior.rate_outcomes, outcome):
-        rows += [Row(f"Outcome: {name}")] if name else []
-        own = _in_order(fit, of_outcome(table, name), names)
-        rows += [Row.of(labels[row.treatment], row, ruler) for row in own]
-    notes = [describe_baseline(fit), *notes, *stars]
-    return forest(rows, ruler, ["Treatment", ESTIMATE], notes=notes)
+    """Each treatment's risk, rate or mean at the baseline of a `Fit`; `fit.reported(...)` gives another.
+
+    Parameters
+    ----------
+    outcome
+        The one outcome to show. Default: all.
+    among
+        The treatments to show. Default: all or, in a large network, the best-studied.
+    """
+    scale, better = fit.design.scale, fit.network.better
+    name = "probability" if scale.gives_risks and better != "lower" else scale.natural
+    ruler = Ruler.of_absolute(scale, better, name)
+    outcomes = chosen_outcomes(fit.posterior.rate_outcomes, outcome)
+    rows, notes = _treatment_rows(fit, fit.absolute(), outcomes, among, ruler, {})
+    return forest(rows, ruler, ["Treatment", ESTIMATE], notes=[describe_baseline(fit), *notes])
 
 
 def crude_against(fit: Fitted, outcome: str | None, versus: str) -> pd.DataFrame:
@@ -118,7 +145,8 @@ def _study_rows(fit: Fitted, crude: pd.DataFrame, outcome: str | None, ruler: Ru
             rows.append(Row(study.study, None, (*cells, "not estimable"), instead="no information"))
             continue
         estimate = (study.estimate, study.estimate - _Z * study.se, study.estimate + _Z * study.se)
-        label, size = study.study + " *" * study.zero_cell, 0.25 + 2.75 * (best / study.se) ** 2
+        label = f"{study.study} *" if study.zero_cell else study.study
+        size = 0.25 + 2.75 * (best / study.se) ** 2
         rows.append(Row(label, estimate, (*cells, figures(estimate, ruler)), "crude", size=size))
     return rows
 
@@ -127,14 +155,22 @@ def _study_rows(fit: Fitted, crude: pd.DataFrame, outcome: str | None, ruler: Ru
 def studies(
     fit: Fitted, treatment: str | None = None, versus: str | None = None, *, outcome: str | None = None
 ) -> Figure:
-    """Each study's own estimate of one comparison, above the model's. A pairwise analysis needs no names."""
+    """Each study's own estimate of one comparison, above that of the `Fit`.
+
+    Parameters
+    ----------
+    treatment, versus
+        The comparison. `versus` defaults to the reference, and a pairwise analysis needs neither.
+    outcome
+        The outcome to show. Default: the first.
+    """
     network = fit.network
     versus = network.treatments[find_treatment(network, versus or network.reference)]
     others = [name for name in network.treatments if name != versus]
     if treatment is None and len(others) > 1:
         raise ModelError(f"Name the treatment to set against {versus}, as this network has more than two.")
     treatment = network.treatments[find_treatment(network, treatment or others[0])]
-    outcome = chosen_outcomes(fit.posterior.rate_outcomes, outcome)[0]
+    outcome = chosen_outcome(fit.posterior.rate_outcomes, outcome)
     crude = crude_against(fit, outcome, versus)
     crude = crude[crude["treatment"] == treatment]
     if crude.empty:
@@ -147,16 +183,13 @@ def studies(
     label = "Network estimate" if len(others) > 1 else f"{fit.model.effects.capitalize()} effects"
     last = Row.of(label, pooled, ruler, mark="pooled", outer=_new_study(fit, versus).get((treatment, effect)))
     rows.append(replace(last, cells=("",) * len(arms) + last.cells))
-    key = [
-        ("Study, with 95% confidence interval", MARKS["crude"]),
-        ("Median and 95% credible interval", MARKS["pooled"]),
-    ]
-    notes = [f"{treatment} against {versus}{f', on {outcome}' if outcome else ''}.{describe_at(fit)}"]
-    notes += ["Larger squares are more precise studies."]
-    notes += ["* 0.5 is added to a study with a zero cell for its row here only."] * any(
-        "*" in r.label[-1:] for r in rows
-    )
-    notes += [f"Only the {len(shown)} most precise of {len(crude):,} studies are shown."] * (len(shown) < len(crude))
+    key = [("Study, with 95% confidence interval", MARKS["crude"]), (CREDIBLE, MARKS["pooled"])]
+    if last.outer:
+        key.append(_PREDICTION)
+    notes = [f"{treatment} against {versus}{on_outcome(outcome)}.{describe_at(fit)}"]
+    notes.append("Larger squares are more precise studies.")
+    if (shown["zero_cell"] & shown["informative"]).any():
+        notes.append("* 0.5 is added to a study with a zero cell for its row here only.")
+    notes.append(only(MOST_ROWS, len(crude), "studies", "{} most precise"))
     guide = pooled.median if pooled.bounded else np.nan
-    key += [_PREDICTION] * bool(last.outer)
     return forest(rows, ruler, ["Study", *arms, "Estimate (95% interval)"], key=key, notes=notes, guide=guide)

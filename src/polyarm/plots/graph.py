@@ -15,22 +15,9 @@ from polyarm.data.network import Network
 from polyarm.findings import counted, listed
 from polyarm.likelihoods.crude import crude_estimates
 from polyarm.likelihoods.registry import likelihood_of
-from polyarm.plots.canvas import (
-    BLUE,
-    GREY,
-    MARGIN,
-    ORANGE,
-    RED,
-    SIZE,
-    WIDTH,
-    Chart,
-    Style,
-    backing,
-    key_height,
-    shortened,
-    styled,
-    widest,
-)
+from polyarm.plots.drawing.canvas import Chart, backing, shortened, widest
+from polyarm.plots.drawing.style import BLUE, GREY, MARGIN, ORANGE, RED, SIZE, WIDTH, Style, styled
+from polyarm.plots.selecting import on_outcome
 from polyarm.results.fitted import Fitted
 
 _EDGE, _DASHES = "#8A949C", (0, (3, 2))
@@ -129,9 +116,12 @@ def _key(trials: Sequence[int], widths: Floats, *, dashed: bool, hollow: bool) -
         (counted(number, "study", "studies"), {"color": _EDGE, "linewidth": width_of[number]})
         for number in sorted({min(trials), max(trials)})
     ]
-    key += [("No information", {"color": RED, "linestyle": _DASHES})] * dashed
-    key += [("Reference", node | {"color": ORANGE, "marker": "s"})]
-    return key + [("Not bounded by the data", node | {"color": BLUE, "markerfacecolor": "white"})] * hollow
+    if dashed:
+        key.append(("No information", {"color": RED, "linestyle": _DASHES}))
+    key.append(("Reference", node | {"color": ORANGE, "marker": "s"}))
+    if hollow:
+        key.append(("Not bounded by the data", node | {"color": BLUE, "markerfacecolor": "white"}))
+    return key
 
 
 def _draw_edges(axes: Axes, ends: Floats, widths: Floats, dashed: Sequence[bool]) -> None:
@@ -156,28 +146,21 @@ def _number_edges(chart: Chart, ends: Floats, trials: Sequence[int]) -> None:
 
 @styled
 def network(source: Network | Fitted) -> Figure:
-    """Edges are as wide as their number of studies. Given a fit, treatments that the data do not bound are hollow."""
+    """The graph of a `Network` or a `Fit`, with edges by number of studies. A fit's unbounded treatments are hollow."""
     data = source.network if isinstance(source, Fitted) else source
     loose = source.unbounded if isinstance(source, Fitted) and source.is_consistent else ()
     found, blank, by_patients = comparisons(data), _uninformative(data), bool(np.isfinite(data.n).all())
     index = {name: k for k, name in enumerate(data.treatments)}
-    edges, trials = (
-        [(index[edge.treatment], index[edge.versus]) for edge in found],
-        [len(edge.studies) for edge in found],
-    )
+    edges = [(index[edge.treatment], index[edge.versus]) for edge in found]
+    trials = [len(edge.studies) for edge in found]
     nodes = _Nodes.of(data, edges, patients_per_treatment(data) if by_patients else studies_per_treatment(data))
     ends, widths = nodes.places[np.array(edges)], _edge_widths(trials)
 
-    key = _key(trials, widths, dashed=bool(blank), hollow=bool(loose))
-    outcomes = listed(sorted({name for names in blank.values() for name in names if name}))
-    dashes = f"Dashed: in every study both arms had no events, or only events{f', on {outcomes}' * bool(outcomes)}."
-    notes = [
-        f"The area of a node follows its number of {'patients' if by_patients else 'studies'}.",
-        *[dashes] * bool(blank),
-    ]
-    chart = Chart.sized(nodes.width, nodes.height + key_height(key), notes)
-    chart.key(MARGIN, nodes.height + 6, key)
-
+    notes = [f"The area of a node follows its number of {'patients' if by_patients else 'studies'}."]
+    if blank:
+        outcomes = listed(sorted({name for names in blank.values() for name in names if name}))
+        notes.append(f"Dashed: in every study both arms had no events, or only events{on_outcome(outcomes)}.")
+    chart = Chart.sized(nodes.width, nodes.height, notes, _key(trials, widths, dashed=bool(blank), hollow=bool(loose)))
     axes = chart.panel(0, 0, nodes.width, nodes.height)
     axes.set(xlim=(0, nodes.width), ylim=(nodes.height, 0))
     axes.set_axis_off()

@@ -1,6 +1,7 @@
 """Figures of every treatment at once: the league heat map, the rank matrix and cumulative ranks."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from matplotlib.patches import Rectangle
 from polyarm.arrays import Floats
 from polyarm.errors import ModelError
 from polyarm.findings import listed
-from polyarm.plots.canvas import (
+from polyarm.plots.drawing.canvas import Chart, grid, sentence, shortened, title_room, widest
+from polyarm.plots.drawing.style import (
     BLUE,
     GREEN,
     GREY,
@@ -24,23 +26,17 @@ from polyarm.plots.canvas import (
     RED,
     SMALL,
     WIDTH,
-    Chart,
+    Key,
     Style,
-    grid,
-    key_height,
-    sentence,
-    shortened,
     styled,
-    title_room,
-    widest,
 )
-from polyarm.plots.selecting import chosen_outcomes, chosen_treatments, of_outcome
-from polyarm.rendering.numbers import Form, estimate_figures, percent
+from polyarm.plots.selecting import chosen_outcome, chosen_outcomes, chosen_treatments, of_outcome, on_outcome
+from polyarm.rendering.numbers import estimate_figures, percent
 from polyarm.results.description import correction_marks, describe_at
 from polyarm.results.fitted import Fitted
 from polyarm.results.pairwise import league_key, league_shades, pair_quantiles
 from polyarm.results.ranking import best_first
-from polyarm.results.wording import effect_form, rows_of
+from polyarm.results.wording import effect_form, on, rows_of
 
 LEAGUE_COLOURS = LinearSegmentedColormap.from_list("league", ["#F0A860", "#FFFFFF", "#6FB1DC"]).with_extremes(
     bad="#E4E4E4"
@@ -59,27 +55,19 @@ def _cells(chart: Chart, left: float, top: float, cell: tuple[float, float], val
     return axes
 
 
-def _league_legend(fit: Fitted, shades: Floats) -> list[tuple[str, Style]]:
-    swatch = {"linestyle": "", "marker": "s", "markersize": 8}
-    key: list[tuple[str, Style]] = [
-        (sentence(text), swatch | {"color": LEAGUE_COLOURS(end)})
-        for text, end in zip(league_key(fit.network), (1.0, 0.0), strict=True)
-    ]
-    key += [("Not bounded by the data", swatch | {"color": LEAGUE_COLOURS(np.nan)})] * bool(np.isnan(shades).any())
-    return key
+def _league_legend(fit: Fitted, shades: Floats) -> Key:
+    entries = list(zip(league_key(fit.network), (1.0, 0.0), strict=True))
+    if np.isnan(shades).any():
+        entries.append(("not bounded by the data", np.nan))
+    swatch: Style = {"linestyle": "", "marker": "s", "markersize": 8}
+    return [(sentence(text), swatch | {"color": LEAGUE_COLOURS(shade)}) for text, shade in entries]
 
 
-def _league_map(
-    labels: Sequence[str],
-    shades: Floats,
-    quantiles: Floats,
-    form: Form,
-    key: Sequence[tuple[str, Style]],
-    notes: Sequence[str],
-) -> Chart:
+def _league_map(fit: Fitted, labels: Sequence[str], shades: Floats, quantiles: Floats, notes: Sequence[str]) -> Chart:
     count = len(labels)
     known, numbered = np.isfinite(shades) & ~np.eye(count, dtype=bool), count <= _MOST_NUMBERED
     clear = known & (quantiles[1] * quantiles[2] > 0)
+    form = effect_form(fit.design.scale)
     texts = {}
     for i, j in np.argwhere(known & numbered).tolist():
         median, lower, upper = quantiles[:, i, j]
@@ -91,8 +79,7 @@ def _league_map(
     overhang = max(0.71 * numbered * widest([text]) - cell[0] * (count - k - 0.5) for k, text in enumerate(labels))
     width, bottom = max(left + cell[0] * count + max(overhang, 0) + 2 * MARGIN, 320), top + cell[1] * count
 
-    chart = Chart.sized(width, bottom + 6 + key_height(key, width - MARGIN), notes)
-    chart.key(MARGIN, bottom + 12, key)
+    chart = Chart.sized(width, bottom + 6, notes, _league_legend(fit, shades))
     axes = _cells(chart, left, top, cell, shades, cmap=LEAGUE_COLOURS, vmin=-1, vmax=1)
     axes.plot([0, count], [0, count], color=LIGHT, linewidth=0.5)
     for k, label in enumerate(labels):
@@ -109,23 +96,27 @@ def _league_map(
 
 @styled
 def league(fit: Fitted, outcome: str | None = None, *, among: Sequence[str] | None = None) -> Figure:
-    """Every row against every column, on one outcome (default: the first). Past 20 treatments, colours only."""
+    """Every treatment of a `Fit` against every other. Past 20 treatments, colours only.
+
+    Parameters
+    ----------
+    outcome
+        The outcome to show. Default: the first.
+    among
+        The treatments to show. Default: all or, in a large network, the best-studied.
+    """
     outcomes = fit.posterior.effect_outcomes
-    outcome = chosen_outcomes(outcomes, outcome)[0]
-    names, notes = chosen_treatments(fit, among, _MOST_LEAGUE)
+    outcome = chosen_outcome(outcomes, outcome)
+    names, left_out = chosen_treatments(fit, among, _MOST_LEAGUE)
     order = [t for t in best_first(fit.estimates) if fit.network.treatments[t] in names]
     quantiles = pair_quantiles(fit.estimates, outcomes.index(outcome))
     shades, quantiles = league_shades(fit.estimates, quantiles)[np.ix_(order, order)], quantiles[:, order][:, :, order]
     marked, stars = correction_marks(fit)
     labels = [shortened(marked[fit.network.treatments[t]], 200) for t in order]
-    about = f"{sentence(fit.design.scale.label)} of row against column{f', on {outcome}' if outcome else ''}"
+    about = f"{sentence(fit.design.scale.label)} of row against column{on_outcome(outcome)}"
     about += ": median (95% credible interval). Bold" if len(order) <= _MOST_NUMBERED else ". A dot"
-    notes = [
-        f"{about}: the interval excludes no effect. Deeper colours are larger effects.{describe_at(fit)}",
-        *notes,
-        *stars,
-    ]
-    return _league_map(labels, shades, quantiles, effect_form(fit.design.scale), _league_legend(fit, shades), notes)
+    about += f": the interval excludes no effect. Deeper colours are larger effects.{describe_at(fit)}"
+    return _league_map(fit, labels, shades, quantiles, [about, left_out, *stars])
 
 
 def _ranking(
@@ -166,16 +157,25 @@ def _rank_panel(chart: Chart, rows: Sequence[Any], left: float, top: float, cell
         chart.write(right + 80, y, percent(row.sucra, 0), ha="right")
         for rank in np.flatnonzero(shares[k] >= 0.005).tolist() if numbered else ():
             colour = "white" if shares[k, rank] > 0.3 else INK
-            chart.write(
-                left + cell[0] * (rank + 0.5), y, f"{100 * shares[k, rank]:.0f}", size=SMALL, ha="center", color=colour
-            )
+            x = left + cell[0] * (rank + 0.5)
+            chart.write(x, y, f"{100 * shares[k, rank]:.0f}", size=SMALL, ha="center", color=colour)
 
 
 @styled
 def ranks(
     fit: Fitted, *, outcome: str | None = None, among: Sequence[str] | None = None, bounded: bool = True
 ) -> Figure:
-    """The probability of each rank, in one order for all outcomes. `bounded=False` also ranks unbounded treatments."""
+    """The probability of each rank in a `Fit`, with the treatments in one order for all outcomes.
+
+    Parameters
+    ----------
+    outcome
+        The one outcome to show. Default: all.
+    among
+        The treatments to rank. Default: all.
+    bounded
+        False also ranks treatments that the data do not bound.
+    """
     table, names, notes = _ranking(fit, among, bounded, _MOST_RANKED)
     outcomes = chosen_outcomes(fit.posterior.effect_outcomes, outcome)
     left = MARGIN + widest([row.label for row in rows_of(table) if row.treatment in names]) + 6
@@ -186,9 +186,7 @@ def ranks(
     chart = Chart.sized(left + across * len(names) + 80 + MARGIN, height * len(outcomes), [about, *notes])
     for k, name in enumerate(outcomes):
         own = {row.treatment: row for row in rows_of(of_outcome(table, name))}
-        title = shortened(
-            f"Rank{f' on {name}' if name else ''} (1 is best)", chart.points[0] - left - MARGIN, bold=True
-        )
+        title = shortened(f"Rank{on(name)} (1 is best)", chart.points[0] - left - MARGIN, bold=True)
         chart.write(left, k * height + 9, title, bold=True)
         _rank_panel(chart, [own[treatment] for treatment in names], left, k * height + 28, cell)
     return chart
@@ -196,7 +194,15 @@ def ranks(
 
 @styled
 def cumulative_ranks(fit: Fitted, *, among: Sequence[str] | None = None, bounded: bool = True) -> Figure:
-    """For each treatment, the probability of each rank or better. The area under its curve is its SUCRA."""
+    """For each treatment of a `Fit`, the probability of each rank or better. The area under its curve is its SUCRA.
+
+    Parameters
+    ----------
+    among
+        The treatments to rank. Default: all.
+    bounded
+        False also ranks treatments that the data do not bound.
+    """
     table, names, notes = _ranking(fit, among, bounded, _MOST_CURVES)
     outcomes, count = fit.posterior.effect_outcomes, table["treatment"].nunique()
     styles = [{"color": colour, "linestyle": line} for colour, line in _OUTCOME_STYLES] * len(outcomes)
@@ -204,8 +210,7 @@ def cumulative_ranks(fit: Fitted, *, among: Sequence[str] | None = None, bounded
     columns, height = min(len(names), 4), 64.0 if len(names) > 8 else 96.0
     notes = ["Probability of each rank or better, against rank (1 is best). The percentages are SUCRA.", *notes]
     room = title_room(list(table["label"][table["treatment"].isin(names)]), (WIDTH - 2 * MARGIN) / columns - 16)
-    chart, cells = grid(len(names), columns, height + room, top=key_height(key) + 2, foot=4, notes=notes)
-    chart.key(MARGIN, 8, key)
+    chart, cells = grid(len(names), columns, height + room, notes, key=key, top=2, foot=4)
     steps = np.arange(1, count + 1)
     for name, (left, top, width) in zip(names, cells, strict=True):
         rows = rows_of(table[table["treatment"] == name])
@@ -213,13 +218,11 @@ def cumulative_ranks(fit: Fitted, *, among: Sequence[str] | None = None, bounded
         chart.name_panel(left, top - 7, rows[0].label, width + 8)
         # Strokes on the figure, because several dozen axes would take seconds.
         chart.stroke([left, left, left + width], [top, top + tall, top + tall], color=GREY, linewidth=0.6)
-        for text, x, y, align in (
-            ("0", -3, tall, "right"),
-            ("1", -3, 1, "right"),
-            ("1", 0, tall + 6, "left"),
-            (str(count), width, tall + 6, "right"),
-        ):
-            chart.write(left + x, top + y, text, size=6, ha=align, color=GREY)
+        write_tick = partial(chart.write, size=6, ha="right", color=GREY)
+        write_tick(left - 3, top + tall, "0")
+        write_tick(left - 3, top + 1, "1")
+        write_tick(left, top + tall + 6, "1", ha="left")
+        write_tick(left + width, top + tall + 6, str(count))
         high = rows[0].sucra > 0.5
         for k, (row, style) in enumerate(zip(rows, styles, strict=False)):
             xs, ys = left + width * (steps - 1) / (count - 1), top + tall * (1 - np.cumsum(row.probabilities))

@@ -14,20 +14,11 @@ from polyarm.engine.simulation import quantile
 from polyarm.likelihoods.measures import Scale
 from polyarm.model.choices import PriorUse
 from polyarm.model.priors.distributions import LKJ, Prior
-from polyarm.plots.canvas import (
-    BLUE,
-    MARGIN,
-    SMALL,
-    WIDTH,
-    Chart,
-    grid,
-    sentence,
-    shortened,
-    styled,
-    wrapped,
-)
 from polyarm.plots.densities import fill_density
-from polyarm.plots.rulers import Ruler, padded, without_ticks
+from polyarm.plots.drawing.canvas import Chart, grid, sentence, shortened, wrapped
+from polyarm.plots.drawing.rulers import Ruler, padded
+from polyarm.plots.drawing.style import BLUE, MARGIN, SMALL, WIDTH, styled
+from polyarm.plots.selecting import only
 from polyarm.results.fitted import Fitted
 from polyarm.results.sampled import Sampled
 
@@ -79,29 +70,26 @@ def _prior_curve(axes: Axes, density: Density) -> None:
     at = np.linspace(values[seen][0], values[seen][-1], 120)
     heights = np.interp(at, values, np.gradient(levels) / np.maximum(np.gradient(values), 1e-300))
     fill_density(axes, at, heights)
-    Ruler("").apply(axes, *padded(at[0], at[-1], 0.03))
+    Ruler().apply(axes, *padded(at[0], at[-1], 0.03))
     axes.set_ylim(0, 1.08 * heights.max())
-    without_ticks(axes, "y")
 
 
 def _prior_bands(axes: Axes, risks: Floats) -> None:
     counts, edges = np.histogram(risks, 20, (0, 1))
     shares = counts / max(int(counts.sum()), 1)
     axes.stairs(shares, edges, fill=True, color=BLUE, alpha=0.6, gid="bands")
-    Ruler("", "percent").apply(axes, 0, 1, ticks=5)
-    Ruler("", "percent").apply(axes, 0, 1.08 * shares.max() or 1.0, along="y", ticks=4)
+    Ruler(form="risk").apply(axes, 0, 1, ticks=5)
+    Ruler(form="risk").apply(axes, 0, 1.08 * shares.max() or 1.0, along="y", ticks=4)
 
 
 def _panels(views: Sequence[_View]) -> Chart:
     proper = [view for view in views if not np.isnan(quantile(view.density, np.array(0.5)))]
     shown, both = proper[:_MOST_PRIORS], any(view.probabilities for view in proper)
-    notes = [
-        "Left: the density on the scale that the prior sits on. Right: its share in each 5-point band of risk."
-    ] * both
-    notes += [f"Only the first {len(shown)} of {len(proper)} priors are shown."] * (len(shown) < len(proper))
+    about = "Left: the density on the scale that the prior sits on. Right: its share in each 5-point band of risk."
+    notes = [about if both else "", only(_MOST_PRIORS, len(proper), "priors")]
     if flat := [view.use.sits_on for view in views if view not in proper]:
         notes.append(f"Flat, with no density to draw: {'; '.join(flat)}.")
-    chart, cells = grid(len(shown), 1 if both else 2, 112, notes=notes)
+    chart, cells = grid(len(shown), 1 if both else 2, 112, notes)
     half = WIDTH / 2 - MARGIN
     for view, (left, top, _) in zip(shown, cells, strict=True):
         title = f"{sentence(view.use.name.replace('_', ' '))}: {view.use.prior.text()}{' (default)' * view.use.default}"
@@ -110,24 +98,22 @@ def _panels(views: Sequence[_View]) -> Chart:
             chart.write(left + half / 2, top + 92 + 9 * k, line, size=SMALL, ha="center")
         _prior_curve(chart.panel(left + 10, top + 18, half - 24, 54), view.density)
         if view.probabilities:
-            _prior_bands(
-                chart.panel(left + half + 32, top + 18, half - 44, 54),
-                view.probabilities(quantile(view.density, _LEVELS)),
-            )
+            risks = view.probabilities(quantile(view.density, _LEVELS))
+            _prior_bands(chart.panel(left + half + 32, top + 18, half - 44, 54), risks)
             chart.write(left + 1.5 * half + 10, top + 92, view.meaning, size=SMALL, ha="center")
     return chart
 
 
 @styled
 def priors(fit: Sampled) -> Figure:
-    """Each prior on the scale that it sits on and, for risks, on the probability scale."""
+    """Each prior of a `Fit` or `TrialFit` on the scale that it sits on and, for risks, on the probability scale."""
     if isinstance(fit, Fitted):
         return _panels([_view(fit, use) for use in fit.design.priors])
     alike: dict[tuple[str, Prior], list[PriorUse]] = {}
     for use in fit.design.priors:
         alike.setdefault((use.name, use.prior), []).append(use)
     uses = [
-        replace(first, sits_on=first.sits_on + f", and {len(rest)} more" * bool(rest))
+        replace(first, sits_on=f"{first.sits_on}, and {len(rest)} more") if rest else first
         for first, *rest in alike.values()
     ]
     meanings = _meanings(fit.design.scale)

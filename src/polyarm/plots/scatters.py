@@ -13,27 +13,11 @@ from polyarm.errors import ModelError
 from polyarm.findings import listed
 from polyarm.likelihoods.crude import crude_arms
 from polyarm.model.effects.regression import BASELINE_RISK, Regression, describe_values
-from polyarm.plots.canvas import (
-    BLUE,
-    GREY,
-    INK,
-    LIGHT,
-    MARGIN,
-    RED,
-    SMALL,
-    WIDTH,
-    Chart,
-    Style,
-    backing,
-    grid,
-    shortened,
-    styled,
-    text_width,
-    title_room,
-)
+from polyarm.plots.drawing.canvas import Chart, backing, grid, shortened, text_width, title_room
+from polyarm.plots.drawing.rulers import Ruler, padded
+from polyarm.plots.drawing.style import BLUE, GREY, INK, LIGHT, MARGIN, RED, SMALL, WIDTH, Style, styled
 from polyarm.plots.forests import crude_against
-from polyarm.plots.rulers import Ruler, padded
-from polyarm.plots.selecting import chosen_outcomes, chosen_treatments
+from polyarm.plots.selecting import chosen_outcome, chosen_treatments, on_outcome
 from polyarm.results.fitted import Fitted
 from polyarm.results.wording import rows_of
 
@@ -41,27 +25,23 @@ _MOST_BUBBLE_PANELS, _MOST_NAMED, _MOST_VECTOR_POINTS = 12, 8, 1500
 _CURVE_DRAWS = 4000
 
 
-def plane(x: Ruler, y: Ruler, limits: Sequence[float], notes: Sequence[str], height: float = 210) -> tuple[Chart, Axes]:
+def plane(x: Ruler, y_label: str, limits: Sequence[float], notes: Sequence[str]) -> tuple[Chart, Axes]:
     """One panel; `limits` are left, right, bottom and top."""
-    chart = Chart.sized(WIDTH, height + 42 + 11 * bool(x.sides), notes)
-    axes = chart.panel(50, 8, WIDTH - 64, height)
+    width, height = WIDTH - 64, 210
+    chart = Chart.sized(WIDTH, height + 42, notes)
+    axes = chart.panel(50, 8, width, height)
     x.apply(axes, *limits[:2], ticks=9)
-    y.apply(axes, *limits[2:], along="y")
-    chart.write(50 + (WIDTH - 64) / 2, height + 30, shortened(x.label, WIDTH - 64), ha="center")
-    chart.write(10, 8 + height / 2, shortened(y.label, height + 10), ha="center", rotation=90)
+    Ruler().apply(axes, *limits[2:], along="y")
+    chart.write(50 + width / 2, height + 30, shortened(x.label, width), ha="center")
+    chart.write(10, 8 + height / 2, y_label, ha="center", rotation=90)
     return chart, axes
 
 
-def dots(axes: Axes, xs: Floats, ys: Floats, colour: str = BLUE) -> None:
+def dots(axes: Axes, xs: Floats, ys: Floats) -> None:
     """Thousands of points become a picture, to keep a vector file small."""
     many = len(xs) > _MOST_VECTOR_POINTS
-    how: Style = {
-        "markersize": 2 if many else 4,
-        "markeredgewidth": 0,
-        "alpha": 0.4 if many else 0.7,
-        "rasterized": many,
-    }
-    axes.plot(xs, ys, "o", color=colour, gid="points", **how)
+    size, alpha = (2, 0.4) if many else (4, 0.7)
+    axes.plot(xs, ys, "o", color=BLUE, markersize=size, markeredgewidth=0, alpha=alpha, rasterized=many, gid="points")
 
 
 def name_points(chart: Chart, axes: Axes, xs: Floats, ys: Floats, names: Sequence[str]) -> None:
@@ -87,7 +67,7 @@ def name_points(chart: Chart, axes: Axes, xs: Floats, ys: Floats, names: Sequenc
 
 @styled
 def deviance(fit: Fitted) -> Figure:
-    """Leverage against the deviance residual. Points outside the parabola at 3 add most to the DIC, and are named."""
+    """Leverage against the deviance residual in a `Fit`. Points that add more than 3 to the DIC are named."""
     table = fit.residual_deviance()
     size = table["data_points"].clip(lower=1)
     table = table.assign(x=table["residual"] / np.sqrt(size), y=table["leverage"] / size)
@@ -96,12 +76,10 @@ def deviance(fit: Fitted) -> Figure:
     notes = [
         "Residual deviance {residual_deviance:,.1f} on {data_points:,} data points; pD {pd:,.1f}.".format(**totals),
         "The curves join points that add 1, 2 and 3 to the DIC; triangles add more, and are named where there is room.",
-        *["An arm or study with several data points is shown by their mean."] * bool(size.max() > 1),
+        "An arm or study with several data points is shown by their mean." if size.max() > 1 else "",
     ]
     limits = (-reach, reach, min(-0.2, table["y"].min() - 0.25), max(3.2, 1.1 * table["y"].max()))
-    chart, axes = plane(
-        Ruler("Deviance residual (above zero: more than the model expects)"), Ruler("Leverage"), limits, notes
-    )
+    chart, axes = plane(Ruler("Deviance residual (above zero: more than the model expects)"), "Leverage", limits, notes)
     for level in (1, 2, 3):
         along = np.linspace(-1, 1, 41) * np.sqrt(level)
         axes.plot(along, level - along**2, color=GREY if level == 3 else LIGHT, linewidth=0.7)
@@ -173,7 +151,7 @@ def _draw_fit(axes: Axes, ruler: Ruler, values: Sequence[float | str], curve: Fl
 def _bubble_notes(fit: Fitted, regression: Regression, name: str, outcome: str | None) -> list[str]:
     rest = {key: value for key, value in regression.settle(dict(fit.model.at)).items() if key != name}
     about = [
-        f"Against {fit.network.reference}{f', on {outcome}' if outcome else ''}.",
+        f"Against {fit.network.reference}{on_outcome(outcome)}.",
         "Circles are the studies that compare the two directly, with area by precision.",
         f"Blue: the fitted median and 95% credible interval{f', at {describe_values(rest)}' if rest else ''}.",
     ]
@@ -190,7 +168,7 @@ def _bubble_grid(names: Sequence[str], across: str, ruler: Ruler, notes: Sequenc
     width = (WIDTH - 2 * MARGIN - 12) / columns
     room = title_room(names, width - 32)
     height += room
-    chart, cells = grid(len(names), columns, height, top=12, foot=14, notes=notes)
+    chart, cells = grid(len(names), columns, height, notes, top=12, foot=14)
     bottom, panels = cells[-1][1] + height, []
     chart.write(WIDTH / 2 + 20, bottom + 4, shortened(across, 400), ha="center")
     assert ruler.sides is not None
@@ -208,10 +186,20 @@ def _bubble_grid(names: Sequence[str], across: str, ruler: Ruler, notes: Sequenc
 def bubble(
     fit: Fitted, covariate: str | None = None, *, outcome: str | None = None, among: Sequence[str] | None = None
 ) -> Figure:
-    """Each study's effect against a covariate (default: the first), with the fitted effect; a panel a treatment."""
+    """Each study's effect against a covariate, with the effect that the `Fit` gives; a panel for each treatment.
+
+    Parameters
+    ----------
+    covariate
+        One of the regression's. Default: the first.
+    outcome
+        The outcome to show. Default: the first.
+    among
+        The treatments to show. Default: all or, in a large network, the best-studied.
+    """
     (regression, name), network = _covariate(fit, covariate), fit.network
-    outcome = chosen_outcomes(fit.posterior.rate_outcomes, outcome)[0]
-    names, notes = chosen_treatments(fit, among, _MOST_BUBBLE_PANELS + 1)
+    outcome = chosen_outcome(fit.posterior.rate_outcomes, outcome)
+    names, left_out = chosen_treatments(fit, among, _MOST_BUBBLE_PANELS + 1)
     names = [treatment for treatment in names if treatment != network.reference]
     if not names:
         raise ModelError("Name a treatment other than the reference, which the effects are against.")
@@ -220,19 +208,18 @@ def bubble(
     crude = crude.assign(place=places).query("informative and treatment in @names")
     outcomes, levels = fit.posterior.effect_outcomes, name in regression.categorical
     curves = _fitted(fit, name, values, names, outcomes.index(outcome) if outcome in outcomes else 0)
-    ruler = Ruler.of_effects(
-        fit.design.scale, network.better, names[0] if len(names) == 1 else "treatment", network.reference
-    )
+    first = names[0] if len(names) == 1 else "treatment"
+    ruler = Ruler.of_effects(fit.design.scale, network.better, first, network.reference)
     seen = np.concatenate([crude["estimate"], curves[:, 0].ravel(), [0.0]])
     low, high = padded(np.nanmin(seen), np.nanmax(seen), 0.18)
 
     across = f"Baseline on {network.reference} ({fit.design.scale.link} scale)" if name == BASELINE_RISK else name
-    chart, panels = _bubble_grid(names, across, ruler, [*_bubble_notes(fit, regression, name, outcome), *notes])
+    chart, panels = _bubble_grid(names, across, ruler, [*_bubble_notes(fit, regression, name, outcome), left_out])
     ticks, largest = (7, 400) if len(names) == 1 else (5, 150)
     for k, (treatment, axes) in enumerate(zip(names, panels, strict=True)):
         ruler.apply(axes, low, high, along="y", ticks=6)
         if not levels:
-            Ruler("").apply(axes, *padded(float(values[0]), float(values[-1]), 0.06), ticks=ticks)
+            Ruler().apply(axes, *padded(float(values[0]), float(values[-1]), 0.06), ticks=ticks)
         axes.axhline(float(ruler.shown(0.0)), color=GREY, linewidth=0.7)
         own = crude[crude["treatment"] == treatment]
         areas = 6 + largest * (crude["se"].min() / own["se"]) ** 2

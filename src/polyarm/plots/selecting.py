@@ -1,6 +1,6 @@
 """What a figure shows, where there is a choice or too much."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
@@ -19,17 +19,29 @@ def chosen_outcomes(known: Sequence[str | None], outcome: str | None) -> list[st
     return [outcome] if outcome else list(known)
 
 
+def chosen_outcome(known: Iterable[str | None], outcome: str | None) -> str | None:
+    """The one named, or the first."""
+    return chosen_outcomes(list(dict.fromkeys(known)), outcome)[0]
+
+
+def only(most: int, total: int, things: str, which: str = "first {}") -> str:
+    """A note, if there are more than `most`."""
+    return f"Only the {which.format(most)} of {total:,} {things} are shown." if total > most else ""
+
+
+def on_outcome(outcome: str | None) -> str:
+    return f", on {outcome}" if outcome else ""
+
+
 def of_outcome(table: pd.DataFrame, outcome: str | None) -> pd.DataFrame:
     return table[table["outcome"] == outcome] if outcome else table
 
 
-def chosen_treatments(fit: Fitted, among: Sequence[str] | None, most: int) -> tuple[list[str], list[str]]:
+def chosen_treatments(fit: Fitted, among: Sequence[str] | None, most: int) -> tuple[list[str], str]:
     """Those named, or else up to `most`: the reference and those in most studies. With a note if any is left out."""
     network = fit.network
     if among:
-        return [network.treatments[find_treatment(network, name)] for name in dict.fromkeys(among)], []
-    if len(network.treatments) <= most:
-        return list(network.treatments), []
+        return [network.treatments[find_treatment(network, name)] for name in dict.fromkeys(among)], ""
     kept = set(list(dict.fromkeys([network.reference, *treatment_order(network)]))[:most])
-    note = f"Only the {most} best-studied of {len(network.treatments)} treatments are shown."
-    return [name for name in network.treatments if name in kept], [note]
+    note = only(most, len(network.treatments), "treatments", "{} best-studied")
+    return [name for name in network.treatments if name in kept], note

@@ -1,5 +1,6 @@
 """Sensitivity: a row for each refit of an audit or a sweep, and a panel for each of a few effects."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,11 +11,12 @@ from matplotlib.figure import Figure
 from polyarm.errors import ModelError
 from polyarm.findings import counted, listed
 from polyarm.likelihoods.measures import Scale
-from polyarm.plots.canvas import BLUE, GREY, MARGIN, PALE, SMALL, WIDTH, Chart, shortened, styled, text_width, widest
+from polyarm.plots.drawing.canvas import Chart, shortened, text_width, widest
+from polyarm.plots.drawing.rows import Row, draw_rows, row_limits
+from polyarm.plots.drawing.rulers import Ruler
+from polyarm.plots.drawing.style import GREY, MARGIN, PALE, SMALL, WIDTH, styled
 from polyarm.plots.refits import audit_table
-from polyarm.plots.rows import Row, draw_marks, row_limits
-from polyarm.plots.rulers import Ruler, without_ticks
-from polyarm.plots.selecting import chosen_outcomes, of_outcome
+from polyarm.plots.selecting import chosen_outcome, of_outcome, only
 from polyarm.refits.auditee import Audited
 from polyarm.refits.changes import AS_FITTED
 from polyarm.refits.sweeping import Cell, Sweep
@@ -34,7 +36,7 @@ class _Refits:
     scale: Scale
     better: str | None
     own: str = ""
-    notes: tuple[str, ...] = ()
+    note: str = ""
 
     @property
     def variants(self) -> list[str]:
@@ -50,8 +52,8 @@ def _of_audit(audit: Audited, check: str) -> _Refits:
         raise ModelError(f"There are no refits for {check!r}. Choose prior or correction.")
     table, fit = audit_table(audit, check), audit.fit
     own = AS_FITTED if check == "prior" else f"K = {fit.model.zero_correction:g}"
-    notes = ("K is added to every cell of each study that has a zero cell.",) * (check == "correction")
-    return _Refits(table, fit.design.scale, fit.network.better, own, notes)
+    note = "K is added to every cell of each study that has a zero cell." if check == "correction" else ""
+    return _Refits(table, fit.design.scale, fit.network.better, own, note)
 
 
 def _of_sweep(sweep: Sweep) -> _Refits:
@@ -60,10 +62,9 @@ def _of_sweep(sweep: Sweep) -> _Refits:
         raise ModelError("A sweep's figure needs at least one fitted cell, and the same measure in all of them.")
     table, better, lost = sweep.effects, {cell.better for cell in cells}, len(sweep.results) - len(cells)
     labels = [", ".join(f"{key} = {row[key]}" for key in sweep.grid[0]) for row in table.to_dict("records")]
-    notes = (f"Not shown: {counted(lost, 'cell')} that could not be fitted.",) * bool(lost)
-    return _Refits(
-        table.assign(variant=labels), cells[0].answer.scale, better.pop() if len(better) == 1 else None, "", notes
-    )
+    note = f"Not shown: {counted(lost, 'cell')} that could not be fitted." if lost else ""
+    agreed = better.pop() if len(better) == 1 else None
+    return _Refits(table.assign(variant=labels), cells[0].answer.scale, agreed, note=note)
 
 
 def _followed(table: pd.DataFrame, among: Sequence[str] | None) -> list[tuple[str, str]]:
@@ -91,11 +92,8 @@ def _panel(chart: Chart, refits: _Refits, pair: tuple[str, str], ruler: Ruler, l
     axes = chart.panel(left, _TOP, span, _ROW * len(rows))
     ruler.apply(axes, *limits, ticks=max(int(span // 28), 3))
     axes.set_ylim(len(rows) - 0.5, -0.5)
-    without_ticks(axes, "y")
-    axes.axvline(float(ruler.shown(0.0)), color=GREY, linewidth=0.7, zorder=1)
-    if refits.own in found and found[refits.own].bounded:
-        axes.axvline(float(ruler.shown(found[refits.own].median)), color=BLUE, linewidth=0.7, linestyle=":", zorder=1)
-    draw_marks(axes, rows, ruler, limits)
+    own_fit = found.get(refits.own)
+    draw_rows(axes, rows, ruler, limits, own_fit.median if own_fit and own_fit.bounded else math.nan)
     if refits.ranked:
         chart.write(left + width - 8, _TOP - 6, "P(best)", size=SMALL, ha="right", color=GREY)
     for k, (name, row) in enumerate(zip(variants, rows, strict=True)):
@@ -104,39 +102,48 @@ def _panel(chart: Chart, refits: _Refits, pair: tuple[str, str], ruler: Ruler, l
             chart.write(left + width - 8, _TOP + _ROW * (k + 0.5), text, size=SMALL, ha="right", color=colour)
 
 
-def _notes(refits: _Refits) -> list[str]:
-    variants, loose = refits.variants, refits.ranked and not refits.table["bounded"].all()
-    return [
-        "Medians and 95% credible intervals.",
-        *["The dotted line is the fit's own median."] * (refits.own in variants),
-        *["P(best) is among the treatments that the data bound in each refit."] * loose,
-        *[f"Only the first {_MOST_VARIANTS} of {len(variants):,} refits are shown."] * (len(variants) > _MOST_VARIANTS),
-        *refits.notes,
-    ]
-
-
 @styled
 def sensitivity(
     result: Audited | Sweep, check: str = "prior", *, outcome: str | None = None, among: Sequence[str] | None = None
 ) -> Figure:
-    """Effects and P(best) in each cell of a sweep, or in each refit of an audit's `check`: "prior" or "correction".
+    """Effects and P(best) in each cell of a `Sweep`, or in each refit of an `Audit`.
 
-    The treatments are those in `among`, or else the two leaders and the one that moves most.
+    Parameters
+    ----------
+    check
+        Which of an audit's refits: "prior" or "correction".
+    outcome
+        The outcome to show. Default: the first.
+    among
+        The treatments to follow. Default: the two leaders and the one that moves most.
     """
     refits = _of_sweep(result) if isinstance(result, Sweep) else _of_audit(result, check)
-    outcome = chosen_outcomes(list(dict.fromkeys(refits.table["outcome"])), outcome)[0]
+    outcome = chosen_outcome(refits.table["outcome"], outcome)
     refits = replace(refits, table=of_outcome(refits.table, outcome))
     pairs, variants = _followed(refits.table, among), refits.variants[:_MOST_VARIANTS]
     versus = pairs[0][1] if len({other for _, other in pairs}) == 1 else None
     first = pairs[0][0] if len(pairs) == 1 else "treatment" if versus else "the first"
-    better = None if " vs " in (outcome or "") else refits.better  # one category against another favours nothing
+    # Only consistent fits have a row for the reference itself. The others' outcomes are one category against
+    # another, which favours nothing.
+    is_consistent = (refits.table["treatment"] == refits.table["versus"]).any()
+    better = refits.better if is_consistent or not outcome else None
     ruler = Ruler.of_effects(refits.scale, better, first, versus or "the second")
 
     labels = [shortened(name, 300, SMALL) for name in variants]
     left, bottom = MARGIN + widest(labels, SMALL, bold=True) + 8, _TOP + _ROW * len(variants)
     width = max((WIDTH - left) / len(pairs), 105)
-    about = [f"Against {versus}."] * bool(versus) + [f"Outcome: {outcome}."] * bool(outcome)
-    chart = Chart.sized(right := left + width * len(pairs), bottom + 44, [*about, *_notes(refits)])
+    right = left + width * len(pairs)
+    loose = refits.ranked and not refits.table["bounded"].all()
+    notes = [
+        f"Against {versus}." if versus else "",
+        f"Outcome: {outcome}." if outcome else "",
+        "Medians and 95% credible intervals.",
+        "The dotted line is the fit's own median." if refits.own in refits.variants else "",
+        "P(best) is among the treatments that the data bound in each refit." if loose else "",
+        only(_MOST_VARIANTS, len(refits.variants), "refits"),
+        refits.note,
+    ]
+    chart = Chart.sized(right, bottom + 44, notes)
     for k, (name, label) in enumerate(zip(variants, labels, strict=True)):
         y = _TOP + _ROW * (k + 0.5)
         chart.write(MARGIN, y, label, size=SMALL, bold=name == refits.own)
@@ -145,10 +152,10 @@ def sensitivity(
     for k, pair in enumerate(pairs):
         chart.name_panel(left + width * k, 18, pair[0] if versus else " vs ".join(pair), width - 8)
         _panel(chart, refits, pair, ruler, left + width * k, width)
-        middle = (left + right) / 2
+    middle = (left + right) / 2
     chart.write(middle, bottom + 22, ruler.label, ha="center")
     assert ruler.sides is not None
-    sides = "Left of 1: {}. Right: {}." if ruler.kind == "ratio" else "Left of 0: {}. Right: {}."
+    sides = "Left of 1: {}. Right: {}." if ruler.form == "ratio" else "Left of 0: {}. Right: {}."
     said = sides.format(*(side[0].lower() + side[1:] for side in ruler.sides))
     said = shortened(said, right - 2 * MARGIN, SMALL)
     centre = min(middle, right - MARGIN - text_width(said, SMALL) / 2)

@@ -6,23 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from polyarm.plots.canvas import (
-    BLUE,
-    GREY,
-    INK,
-    MARGIN,
-    ORANGE,
-    RED,
-    WIDTH,
-    Chart,
-    Style,
-    key_height,
-    sentence,
-    shortened,
-    styled,
-)
-from polyarm.plots.rows import ESTIMATE, MARKS, MOST_ROWS, Row, figures, forest
-from polyarm.plots.rulers import Ruler, padded
+from polyarm.plots.drawing.canvas import grid, sentence, shortened
+from polyarm.plots.drawing.rows import CREDIBLE, ESTIMATE, MARKS, MOST_ROWS, Row, figures, forest
+from polyarm.plots.drawing.rulers import Ruler, padded
+from polyarm.plots.drawing.style import BLUE, GREY, INK, ORANGE, RED, Style, styled
+from polyarm.plots.selecting import only
 from polyarm.results.wording import rows_of
 from polyarm.trial.fitted import FittedTrial
 from polyarm.trial.leak.sweep import Leak
@@ -35,40 +23,37 @@ _IMPROPER: Style = {"color": RED, "marker": "x", "markersize": 5, "linestyle": "
 _TITLES = {"mean": "Mean", "sd": "SD", "lower": "Lower bound (2.5%)", "upper": "Upper bound (97.5%)"}
 
 
+def _likelihood_row(record: Any, ruler: Ruler) -> Row:
+    if not record.bounded:
+        return Row("", None, ("separation",))
+    estimate = (record.estimate, record.lower, record.upper)
+    return Row("", estimate, (figures(estimate, ruler),), "other")
+
+
 @styled
 def contrasts(trial: FittedTrial) -> Figure:
-    """Every pair of arms, with maximum likelihood beside it if the trial was fitted with `method="ml"`."""
-    table, both = trial.contrasts(), trial.options.method.method == "ml"
-    ruler = Ruler.of_effects(trial.data.scale, trial.options.rule.better, "the first", "the second")
-    shown, rows = rows_of(table.head(MOST_ROWS // (1 + both))), []
-    for k, row in enumerate(shown):
-        rows.append(Row.of(f"{row.treatment} vs {row.versus}", row, ruler))
-        if both:
-            ml = trial.maximum_likelihood().iloc[k]
-            estimate = (ml["estimate"], ml["lower"], ml["upper"])
-            rows.append(
-                Row("", estimate, (figures(estimate, ruler),), "other")
-                if ml["bounded"]
-                else Row("", None, ("separation",))
-            )
-    key = [
-        ("Median and 95% credible interval", MARKS["estimate"]),
-        ("Maximum likelihood, 95% interval", MARKS["other"]),
-    ]
-    notes = [f"Only the first {len(shown)} of {len(table):,} pairs are shown."] * (len(shown) < len(table))
-    return forest(rows, ruler, ["Arms", "Estimate (95% interval)" if both else ESTIMATE], key=key * both, notes=notes)
+    """Every pair of arms of a `TrialFit`, with maximum likelihood beside it if it was fitted with `method="ml"`."""
+    table = trial.contrasts()
+    both = trial.options.method.method == "ml"
+    most = MOST_ROWS // 2 if both else MOST_ROWS
+    ruler = Ruler.of_effects(trial.data.scale, trial.options.rule.better)
+    rows = [Row.of(f"{row.treatment} vs {row.versus}", row, ruler) for row in rows_of(table.head(most))]
+    notes = [only(most, len(table), "pairs")]
+    if not both:
+        return forest(rows, ruler, ["Arms", ESTIMATE], notes=notes)
+    beside = [_likelihood_row(record, ruler) for record in rows_of(trial.maximum_likelihood().head(len(rows)))]
+    rows = [row for pair in zip(rows, beside, strict=True) for row in pair]
+    key = [(CREDIBLE, MARKS["estimate"]), ("Maximum likelihood, 95% interval", MARKS["other"])]
+    return forest(rows, ruler, ["Arms", "Estimate (95% interval)"], key=key, notes=notes)
 
 
 @styled
 def arms(trial: FittedTrial) -> Figure:
-    """Each arm's risk, rate or mean, standardised to all the trial's patients."""
-    table, risks, better = trial.absolute(), trial.data.scale.gives_risks, trial.options.rule.better
-    ruler = Ruler(
-        sentence(trial.data.natural) + (f" ({better} is better)" if better else ""), "percent" if risks else "linear"
-    )
+    """Each arm's risk, rate or mean in a `TrialFit`, standardised to all the trial's patients."""
+    table = trial.absolute()
+    ruler = Ruler.of_absolute(trial.data.scale, trial.options.rule.better, trial.data.natural)
     rows = [Row.of(row.treatment, row, ruler) for row in rows_of(table.head(MOST_ROWS))]
-    notes = [f"Only the first {MOST_ROWS} of {len(table)} arms are shown."] * (len(table) > MOST_ROWS)
-    return forest(rows, ruler, ["Arm", ESTIMATE], notes=notes)
+    return forest(rows, ruler, ["Arm", ESTIMATE], notes=[only(MOST_ROWS, len(table), "arms")])
 
 
 def _leak_panel(axes: Axes, sweep: Leak, name: str) -> None:
@@ -86,34 +71,29 @@ def _leak_panel(axes: Axes, sweep: Leak, name: str) -> None:
     axes.plot(improper, 0.06 + 0 * improper, transform=axes.get_xaxis_transform(), **_IMPROPER)
     seen = np.concatenate([line for line, _ in lines])
     low, high = seen[np.isfinite(seen)].min(), seen[np.isfinite(seen)].max()
-    least = (
-        max(0.02 * table["sd"].min() - (high - low), 0) / 2
-    )  # so that the error of integration does not fill a panel
-    Ruler("").apply(axes, *padded(values.min(), values.max()), ticks=7)
-    Ruler("").apply(axes, *padded(low - least, high + least, 0.15), along="y", ticks=6)
+    least = max(0.02 * table["sd"].min() - (high - low), 0) / 2  # so that the integration error does not fill a panel
+    Ruler().apply(axes, *padded(values.min(), values.max()), ticks=7)
+    Ruler().apply(axes, *padded(low - least, high + least, 0.15), along="y", ticks=6)
 
 
 @styled
 def leak(sweep: Leak | FittedTrial) -> Figure:
-    """A contrast against a third arm's outcome, from `trial.leak(...)`; given the trial, for its first three arms."""
+    """A contrast against a third arm's outcome, from a `Leak`; given a `TrialFit`, for its first three arms."""
     sweep = sweep if isinstance(sweep, Leak) else sweep.leak()
     key = [("Posterior", _POSTERIOR), ("Maximum likelihood", _LIKELIHOOD), ("Observed", _OBSERVED)]
-    key += [("Predicted without refitting", _PREDICTED)] * sweep.leaks
-    key += [("Improper posterior", _IMPROPER)] * bool(sweep.table["improper"].any())
+    if sweep.leaks:
+        key.append(("Predicted without refitting", _PREDICTED))
+    if sweep.table["improper"].any():
+        key.append(("Improper posterior", _IMPROPER))
     notes = [
         f"{sentence(sweep.measure)} of {sweep.treatment} against {sweep.versus}, whose data stay as they are.",
         f"A level line means that {sweep.other} has no say in it.",
         f"The error of integration is at most {sweep.error:.1g}.",
     ]
-    top, width, height = key_height(key) + 4, (WIDTH - 2 * MARGIN) / 2, 122
-    chart = Chart.sized(WIDTH, top + 2 * height + 12, notes)
-    chart.key(MARGIN, 8, key)
-    for k, (name, title) in enumerate(_TITLES.items()):
-        left, y = MARGIN + k % 2 * width + 36, top + k // 2 * height
-        chart.write(left, y + 7, title, bold=True)
-        _leak_panel(chart.panel(left, y + 15, width - 44, height - 36), sweep, name)
-        if k > 1:
-            chart.write(
-                left + (width - 44) / 2, y + height + 1, shortened(sentence(sweep.swept), width - 44), ha="center"
-            )
+    chart, cells = grid(len(_TITLES), 2, 122, notes, key=key, top=4, foot=12)
+    for (name, title), (left, top, width) in zip(_TITLES.items(), cells, strict=True):
+        chart.write(left + 36, top + 7, title, bold=True)
+        _leak_panel(chart.panel(left + 36, top + 15, width - 44, 86), sweep, name)
+    for left, top, width in cells[2:]:
+        chart.write(left + 14 + width / 2, top + 123, shortened(sentence(sweep.swept), width - 44), ha="center")
     return chart

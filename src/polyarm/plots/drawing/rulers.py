@@ -2,15 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FixedLocator, FuncFormatter, Locator, MaxNLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, Locator, MaxNLocator, NullLocator
 
 from polyarm.arrays import Floats
 from polyarm.likelihoods.measures import Scale
-from polyarm.plots.canvas import sentence
+from polyarm.plots.drawing.canvas import sentence
+from polyarm.rendering.numbers import Form
+from polyarm.results.wording import effect_form
 
 _LARGEST_LOG = 200.0
 
@@ -44,47 +46,50 @@ def tick_text(value: float, _: Any = None) -> str:
 class Ruler:
     """Values are given on the link scale. `sides` say what it means to lie below `null`, and above it."""
 
-    label: str
-    kind: Literal["linear", "ratio", "percent"] = "linear"
+    label: str = ""
+    form: Form = "difference"
     null: float | None = None
     sides: tuple[str, str] | None = None
 
     @classmethod
-    def of_effects(cls, scale: Scale, better: str | None, treatment: str, versus: str) -> "Ruler":
-        return cls.comparing(scale.label, scale.is_ratio, better, treatment, versus)
-
-    @classmethod
-    def comparing(cls, measure: str, ratio: bool, better: str | None, treatment: str, versus: str) -> "Ruler":
+    def of_effects(
+        cls, scale: Scale, better: str | None, treatment: str = "the first", versus: str = "the second"
+    ) -> "Ruler":
         sides = {
             "higher": (f"Favours {versus}", f"Favours {treatment}"),
             "lower": (f"Favours {treatment}", f"Favours {versus}"),
             None: (f"Lower with {treatment}", f"Higher with {treatment}"),
         }[better]
-        return cls(sentence(measure) + " (log scale)" * ratio, "ratio" if ratio else "linear", 0.0, sides)
+        label = f"{scale.label} (log scale)" if scale.is_ratio else scale.label
+        return cls(sentence(label), effect_form(scale), 0.0, sides)
+
+    @classmethod
+    def of_absolute(cls, scale: Scale, better: str | None, name: str) -> "Ruler":
+        label = f"{name} ({better} is better)" if better else name
+        return cls(sentence(label), "risk" if scale.gives_risks else "difference")
 
     def shown(self, values: Any) -> Floats:
         """As the axis holds them."""
         array = np.asarray(values, float)
-        return np.exp(np.clip(array, -_LARGEST_LOG, _LARGEST_LOG)) if self.kind == "ratio" else array
+        return np.exp(np.clip(array, -_LARGEST_LOG, _LARGEST_LOG)) if self.form == "ratio" else array
 
     def apply(self, axes: Axes, low: float, high: float, *, along: str = "x", ticks: int = 7) -> None:
         axis = axes.xaxis if along == "x" else axes.yaxis
-        axes.set(**{f"{along}scale": "log"} if self.kind == "ratio" else {})
+        if self.form == "ratio":
+            axes.set(**{f"{along}scale": "log"})
         axes.set(**{f"{along}lim": tuple(self.shown([low, high]))})
         linear = MaxNLocator(ticks - 1, steps=[1, 2, 2.5, 5, 10])
-        axis.set_major_locator(_RatioLocator(ticks) if self.kind == "ratio" else linear)
+        axis.set_major_locator(_RatioLocator(ticks) if self.form == "ratio" else linear)
         axis.set_minor_locator(NullLocator())
         in_percent = FuncFormatter(lambda value, _: f"{tick_text(100 * value)}%")
-        axis.set_major_formatter(in_percent if self.kind == "percent" else FuncFormatter(tick_text))
+        axis.set_major_formatter(in_percent if self.form == "risk" else FuncFormatter(tick_text))
 
 
-def without_ticks(axes: Axes, along: str) -> None:
-    """Also spares matplotlib the work of laying them out."""
-    axis = axes.xaxis if along == "x" else axes.yaxis
-    axis.set_major_locator(FixedLocator([]))
-    axis.set_visible(False)
-    if along == "y":
-        axes.spines["left"].set_visible(False)
+def without_y_axis(axes: Axes) -> None:
+    """Also spares matplotlib the work of laying out its ticks."""
+    axes.yaxis.set_major_locator(NullLocator())
+    axes.yaxis.set_visible(False)
+    axes.spines["left"].set_visible(False)
 
 
 def padded(low: float, high: float, share: float = 0.05) -> tuple[float, float]:

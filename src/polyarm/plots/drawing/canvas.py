@@ -7,13 +7,11 @@ figure, and costs a fraction of matplotlib's layout engines, which draw a figure
 import io
 import math
 import os
-import threading
 import unicodedata
-from collections.abc import Callable, Sequence
-from functools import cache, wraps
-from typing import Any, ParamSpec, TypeAlias, TypeVar
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
 
-import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
@@ -21,76 +19,14 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
 from polyarm.files import FIGURE, write_bytes
+from polyarm.plots.drawing.style import FONT, GREY, LINE, MARGIN, SIZE, SMALL, WIDTH, Key, Style, styled
 from polyarm.rendering.characters import harmless
-
-# Blue, vermilion, green and orange are Okabe and Ito's, which stay apart under every common colour blindness.
-BLUE, RED, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
-INK, GREY, LIGHT, PALE = "#1A1A1A", "#666666", "#BBBBBB", "#F2F4F6"
-WIDTH, MARGIN = 480.0, 6.0  # 169 mm: the full width of a journal's page
-SIZE, SMALL, LINE = 8.0, 7.0, 10.0
-
-_FONT = "DejaVu Sans"  # comes with matplotlib, and is wider than the fonts that stand in for it in an SVG
-_STYLE: dict[Any, Any] = {
-    "font.family": "sans-serif",
-    "font.sans-serif": [_FONT, "Helvetica", "Arial"],
-    "font.size": SIZE,
-    "text.color": INK,
-    "text.hinting": "no_hinting",  # so that text is as wide in a PNG as it was measured
-    "text.parse_math": False,
-    "text.usetex": False,
-    "figure.autolayout": False,
-    "figure.constrained_layout.use": False,
-    "figure.facecolor": "white",
-    "axes.facecolor": "none",
-    "axes.edgecolor": GREY,
-    "axes.grid": False,
-    "axes.labelcolor": INK,
-    "axes.labelsize": SIZE,
-    "axes.linewidth": 0.6,
-    "axes.spines.right": False,
-    "axes.spines.top": False,
-    "lines.linewidth": 1.2,
-    "lines.solid_capstyle": "butt",
-    **{
-        f"{axis}tick.{name}": value
-        for axis in "xy"
-        for name, value in {"color": GREY, "labelcolor": INK, "labelsize": SMALL, "major.size": 2.5}.items()
-    },
-    "savefig.dpi": 300,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "polyarm",
-    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
-}
-_one_at_a_time = threading.RLock()  # matplotlib has one set of settings for all threads
-
-P = ParamSpec("P")
-R = TypeVar("R")
-Style: TypeAlias = dict[str, Any]  # keywords of a matplotlib artist
-
-
-def styled(draw: Callable[P, R]) -> Callable[P, R]:
-    """Runs `draw` under polyarm's style, in which `$` is a character like any other.
-
-    Only the style's own settings are put back. `rc_context` would also undo what another thread has set meanwhile.
-    """
-
-    @wraps(draw)
-    def in_style(*arguments: P.args, **keywords: P.kwargs) -> R:
-        with _one_at_a_time:
-            callers = {name: mpl.rcParams[name] for name in _STYLE}
-            try:
-                mpl.rcParams.update(_STYLE)
-                return draw(*arguments, **keywords)
-            finally:
-                mpl.rcParams.update(callers)
-
-    return in_style
 
 
 @cache
 def _advance(character: str, bold: bool) -> float:
     """In ems."""
-    font = get_font(findfont(FontProperties(family=[_FONT], weight="bold" if bold else "normal")))
+    font = get_font(findfont(FontProperties(family=[FONT], weight="bold" if bold else "normal")))
     if unicodedata.east_asian_width(character) in "WF" or not font.get_char_index(ord(character)):
         return 1.0
     font.set_size(100, 72)
@@ -132,7 +68,7 @@ def title_lines(text: str, width: float) -> list[str]:
 
 def title_room(names: Sequence[str], width: float) -> float:
     """The further height that the longest of these names needs."""
-    return (SMALL + 1.5) * any(len(title_lines(name, width)) > 1 for name in names)
+    return SMALL + 1.5 if any(len(title_lines(name, width)) > 1 for name in names) else 0.0
 
 
 def backing(colour: str = "white") -> Style:
@@ -149,12 +85,14 @@ class Chart(Figure):
     """A matplotlib figure that saves in polyarm's style, and shows itself in a notebook without pyplot."""
 
     @classmethod
-    def sized(cls, width: float, height: float, notes: Sequence[str] = ()) -> "Chart":
-        """The `notes` go underneath, and add to the height."""
+    def sized(cls, width: float, height: float, notes: Sequence[str], key: Key = ()) -> "Chart":
+        """The `key` and then the `notes` go underneath, and add to the height. A note may be empty."""
+        foot = height + _key_height(key, width)
         lines = wrapped(" ".join(notes), width - 2 * MARGIN, SMALL)
-        chart = cls(figsize=(width / 72, (height + (SMALL + 2) * len(lines) + MARGIN) / 72))
+        chart = cls(figsize=(width / 72, (foot + (SMALL + 2) * len(lines) + MARGIN) / 72))
         for k, line in enumerate(lines):
-            chart.write(MARGIN, height + (SMALL + 2) * (k + 0.6), line, size=SMALL, color=GREY)
+            chart.write(MARGIN, foot + (SMALL + 2) * (k + 0.6), line, size=SMALL, color=GREY)
+        chart.key(height + 6, key)
         return chart
 
     @property
@@ -187,12 +125,12 @@ class Chart(Figure):
         points = [self._fraction(x, y) for x, y in zip(xs, ys, strict=True)]
         self.add_artist(Line2D([x for x, _ in points], [y for _, y in points], **how))
 
-    def key(self, x: float, y: float, entries: Sequence[tuple[str, Style]]) -> None:
-        """A legend from `x` to the right margin, on `key_height` of lines: each text after a sample of its style."""
-        for (text, how), (left, line) in zip(entries, _key_places(entries, self.points[0] - x), strict=True):
-            start, middle = x + left, y + line * (LINE + 1)
-            self.stroke([start, start + 8, start + 16], [middle] * 3, markevery=[1], **how)
-            self.write(start + 20, middle, shortened(text, 200, SMALL), size=SMALL)
+    def key(self, y: float, entries: Key) -> None:
+        """A legend between the margins: each text after a sample of its style."""
+        for (text, how), (left, line) in zip(entries, _key_places(entries, self.points[0]), strict=True):
+            middle = y + line * (LINE + 1)
+            self.stroke([left, left + 8, left + 16], [middle] * 3, markevery=[1], **how)
+            self.write(left + 20, middle, shortened(text, 200, SMALL), size=SMALL)
 
     @styled
     def savefig(self, fname: Any, **keywords: Any) -> None:
@@ -210,25 +148,27 @@ class Chart(Figure):
         return picture.getvalue()
 
 
-def _key_places(entries: Sequence[tuple[str, Any]], room: float) -> list[tuple[float, int]]:
-    places, left, line = [], 0.0, 0
+def _key_places(entries: Key, chart_width: float) -> list[tuple[float, int]]:
+    places, left, line = [], MARGIN, 0
     for text, _ in entries:
         width = 20 + text_width(shortened(text, 200, SMALL), SMALL)
-        if left and left + width > room - MARGIN:
-            left, line = 0.0, line + 1
+        if left > MARGIN and left + width > chart_width - MARGIN:
+            left, line = MARGIN, line + 1
         places.append((left, line))
         left += width + 12
     return places
 
 
-def key_height(entries: Sequence[tuple[str, Any]], room: float = WIDTH - MARGIN) -> float:
-    return (_key_places(entries, room)[-1][1] + 1) * (LINE + 1) + 4 if entries else 0.0
+def _key_height(entries: Key, chart_width: float) -> float:
+    return (_key_places(entries, chart_width)[-1][1] + 1) * (LINE + 1) + 4 if entries else 0.0
 
 
 def grid(
-    count: int, columns: int, height: float, *, top: float = 0.0, foot: float = 0.0, notes: Sequence[str] = ()
+    count: int, columns: int, height: float, notes: Sequence[str], *, key: Key = (), top: float = 0, foot: float = 0
 ) -> tuple[Chart, list[tuple[float, float, float]]]:
-    """A chart of equal cells, and the left, top and width of each."""
+    """A chart of equal cells under the `key`, and the left, top and width of each."""
     width = (WIDTH - 2 * MARGIN) / columns
+    top += _key_height(key, WIDTH)
     chart = Chart.sized(WIDTH, top + math.ceil(count / columns) * height + foot, notes)
+    chart.key(8, key)
     return chart, [(MARGIN + k % columns * width, top + k // columns * height, width) for k in range(count)]

@@ -3,37 +3,23 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from polyarm.plots.canvas import (
-    BLUE,
-    GREY,
-    INK,
-    LIGHT,
-    MARGIN,
-    PALE,
-    RED,
-    SMALL,
-    WIDTH,
-    Chart,
-    Style,
-    backing,
-    key_height,
-    shortened,
-    text_width,
-    widest,
-)
-from polyarm.plots.rulers import Ruler, interval_limits, without_ticks
+from polyarm.plots.drawing.canvas import Chart, backing, shortened, text_width, widest
+from polyarm.plots.drawing.rulers import Ruler, interval_limits, without_y_axis
+from polyarm.plots.drawing.style import BLUE, GREY, INK, LIGHT, MARGIN, PALE, RED, SMALL, WIDTH, Key, Style
 from polyarm.rendering.columns import UNBOUNDED
-from polyarm.rendering.numbers import Form, interval
+from polyarm.rendering.numbers import interval
 
 Mark: TypeAlias = Literal["estimate", "crude", "other", "pooled"]
 
 MOST_ROWS = 60
 ESTIMATE = "Median (95% CrI)"
+CREDIBLE = "Median and 95% credible interval"
 MARKS: dict[Mark, Style] = {
     "estimate": {"color": BLUE, "marker": "o", "markersize": 4.2},
     "crude": {"color": INK, "marker": "s", "markersize": 4.0},
@@ -57,11 +43,11 @@ class Row:
     instead: str = ""  # said in the plot, where there is no estimate
 
     @classmethod
-    def of(cls, label: str, record: Any, ruler: Ruler, *more: str, **how: Any) -> "Row":
-        """From a row of a table of estimates. One that the data do not bound gets no mark and no number."""
-        if not getattr(record, "bounded", True):
+    def of(cls, label: str, record: Any, ruler: Ruler, *more: str, prefix: str = "", **how: Any) -> "Row":
+        """From a table's row, whose columns start with `prefix`. What the data do not bound gets no mark or number."""
+        if not getattr(record, f"{prefix}bounded", True):
             return cls(label, None, (UNBOUNDED, *more), instead="not bounded by the data")
-        estimate = (record.median, record.lower, record.upper)
+        estimate = attrgetter(f"{prefix}median", f"{prefix}lower", f"{prefix}upper")(record)
         return cls(label, estimate, (figures(estimate, ruler), *more), **how)
 
     @property
@@ -69,16 +55,13 @@ class Row:
         return self.estimate is None and not self.cells
 
 
-_FORMS: dict[str, Form] = {"linear": "difference", "ratio": "ratio", "percent": "risk"}
-
-
 def figures(estimate: tuple[float, float, float], ruler: Ruler) -> str:
-    return interval(*estimate, _FORMS[ruler.kind]).replace("-", "−")
+    return interval(*estimate, ruler.form).replace("-", "−")
 
 
 def row_limits(rows: Sequence[Row], ruler: Ruler) -> tuple[float, float]:
     spans = [(row.estimate[0], *(row.outer or row.estimate[1:])) for row in rows if row.estimate]
-    if ruler.kind == "percent" and ruler.null is None:
+    if ruler.form == "risk" and ruler.null is None:
         return 0.0, min(1.04 * max((span[2] for span in spans), default=1.0), max([1.0, *(s[0] for s in spans)]))
     return interval_limits(np.reshape(spans, (-1, 3)), ruler.null)
 
@@ -95,7 +78,16 @@ def _draw_spans(
             axes.plot(ends, places[cut], arrow, color=how["color"], markersize=3 + how["linewidth"] / 2, clip_on=False)
 
 
-def draw_marks(axes: Axes, rows: Sequence[Row], ruler: Ruler, limits: tuple[float, float]) -> None:
+def draw_rows(axes: Axes, rows: Sequence[Row], ruler: Ruler, limits: tuple[float, float], guide: float) -> None:
+    """Over the line of no effect, or else a grid; and over a dotted line at `guide`, unless that is NaN."""
+    without_y_axis(axes)
+    if ruler.null is None:
+        axes.grid(axis="x", color=LIGHT, linewidth=0.3)
+        axes.set_axisbelow(True)
+    else:
+        axes.axvline(float(ruler.shown(ruler.null)), color=GREY, linewidth=0.7, zorder=1)
+    if math.isfinite(guide):
+        axes.axvline(float(ruler.shown(guide)), color=BLUE, linewidth=0.7, linestyle=":", zorder=1)
     if outer := [(k, *row.outer) for k, row in enumerate(rows) if row.outer]:
         _draw_spans(axes, ruler, outer, limits, **OUTER)
     for mark, style in MARKS.items():
@@ -132,7 +124,7 @@ def _write_rows(chart: Chart, rows: Sequence[Row], labels: Sequence[str], rights
             chart.write(plot, y, row.instead, size=SMALL, ha="center", color=GREY, style="italic", bbox=backing())
 
 
-def write_sides(chart: Chart, ruler: Ruler, null: float, y: float) -> None:
+def _write_sides(chart: Chart, ruler: Ruler, null: float, y: float) -> None:
     """On either hand of the line of no effect, which is `null` points from the left."""
     if ruler.sides:
         below = shortened(ruler.sides[0], null - MARGIN - 16, SMALL)
@@ -146,7 +138,7 @@ def forest(
     ruler: Ruler,
     header: Sequence[str],
     *,
-    key: Sequence[tuple[str, Style]] = (),
+    key: Key = (),
     notes: Sequence[str] = (),
     guide: float = math.nan,
     limits: tuple[float, float] | None = None,
@@ -164,8 +156,9 @@ def forest(
     limits = limits or row_limits(rows, ruler)
     foot = bottom + 32 + 11 * bool(ruler.sides)
     ends = [end for row in rows if row.estimate for end in row.outer or row.estimate]
-    arrows = ["An arrow marks an interval that runs off the axis."] * any(not limits[0] <= e <= limits[1] for e in ends)
-    chart = Chart.sized(width, foot + key_height(key, width - MARGIN), [*notes, *arrows])
+    if not all(limits[0] <= end <= limits[1] for end in ends):
+        notes = [*notes, "An arrow marks an interval that runs off the axis."]
+    chart = Chart.sized(width, foot, notes, key)
     rights = (left + span + np.cumsum(columns)).tolist()
 
     chart.write(MARGIN, _HEAD / 2, header[0], bold=True)
@@ -177,17 +170,9 @@ def forest(
     axes = chart.panel(left, _HEAD, span, bottom - _HEAD)
     ruler.apply(axes, *limits, ticks=int(span // 32) + 1)
     axes.set_ylim(len(rows) - 0.5 + 2 / _ROW, -0.5)
-    without_ticks(axes, "y")
+    draw_rows(axes, rows, ruler, limits, guide)
     if ruler.null is not None:
-        axes.axvline(float(ruler.shown(ruler.null)), color=GREY, linewidth=0.7, zorder=1)
-        write_sides(chart, ruler, left + span * (ruler.null - limits[0]) / (limits[1] - limits[0]), bottom + 32)
-    else:
-        axes.grid(axis="x", color=LIGHT, linewidth=0.3)
-        axes.set_axisbelow(True)
-    if math.isfinite(guide):
-        axes.axvline(float(ruler.shown(guide)), color=BLUE, linewidth=0.7, linestyle=":", zorder=1)
-    draw_marks(axes, rows, ruler, limits)
+        _write_sides(chart, ruler, left + span * (ruler.null - limits[0]) / (limits[1] - limits[0]), bottom + 32)
     room = 2 * min(left + span / 2, width - left - span / 2) - 2 * MARGIN
     chart.write(left + span / 2, bottom + 21, shortened(ruler.label, room), ha="center")
-    chart.key(MARGIN, foot + 6, key)
     return chart
