@@ -234,3 +234,10 @@ def test_long_names_of_small_panels_stay_whole_and_apart():
     for figure in (plots.cumulative_ranks(fit), plots.prior_posterior(fit)):
         assert layout_faults(figure) == []
         assert "…" not in prose(figure)
+
+
+@pytest.mark.parametrize(("events", "has_note"), [(3, False), (0, True)])
+def test_the_note_on_zero_cells_follows_the_counts_and_not_a_star_in_a_name(events, has_note):
+    arms = pd.DataFrame({"study": ["a*", "a*", "b", "b"], "treatment": list("ABAB"), "events": [4, 6, events, 7]})
+    fit = pa.fit(pa.read(arms.assign(n=20), reference="A"), draws=100)
+    assert ("0.5 is added" in prose(plots.studies(fit))) == has_note

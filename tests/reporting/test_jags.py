@@ -202,3 +202,9 @@ def test_the_program_states_its_priors_and_correction():
     program = jags_files(pa.fit(binomial(), model(zero_correction=1), draws=50))
     assert "# Prior: normal(0, 0.7) on the log odds ratio of every pair of treatments." in program["model.bug"]
     assert '"r" <- c(3, 8, 6, 1, 10, 4, 15, 7, 2)' in program["data.R"]
+
+
+def test_a_link_that_the_writer_lacks_is_refused_by_name(monkeypatch, tmp_path):
+    monkeypatch.setattr("polyarm.jags.model._LINKS", {"binomial": ("probit",)})
+    with pytest.raises(pa.ModelError, match="no logit link for binomial data"):
+        pa.export_jags(pa.fit(binomial(), model(), draws=50), tmp_path / "program")
