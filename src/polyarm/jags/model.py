@@ -192,7 +192,8 @@ class Program:
         """The prior on every pair, without the overall level that no contrast sees and that would mix slowly."""
         self.data["order"], alike = np.array(order) + 1, self.multinomial and self.terms.symmetric
         first, mean = [f"beta[order[1]{self.c}] <- 0"], f"mean(beta[order[1:(k - 1)]{self.c}])"
-        mean += " - mean(beta[order[1:(k - 1)], 1:(c - 1)])" * alike
+        if alike:
+            mean += " - mean(beta[order[1:(k - 1)], 1:(c - 1)])"
         spread = f"{sd * math.sqrt(2):.15g} * sqrt(k / (2 * (k - 1)))"
         return [
             comment("Each level given those before it, such that any two differ by the SD of the prior"),

@@ -125,7 +125,8 @@ def _cumulative_effects(fit: Fitted, program: Program) -> list[str]:
 
 def _combinations(program: Program, node: str, rows: dict[str, Any]) -> list[str]:
     """Multinomial results are indexed from the second category, since JAGS cannot monitor a node with gaps."""
-    column, beta = ", c - 1" * program.multinomial, f"beta[{{}}{program.c}]"
+    column = ", c - 1" if program.multinomial else ""
+    beta = f"beta[{{}}{program.c}]"
     lines = [
         f"{node}[{k + 1}{column}] <- {weighted_sum(rows[name], beta)}  {comment(name)}" for k, name in enumerate(rows)
     ]

@@ -136,7 +136,7 @@ def _ranking(
     if len(names) > most:
         notes.append(f"Of {len(names)} treatments, only the {most} with the highest SUCRA are shown.")
     labels, stars = correction_marks(fit)
-    shown = [shortened(labels[row.treatment], 200) + " †" * (not row.bounded) for row in rows_of(table)]
+    shown = [shortened(labels[row.treatment], 200) + ("" if row.bounded else " †") for row in rows_of(table)]
     return table.assign(label=shown), names[:most], notes + stars
 
 

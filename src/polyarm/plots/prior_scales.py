@@ -58,7 +58,9 @@ def _view(fit: Fitted, use: PriorUse) -> _View:
     probabilities, meaning = _meanings(fit.design.scale).get(use.name, (None, ""))
     if use.name == "baseline" and fit.model.priors.baseline_scale == "natural" and probabilities:
         probabilities = np.asarray
-    return _View(use, density, probabilities, meaning + " (of two categories)" * (fit.design.effect_width > 1))
+    if fit.design.effect_width > 1:
+        meaning += " (of two categories)"
+    return _View(use, density, probabilities, meaning)
 
 
 def _prior_curve(axes: Axes, density: Density) -> None:
@@ -92,7 +94,9 @@ def _panels(views: Sequence[_View]) -> Chart:
     chart, cells = grid(len(shown), 1 if both else 2, 112, notes)
     half = WIDTH / 2 - MARGIN
     for view, (left, top, _) in zip(shown, cells, strict=True):
-        title = f"{sentence(view.use.name.replace('_', ' '))}: {view.use.prior.text()}{' (default)' * view.use.default}"
+        title = f"{sentence(view.use.name.replace('_', ' '))}: {view.use.prior.text()}"
+        if view.use.default:
+            title += " (default)"
         chart.write(left, top + 8, shortened(title, WIDTH - 20 if both else half - 8, bold=True), bold=True)
         for k, line in enumerate(wrapped(sentence(view.use.sits_on), half - 16, SMALL)[:2]):
             chart.write(left + half / 2, top + 92 + 9 * k, line, size=SMALL, ha="center")
