@@ -11,14 +11,14 @@ from polyarm.data.options import ReadOptions
 from polyarm.errors import InputError
 from polyarm.files import Origin, PathLike, expanded
 from polyarm.model.options import Model, Priors, Sampling
-from polyarm.options import Options, declared_options, written
+from polyarm.options import Options, homes_of, written
 from polyarm.rendering.characters import harmless
 
 if TYPE_CHECKING:
     from polyarm.data.network import Network
 
 GROUPS: tuple[type[Options], ...] = (ReadOptions, Model, Priors, Sampling)
-OPTIONS = {group.key(option.name): (group, option.name) for group in GROUPS for option in declared_options(group)}
+OPTIONS = homes_of(*GROUPS)
 
 _BACKSLASHES = (
     "Between double quotes a backslash starts an escape. Write a Windows path with forward slashes, or between single "

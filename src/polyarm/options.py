@@ -4,6 +4,7 @@ An option is a field of a frozen dataclass that derives from `Options`. Its conv
 TOML value or the text of a flag, and returns the one stored form. Nothing here imports a heavy library.
 """
 
+import difflib
 import inspect
 import math
 import re
@@ -69,6 +70,29 @@ def written(value: Any) -> Any:
     if isinstance(value, tuple):
         return dict(value) if value and isinstance(value[0], tuple) else list(value)
     return value if isinstance(value, str | int | float) else str(value)
+
+
+def homes_of(*groups: type[Options]) -> dict[str, tuple[type[Options], str]]:
+    """For each option's key, its group and its name there."""
+    return {group.key(item.name): (group, item.name) for group in groups for item in declared_options(group)}
+
+
+def as_keywords(*groups: Options) -> dict[str, Any]:
+    """The reverse of `share_out`, for the options that differ from their defaults."""
+    return {group.key(name): written(value) for group in groups for name, value in group.changed().items()}
+
+
+def share_out(keywords: Mapping[str, Any], *groups: type[Options]) -> list[Any]:
+    """One value of each group, from keywords that are named like the flags."""
+    homes = homes_of(*groups)
+    chosen: dict[type[Options], dict[str, Any]] = {group: {} for group in groups}
+    for key, value in keywords.items():
+        if key not in homes:
+            close = difflib.get_close_matches(key, homes, 1)
+            offer = f"Did you mean {close[0]}?" if close else f"The options are {', '.join(homes)}."
+            raise InputError(f"There is no option {key!r}. {offer}")
+        chosen[homes[key][0]][homes[key][1]] = value
+    return [group(**chosen[group]) for group in groups]
 
 
 def split_outside_parentheses(value: str) -> list[str]:

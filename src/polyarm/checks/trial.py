@@ -9,6 +9,7 @@ from polyarm.checks.check import Check
 from polyarm.checks.verdict import closing, opening
 from polyarm.findings import Finding, listed
 from polyarm.rendering.columns import UNBOUNDED
+from polyarm.results.sampled import every_pair
 from polyarm.results.wording import effect, rows_of
 from polyarm.thresholds import CONTRACTION
 from polyarm.trial.design import zero_cell
@@ -51,15 +52,13 @@ def _unbounded(fit: FittedTrial) -> Iterator[Finding]:
 
 
 def _prior_led(fit: FittedTrial) -> Iterator[Finding]:
-    contrasts, top = fit.contrasts(), maximise(fit.design.observations)
+    contrasts = fit.contrasts()
     pairs, subjects = _pair_names(contrasts[contrasts["bounded"] & (contrasts["contraction"] < CONTRACTION)])
     if pairs:
         message = f"The data do not halve the prior SD of {listed(pairs)}, so the prior shapes the estimate."
         yield Finding("contraction.effect", "caution", subjects, message)
-    earlier, later = np.triu_indices(len(fit.data.arms), 1)
-    differences = fit.design.contrasts(later, earlier)[:, : len(top.estimate)]
-    se = np.sqrt(np.abs(((differences @ top.covariance) * differences).sum(axis=1)))
-    pulled = contrasts["bounded"] & ((contrasts["median"] - differences @ top.estimate).abs() > _PULLED * se)
+    estimate, se = maximise(fit.design.observations).of(fit.design.contrasts(*every_pair(len(fit.data.arms))))
+    pulled = contrasts["bounded"] & ((contrasts["median"] - estimate).abs() > _PULLED * se)
     pairs, subjects = _pair_names(contrasts[pulled])
     if pairs:
         message = f"The posterior of {listed(pairs)} is more than half a standard error from maximum likelihood."

@@ -8,20 +8,14 @@ from functools import cached_property
 import numpy as np
 
 from polyarm.arrays import Bools, Floats, Ints
+from polyarm.files import Origin
 from polyarm.findings import Finding
-from polyarm.model.scale import Scale
+from polyarm.likelihoods.measures import Scale
+from polyarm.likelihoods.trials import TRIAL_TRAITS, TrialTraits
 from polyarm.reading.cells import clean
 from polyarm.reading.problems import unknown_names
 from polyarm.reading.revising import named_like_control
 from polyarm.trial.options import ResidualSd, TrialLikelihood
-
-_SCALES = {
-    "binomial": Scale("or", "logit", label="odds ratio"),
-    "poisson": Scale("irr", "log", label="rate ratio"),
-    "normal": Scale("md", "identity", label="mean difference"),
-}
-_NATURAL = {"binomial": "risk", "poisson": "rate", "normal": "mean"}
-_PREDICTOR = {"binomial": "log odds", "poisson": "log rate", "normal": "mean"}
 
 
 def _name_order(name: str) -> tuple[float, list[str | int], str]:
@@ -55,7 +49,8 @@ class TrialData:
     by_arm: tuple[bool, ...] = ()  # for each covariate, whether each arm has a slope of its own
     formula: str = ""
     source: str = ""
-    source_path: str = ""  # where it was read, so that no output replaces it; never shown
+    source_path: str = ""  # where it was read, so that no output replaces it; never shown or saved
+    source_hash: str = ""
     residual_sd: ResidualSd = "by_arm"
     dispersion: tuple[float, ...] = ()  # for counts, what each arm's variance is multiplied by
     notes: tuple[Finding, ...] = ()
@@ -65,18 +60,21 @@ class TrialData:
         return self.arms[0]
 
     @property
+    def traits(self) -> TrialTraits:
+        return TRIAL_TRAITS[self.likelihood]
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.source, self.source_path, self.source_hash)
+
+    @property
     def scale(self) -> Scale:
-        return _SCALES[self.likelihood]
+        return self.traits.likelihood.usual_scale()
 
     @property
     def natural(self) -> str:
         """The word for an arm's outcome: risk, rate or mean."""
-        return _NATURAL[self.likelihood]
-
-    @property
-    def predictor(self) -> str:
-        """The same on the link scale."""
-        return _PREDICTOR[self.likelihood]
+        return self.scale.natural
 
     def index(self, arm: str, flag: str = "arm") -> int:
         unknown_names(flag, "arm", [clean(arm)], self.arms)
@@ -89,19 +87,17 @@ class TrialData:
     @cached_property
     def observed(self) -> Floats:
         """Each arm's events, or its mean."""
-        if self.likelihood == "normal":
-            return self.total(self.patients * self.outcome) / self.total(self.patients)
-        return self.total(self.outcome)
+        return self.traits.pool(self.arm, self.patients, self.outcome, self.squares)[0]
 
     @cached_property
     def arm_squares(self) -> Floats:
         """Each arm's sum of squares about its mean."""
-        return self.total(self.squares + self.patients * (self.outcome - self.observed[self.arm]) ** 2)
+        return self.traits.pool(self.arm, self.patients, self.outcome, self.squares)[1]
 
     @property
     def unit(self) -> float:
         """What default priors are multiples of: the pooled SD within arms, for a continuous outcome."""
-        if self.likelihood != "normal":
+        if not self.traits.has_sd:
             return 1.0
         return float(np.sqrt(self.arm_squares.sum() / max(self.patients.sum() - len(self.arms), 1)))
 
@@ -114,7 +110,7 @@ class TrialData:
 
     @property
     def sd_names(self) -> list[str]:
-        if self.likelihood != "normal":
+        if not self.traits.has_sd:
             return []
         return ["residual_sd"] if self.residual_sd == "shared" else [f"residual_sd[{arm}]" for arm in self.arms]
 
@@ -134,6 +130,11 @@ class TrialData:
         """The covariates without their levels, for a sentence."""
         return list(dict.fromkeys(re.sub(r"\[.*?\]", "", name) for name in self.covariate_names))
 
+    def outcome_range(self, arm: int) -> tuple[float, float]:
+        """The least and the most that an arm's events, or its mean, could be."""
+        size = self.total(self.size)[arm]
+        return self.scale.function.lowest * size, self.scale.function.highest * size
+
     def matrix(self, arm: Ints, covariates: Floats) -> Floats:
         """(row, parameter): the parameters are each arm's predictor at the mean covariates, then the slopes."""
         matrix = np.zeros((len(arm), len(self.arms) + len(self.slopes)))
@@ -145,14 +146,6 @@ class TrialData:
     def with_outcome(self, arm: int, value: float) -> "TrialData":
         """With one arm's events, or its mean, changed. Events are added or taken away evenly over its patients."""
         rows: Bools = self.arm == arm
-        change, outcome = value - self.observed[arm], self.outcome.copy()
-        if self.likelihood == "normal":
-            outcome[rows] += change
-        elif change < 0:
-            outcome[rows] *= value / self.observed[arm]
-        elif change > 0 and self.likelihood == "poisson":
-            outcome[rows] += change * self.size[rows] / self.size[rows].sum()
-        elif change > 0:
-            without = self.size[rows] - outcome[rows]
-            outcome[rows] = self.size[rows] - without * ((without.sum() - change) / without.sum())
+        outcome = self.outcome.copy()
+        outcome[rows] = self.traits.moved(outcome[rows], self.size[rows], self.observed[arm], value)
         return replace(self, outcome=outcome)

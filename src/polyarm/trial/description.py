@@ -14,7 +14,7 @@ from polyarm.trial.options import SuccessRule
 
 def describe_spread(data: TrialData) -> list[str]:
     """How the model lets outcomes vary within an arm, where the likelihood's name does not say."""
-    if data.likelihood == "normal":
+    if data.traits.has_sd:
         return ["The arms share one residual SD." if data.residual_sd == "shared" else "Each arm has a residual SD."]
     if widened := [name for name, value in zip(data.arms, data.dispersion, strict=False) if value > 1]:
         return [f"A quasi-likelihood allows for overdispersion in {listed(widened)}."]

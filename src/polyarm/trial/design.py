@@ -21,6 +21,7 @@ from polyarm.engine.recession import Recession, improper_directions, is_improper
 from polyarm.errors import DataError, ModelError
 from polyarm.findings import listed
 from polyarm.likelihoods.measures import Scale
+from polyarm.likelihoods.trials import of_events
 from polyarm.model.choices import PriorUse, on_natural_scale
 from polyarm.model.priors.distributions import Flat, HalfStudentT, Normal, Prior, StudentT
 from polyarm.model.priors.empirical import EmpiricalPrior
@@ -36,10 +37,8 @@ Link: TypeAlias = Literal["prior", "design", "none"]
 def _intercept_default(data: TrialData, arms: Ints, placement: str) -> Prior:
     """From the data of the arms that it describes, and no others."""
     patients = data.total(data.patients)[arms]
-    if data.likelihood == "binomial":
-        return StudentT(3, 0, 2.5)
-    if data.likelihood == "poisson":  # about one event a patient, whatever the unit of time
-        return StudentT(3, math.log(patients.sum() / data.total(data.size)[arms].sum()), 2.5)
+    if not data.traits.has_sd:
+        return StudentT(3, of_events(data.traits).prior_centre(patients.sum(), data.total(data.size)[arms].sum()), 2.5)
     if placement == "arms":
         return Flat()
     mean = np.average(data.observed[arms], weights=patients)
@@ -49,18 +48,23 @@ def _intercept_default(data: TrialData, arms: Ints, placement: str) -> Prior:
 
 def _defaults(data: TrialData, placement: str) -> Iterator[tuple[str, Prior, str]]:
     """For each coefficient: the option that sets its prior, the default, and what it sits on."""
-    every, at = np.arange(len(data.arms)), ", at the mean covariates" * bool(data.slopes)
+    every = np.arange(len(data.arms))
+    at = ", at the mean covariates" if data.slopes else ""
     if placement == "centred":
-        sits_on = f"{data.predictor}, averaged over the patients of all arms"
+        sits_on = f"{data.scale.predictor}, averaged over the patients of all arms"
         yield "intercept", _intercept_default(data, every, placement), sits_on
     for arm, name in enumerate(data.arms):
         if placement == "arms" or (placement == "intercept" and not arm):
-            yield "intercept", _intercept_default(data, every[[arm]], placement), f"{data.predictor} of {name}{at}"
+            yield (
+                "intercept",
+                _intercept_default(data, every[[arm]], placement),
+                f"{data.scale.predictor} of {name}{at}",
+            )
         elif arm:
             yield "effects", Flat(), f"{data.scale.link_label} of {name} against {data.reference}"
     sds = np.sqrt(data.patients @ data.covariates**2 / data.patients.sum())
     for (column, own), name in zip(data.slopes, data.slope_names, strict=True):
-        unit = data.arm_sds[own] if own is not None and data.likelihood == "normal" else data.unit
+        unit = data.arm_sds[own] if own is not None and data.traits.has_sd else data.unit
         default = StudentT(3, 0, 2.5 * unit / sds[column]) if placement == "arms" else Flat()
         yield "coefficients", default, f"slope on {name}"
     if len(data.sd_names) == 1:
@@ -136,6 +140,10 @@ class TrialDesign:
     def recession(self) -> Recession:
         return unbounded_directions(self.problem)
 
+    @property
+    def leaves_unbounded(self) -> bool:
+        return bool(self.recession.directions.size)
+
     def contrasts(self, first: Ints, second: Ints) -> Floats:
         """(pair, parameter): each of `first` minus its partner in `second`."""
         identity = np.eye(len(self.priors))
@@ -166,12 +174,11 @@ class TrialDesign:
     @cached_property
     def prior_groups(self) -> Ints:
         """A label for each arm. Arms have the same one if a chain of priors ties them together."""
-        labels = np.arange(len(self.data.arms))
-        for density, row in zip(self.densities, self.carriers, strict=True):
-            tied = labels[row[: len(labels)] != 0]
-            if density != Density(Family.FLAT) and len(tied):
-                labels[np.isin(labels, tied)] = tied.min()
-        return labels
+        from scipy.sparse.csgraph import connected_components
+
+        informative = [density != Density(Family.FLAT) for density in self.densities]
+        tied = self.carriers[informative, : len(self.data.arms)] != 0
+        return np.asarray(connected_components(tied.T @ tied)[1])
 
     def link(self, other: int, *pair: int) -> Link:
         """What ties an arm to a pair: a prior; only a shared residual SD or slope; or nothing."""
@@ -214,10 +221,8 @@ class TrialDesign:
 
 def zero_cell(data: TrialData, arm: int) -> str:
     """Why the data leave an arm unbounded, in brackets; nothing if it has both events and non-events."""
-    if data.likelihood != "normal" and data.observed[arm] == 0:
-        return " (no events)"
-    everyone = data.likelihood == "binomial" and data.observed[arm] == data.total(data.size)[arm]
-    return " (an event in every patient)" if everyone else ""
+    least, most = data.outcome_range(arm)
+    return {least: " (no events)", most: " (an event in every patient)"}.get(data.observed[arm], "")
 
 
 def check_estimable(data: TrialData, observations: TrialObservations) -> None:

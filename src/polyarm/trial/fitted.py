@@ -12,13 +12,14 @@ import pandas as pd
 from polyarm.arrays import Bools, Ints
 from polyarm.errors import InputError
 from polyarm.model.options import Sampling
+from polyarm.options import Options, as_keywords, share_out
 from polyarm.results.estimates import summary_table
 from polyarm.results.sampled import Sampled, every_pair
 from polyarm.trial.data import TrialData
 from polyarm.trial.design import TrialDesign
 from polyarm.trial.leak.sweep import Leak, sweep_leak
 from polyarm.trial.maximum import likelihood_table
-from polyarm.trial.options import SuccessRule, TrialMethod, TrialPriors, TrialReading, as_keywords, share_out
+from polyarm.trial.options import TRIAL_GROUPS, SuccessRule, TrialMethod, TrialPriors, TrialReading
 from polyarm.trial.posterior import TrialPosterior, check_rule, decide, summarise_long
 
 
@@ -32,12 +33,16 @@ class TrialOptions:
 
     @classmethod
     def of(cls, **keywords: Any) -> "TrialOptions":
-        return cls(*share_out(keywords, TrialReading, TrialPriors, SuccessRule, TrialMethod, Sampling))
+        return cls(*share_out(keywords, *TRIAL_GROUPS.values()))
+
+    @property
+    def groups(self) -> tuple[Options, ...]:
+        """Without the threads, on which no result depends."""
+        return self.reading, self.priors, self.rule, self.method, replace(self.sampling, threads=None)
 
     def to_dict(self) -> dict[str, Any]:
         """The keywords of `fit_trial` that differ from their defaults, and always the seed."""
-        groups = self.reading, self.priors, self.rule, self.method, replace(self.sampling, threads=None)
-        return as_keywords(*groups) | {"seed": self.sampling.seed}
+        return as_keywords(*self.groups) | {"seed": self.sampling.seed}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -57,7 +62,7 @@ class FittedTrial(Sampled):
 
     @property
     def leaves_unbounded(self) -> bool:
-        return bool(self.design.recession.directions.size)
+        return self.design.leaves_unbounded
 
     def _pairs(self, treatment: str | None = None, versus: str | None = None) -> tuple[Ints, Ints]:
         second = 0 if versus is None else self.data.index(versus, "versus")
@@ -110,7 +115,8 @@ class FittedTrial(Sampled):
         data = self.data
         labels = {"treatment": data.arms, "outcome": [None] * len(data.arms)}
         seen = {"patients": data.total(data.patients).astype(int), "observed": data.observed}
-        seen |= {"exposure": data.total(data.size)} if data.likelihood == "poisson" else {}
+        if header := data.traits.headers.get("size"):
+            seen[header] = data.total(data.size)
         return summary_table(labels, summarise_long(self.posterior.rates), np.nan, **seen).drop(columns="contraction")
 
     def absolute_effects(self) -> pd.DataFrame:
@@ -123,7 +129,7 @@ class FittedTrial(Sampled):
                 np.nan,
                 bounded=self._bounded(*pairs, measure),
             )
-            for measure in (["difference"] if self.data.likelihood == "normal" else ["difference", "ratio"])
+            for measure in (["difference", "ratio"] if self.data.scale.is_positive else ["difference"])
         ]
         return pd.concat(tables, ignore_index=True).drop(columns="contraction")
 
@@ -137,7 +143,7 @@ class FittedTrial(Sampled):
         return summary_table({"parameter": names}, summarise_long(draws), prior_sd, bounded=bounded)
 
     def _decisions(self, first: Ints, second: Ints, rule: SuccessRule) -> pd.DataFrame:
-        check_rule(rule, self.data.likelihood)
+        check_rule(rule, self.data.scale)
         draws = self.posterior.effects(first, second, rule.threshold_on)
         labels = pd.DataFrame({**self._labels(first, second), "threshold": rule.limit})
         decisions = pd.DataFrame([asdict(decide(draws[:, :, k], rule)) for k in range(len(first))])
@@ -158,8 +164,7 @@ class FittedTrial(Sampled):
         Monte Carlo error could change `success`.
         """
         (chosen,) = share_out(self.options.rule.changed() | rule, SuccessRule)
-        if chosen.better is None:
-            raise InputError("The success rule needs to know which outcome is better: give --better higher or lower.")
+        chosen.require_better()
         return self._decisions(*self._pairs(treatment, versus), chosen)
 
     @cached_property

@@ -15,10 +15,11 @@ _MANY_ROWS = 20_000  # beyond this a draw is dear, and the posterior so near to 
 
 def fit_trial_with(formula: str, data: Any, chosen: TrialOptions) -> FittedTrial:
     design = build_trial_design(read_trial(formula, data, chosen.reading), chosen.priors)
-    check_rule(chosen.rule, design.data.likelihood)
+    check_rule(chosen.rule, design.data.scale)
     if design.impropriety:
         raise ModelError(design.impropriety)
-    sampling, unbounded = chosen.sampling, bool(design.recession.directions.size)
+    sampling = chosen.sampling
+    unbounded = design.leaves_unbounded
     if len(design.observations.x) > _MANY_ROWS and sampling.draws is None and not unbounded:
         sampling = replace(sampling, draws=max(2 * sampling.ess // sampling.chains, 100))
     draws, run = run_sampler(

@@ -9,7 +9,7 @@ from scipy import special
 
 from polyarm.arrays import Floats, Ints
 from polyarm.engine.kernels import likelihoods
-from polyarm.engine.problem import Likelihood
+from polyarm.likelihoods.trials import of_events
 from polyarm.trial.design import TrialDesign
 from polyarm.trial.least_squares import least_squares
 from polyarm.trial.observations import TrialObservations
@@ -27,18 +27,17 @@ class Maximum:
     covariance: Floats
     log_likelihood: float
 
-
-def _curvature(observations: TrialObservations, eta: Floats) -> Floats:
-    if observations.likelihood == Likelihood.POISSON:
-        return np.asarray(observations.data[:, 1] * np.exp(eta))
-    return np.asarray(observations.data.sum(axis=1) * special.expit(eta) * special.expit(-eta))
+    def of(self, rows: Floats) -> tuple[Floats, Floats]:
+        """The estimate of each combination of the parameters, and its standard error."""
+        rows = rows[:, : len(self.estimate)]
+        return rows @ self.estimate, np.sqrt(np.abs(((rows @ self.covariance) * rows).sum(axis=1)))
 
 
 def _climb(observations: TrialObservations, start: Floats, moves: Floats) -> Maximum:
     """Newton's method from `start`, within the span of the columns of `moves`."""
 
     def at(eta: Floats) -> tuple[float, Floats]:
-        values, slopes = likelihoods.evaluate(observations.likelihood, observations.data, eta[:, None])
+        values, slopes = likelihoods.evaluate(observations.traits.kernel, observations.data, eta[:, None])
         return float(values.sum()), slopes[:, 0]
 
     x, eta, estimate = observations.x @ moves, observations.x @ start, start
@@ -46,7 +45,7 @@ def _climb(observations: TrialObservations, start: Floats, moves: Floats) -> Max
     x, moves = x / lengths, moves / lengths
     value, slope = at(eta)
     for _ in range(_NEWTON_STEPS):
-        information = (x.T * _curvature(observations, eta)) @ x
+        information = (x.T * of_events(observations.traits).curvature(observations.data, eta)) @ x
         inverse = np.linalg.inv(information + np.diag(1e-13 * np.diag(information) + 1e-200))
         step = inverse @ (slope @ x)
         if not step @ (slope @ x) > 1e-12:
@@ -113,10 +112,10 @@ def likelihood_table(design: TrialDesign, first: Ints, second: Ints) -> pd.DataF
     """Each of `first` minus its partner in `second`; see `TrialFit.maximum_likelihood`."""
     observations, top = design.observations, maximise(design.observations)
     rows = design.contrasts(first, second)
-    bounded, rows = design.bounds(rows), rows[:, : len(top.estimate)]
-    estimate, se = rows @ top.estimate, np.sqrt(np.abs(((rows @ top.covariance) * rows).sum(axis=1)))
+    bounded = design.bounds(rows)
+    estimate, se = top.of(rows)
     if observations.has_sd:
-        df = least_squares(observations).df_of(rows)
+        df = least_squares(observations).df_of(rows[:, : len(top.estimate)])
         lower, upper = estimate + np.outer([-1, 1], se * special.stdtrit(df, 0.975))
         p_value = 2 * special.stdtr(df, -np.abs(estimate / se))
     else:

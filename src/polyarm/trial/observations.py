@@ -6,8 +6,9 @@ import numpy as np
 
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.engine.kernels import likelihoods
-from polyarm.engine.problem import Likelihood, Studies
+from polyarm.engine.problem import Studies
 from polyarm.engine.simd.lanes import LANES
+from polyarm.likelihoods.trials import TrialTraits, of_events
 from polyarm.trial.data import TrialData
 
 _BLOCK = 64  # observations
@@ -18,7 +19,7 @@ _NUMBERS_AT_ONCE = 500_000
 class TrialObservations:
     """Every array's first axis is the observation. `x` multiplies the arms' predictors and the slopes."""
 
-    likelihood: Likelihood
+    traits: TrialTraits
     arm: Ints
     x: Floats
     data: Floats
@@ -45,7 +46,7 @@ class TrialObservations:
             eta[:, :, 0] = some[:, : self.x.shape[1]] @ self.x.T
             if self.has_sd:
                 eta[:, :, 1] = some[:, self.x.shape[1] + self.sd_index]
-            values.append(likelihoods.evaluate(self.likelihood, self.data, eta)[0].sum(axis=1))
+            values.append(likelihoods.evaluate(self.traits.kernel, self.data, eta)[0].sum(axis=1))
         return np.concatenate(values).reshape(parameters.shape[:-1])
 
     def as_studies(self, to_parameters: Floats) -> Studies:
@@ -61,7 +62,7 @@ class TrialObservations:
             x[:count, 1] = to_parameters[self.x.shape[1] + self.sd_index]
         shape = blocks, rows // blocks * width
         return Studies(
-            likelihood=self.likelihood,
+            likelihood=self.traits.kernel,
             data=data.reshape(blocks, rows // blocks, -1),
             start=start.reshape(blocks, -1, width),
             offset=np.zeros(shape),
@@ -89,22 +90,18 @@ def _rotated(x: Floats, data: Floats) -> tuple[Floats, Floats]:
 
 
 def observe_trial(trial: TrialData) -> TrialObservations:
-    x, events = trial.matrix(trial.arm, trial.covariates), trial.outcome
-    if trial.likelihood == "normal":
+    x = trial.matrix(trial.arm, trial.covariates)
+    if trial.traits.has_sd:
         data = np.column_stack([trial.outcome, trial.patients, trial.squares])
         parts = [_rotated(x[trial.arm == arm], data[trial.arm == arm]) for arm in range(len(trial.arms))]
         x, data = map(np.vstack, zip(*parts, strict=True))
         data = np.column_stack([data, data[:, 1]])  # a mean weighs as its patients do
         arm = np.repeat(np.arange(len(parts)), [len(part[0]) for part in parts])
         start = np.column_stack([data[:, 0], np.log(np.where(trial.arm_sds > 0, trial.arm_sds, 1.0))[arm]])
-        return TrialObservations(Likelihood.NORMAL_SD, arm, x, data, start, len(trial.sd_names))
-    smoothed, size = trial.observed + 0.5, trial.total(trial.size)
-    if trial.likelihood == "poisson":
-        likelihood, second, start = Likelihood.POISSON, trial.size, np.log(smoothed / size)
-    else:
-        likelihood, second = Likelihood.BINOMIAL_LOGIT, trial.size - events
-        start = np.log(smoothed / (size + 1 - smoothed))
-    data = np.column_stack([events, second])
+        return TrialObservations(trial.traits, arm, x, data, start, len(trial.sd_names))
+    traits = of_events(trial.traits)
+    start = traits.rough_predictor(trial.observed, trial.total(trial.size))
+    data = traits.likelihood.kernel_data(trial.outcome, trial.size)
     if trial.dispersion:  # the log likelihood is proportional to both columns
         data /= np.array(trial.dispersion)[trial.arm, None]
-    return TrialObservations(likelihood, trial.arm, x, data, start[trial.arm, None])
+    return TrialObservations(traits, trial.arm, x, data, start[trial.arm, None])

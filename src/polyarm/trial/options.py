@@ -1,26 +1,14 @@
 """Everything that a user chooses about a single trial. Nothing here imports a heavy library."""
 
-import difflib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from polyarm.data.options import TableOptions
 from polyarm.errors import InputError
-from polyarm.model.options import prior_option
+from polyarm.model.options import Sampling, prior_option
 from polyarm.model.priors.distributions import Prior
-from polyarm.options import (
-    Converter,
-    Options,
-    assignments,
-    declared_options,
-    number,
-    one_of,
-    option,
-    text,
-    whole,
-    written,
-)
+from polyarm.options import Converter, Options, assignments, number, one_of, option, text, whole
 
 TrialLikelihood: TypeAlias = Literal["binomial", "poisson", "normal"]
 ResidualSd: TypeAlias = Literal["by_arm", "shared"]
@@ -30,6 +18,10 @@ _LIKELIHOODS = one_of("binomial", "poisson", "normal")
 def _residual_sd_option() -> Any:
     description = "A continuous outcome has an SD for each arm (default), or one for all."
     return option("by_arm", one_of("by_arm", "shared"), description)
+
+
+def _reference_option() -> Any:
+    return option(None, text, "Default: an arm named like placebo or control, else the first by name.", metavar="ARM")
 
 
 def _placement(value: Any) -> str:
@@ -59,9 +51,7 @@ class TrialReading(TableOptions):
         "Rows with the same patient ID become their mean or total count, or are different patients. Default: stop.",
     )
     event: str | None = option(None, text, "Which of an outcome's two values is the event.", metavar="LABEL")
-    reference: str | None = option(
-        None, text, "Default: an arm named like placebo or control, else the first by name.", metavar="ARM"
-    )
+    reference: str | None = _reference_option()
 
 
 @dataclass(frozen=True)
@@ -136,6 +126,10 @@ class SuccessRule(Options):
         """The level of the bound that must pass."""
         return 1 - self.tail if self.better == "lower" else self.tail
 
+    def require_better(self) -> None:
+        if self.better is None:
+            raise InputError("The success rule needs to know which outcome is better: give --better higher or lower.")
+
     def passes(self, effect: Any) -> Any:
         """Whether a number, or each of an array, is on the better side; without `better`, above."""
         return effect < self.limit if self.better == "lower" else effect > self.limit
@@ -179,26 +173,17 @@ class PlannedTrial(Options):
     exposure: float | None = option(
         None, number(0, ends=False), "Each patient's time at risk, for counts. Default: 1.", metavar="TIME"
     )
-    reference: str | None = option(
-        None, text, "Default: an arm named like placebo or control, else the first by name.", metavar="ARM"
-    )
+    reference: str | None = _reference_option()
     simulations: int = option(2000, whole(10, 10**6), "Trials to simulate for each truth. Default: 2000.", metavar="N")
     seed: int = option(1, whole(0, 2**63), "Default: 1, so that a rerun repeats.", metavar="N")
 
 
-def as_keywords(*groups: Options) -> dict[str, Any]:
-    """The reverse of `share_out`, for the options that differ from their defaults."""
-    return {group.key(name): written(value) for group in groups for name, value in group.changed().items()}
-
-
-def share_out(keywords: Mapping[str, Any], *groups: type[Options]) -> list[Any]:
-    """One value of each group, from keywords that are named like the flags."""
-    homes = {group.key(item.name): (group, item.name) for group in groups for item in declared_options(group)}
-    chosen: dict[type[Options], dict[str, Any]] = {group: {} for group in groups}
-    for key, value in keywords.items():
-        if key not in homes:
-            close = difflib.get_close_matches(key, homes, 1)
-            offer = f"Did you mean {close[0]}?" if close else f"The options are {', '.join(homes)}."
-            raise InputError(f"There is no option {key!r}. {offer}")
-        chosen[homes[key][0]][homes[key][1]] = value
-    return [group(**chosen[group]) for group in groups]
+# Under their headings in --help.
+TRIAL_GROUPS: dict[str, type[Options]] = {
+    "data": TrialReading,
+    "priors": TrialPriors,
+    "success rule": SuccessRule,
+    "method": TrialMethod,
+    "sampling": Sampling,
+}
+PLAN_GROUPS: dict[str, type[Options]] = {"design": PlannedTrial, "success rule": SuccessRule, "priors": TrialPriors}

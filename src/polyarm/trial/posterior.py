@@ -8,9 +8,9 @@ import numpy as np
 
 from polyarm.arrays import Floats, Ints
 from polyarm.engine.diagnostics.summaries import Summary, mcse, summarise
-from polyarm.engine.links import LINKS
 from polyarm.engine.sampler.converging import JUDGED_DRAWS
 from polyarm.errors import ModelError
+from polyarm.likelihoods.measures import Scale
 from polyarm.trial.design import TrialDesign
 from polyarm.trial.options import SuccessRule
 
@@ -62,10 +62,10 @@ def decide(draws: Floats, rule: SuccessRule) -> Decision:
     return Decision(probability, _share_error(passed), bound, bound_mcse, bool(rule.passes(bound)), settled)
 
 
-def check_rule(rule: SuccessRule, likelihood: str) -> None:
-    if likelihood == "normal" and rule.threshold_on == "ratio":
+def check_rule(rule: SuccessRule, scale: Scale) -> None:
+    if not scale.is_positive and rule.threshold_on == "ratio":
         raise ModelError("--threshold-on ratio is for risks and rates. For a ratio of means, analyse log(outcome).")
-    if likelihood == "binomial" and rule.threshold_on == "difference" and abs(rule.limit) >= 1:
+    if scale.gives_risks and rule.threshold_on == "difference" and abs(rule.limit) >= 1:
         raise ModelError(f"A risk difference lies between -1 and 1. For {rule.limit:g}% give {rule.limit / 100:g}.")
 
 
@@ -98,8 +98,9 @@ class TrialPosterior:
     @cached_property
     def rates(self) -> Floats:
         """Each arm's risk, rate or mean, standardised to the covariates of all the trial's patients."""
-        data, inverse = self.design.data, LINKS[self.design.data.scale.link].inverse
-        if not data.slopes or data.likelihood == "normal":
+        data = self.design.data
+        inverse = data.scale.function.inverse
+        if not data.slopes or data.traits.has_sd:  # a mean is linear in the covariates
             return inverse(self.parameters[:, :, : len(data.arms)])
         flat, rates = self.parameters.reshape(-1, self.parameters.shape[2]), []
         for x, shares in map(self._population, range(len(data.arms))):

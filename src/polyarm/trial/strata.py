@@ -36,7 +36,7 @@ class Strata:
 
 def are_many(slopes: int, data: TrialData) -> bool:
     """Whether so many free slopes bias a log odds ratio of 1 by more than about a seventh of its SD."""
-    return data.likelihood == "binomial" and slopes >= max(4, 0.3 * math.sqrt(data.patients.sum()))
+    return not data.traits.is_collapsible and slopes >= max(4, 0.3 * math.sqrt(data.patients.sum()))
 
 
 def find_strata(data: TrialData) -> list[Strata]:

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from polyarm.arrays import Floats
+from polyarm.likelihoods.trials import of_events
 from polyarm.trial.design import TrialDesign, prior_density
 from polyarm.trial.maximum import maximise
 
@@ -29,23 +29,21 @@ class Prediction:
 def _flat_posterior(design: TrialDesign) -> tuple[Floats, Floats]:
     """The mean and covariance of the arms' predictors and slopes: exact for counts without covariates."""
     data = design.data
-    if data.slopes or data.likelihood == "normal":
+    if data.slopes or data.traits.has_sd:
         top = maximise(design.observations)
         return top.estimate, top.covariance
     dispersion = np.array(data.dispersion or 1.0)
-    events = data.observed / dispersion
-    size = data.total(data.size) / dispersion
-    mean, variance = special.digamma(events), special.polygamma(1, events)
-    if data.likelihood == "poisson":
-        return mean - np.log(size), np.diag(variance)
-    return mean - special.digamma(size - events), np.diag(variance + special.polygamma(1, size - events))
+    mean, variance = of_events(data.traits).flat_posterior(
+        data.observed / dispersion, data.total(data.size) / dispersion
+    )
+    return mean, np.diag(variance)
 
 
 def predict_contrast(design: TrialDesign, treatment: int, versus: int) -> Prediction:
     """NaN where flat priors give no posterior to expand about, or the priors are too far from normal there."""
     count = design.observations.x.shape[1]
     unknown = Prediction(math.nan, np.full(count, math.nan), np.full(count, math.nan))
-    if design.recession.directions.size or any(density.bounded for density in design.densities[:count]):
+    if design.leaves_unbounded or any(density.bounded for density in design.densities[:count]):
         return unknown
     mean, covariance = _flat_posterior(design)
     carriers = design.carriers[:count, :count]

@@ -29,7 +29,7 @@ from polyarm.trial.options import SuccessRule, TrialPriors
 SUMMARIES = ("mean", "sd", "lower", "upper")
 MOST_ROWS = 20_000
 _POINTS = ((10, 1024), (100, 512), (1000, 256), (MOST_ROWS, 32))  # by rows; more make the posterior nearer to normal
-_MOST_VALUES, _MOST_GIVEN = 21, 1000
+_MOST_GIVEN = 1000
 _NOTICEABLE = 0.01  # of the posterior SD
 _RECORDED = ("treatment", "versus", "other", "measure", "link", "leaks", "flips", "bounded", "error", "verdict")
 _RULE_BOUND = len(SUMMARIES)  # its place in an `Integral`
@@ -52,19 +52,10 @@ def _analyse(data: TrialData, priors: TrialPriors, rule: SuccessRule, pair: tupl
     return _Point(integral, predict_contrast(design, *pair), likelihood)
 
 
-def _default_values(data: TrialData, other: int) -> Floats:
-    """Events from none to all; counts up to twice the busiest arm's rate; means within two pooled SDs."""
-    size = data.total(data.size)
-    if data.likelihood == "normal":
-        return np.asarray(data.observed[other] + data.unit * np.arange(-5, 6) * 0.4)
-    most = size[other] if data.likelihood == "binomial" else max(2 * (data.observed / size).max() * size[other], 10)
-    return np.unique(np.linspace(0, math.ceil(most), _MOST_VALUES).round())
-
-
 def _checked_values(data: TrialData, other: int, values: Sequence[float]) -> Floats:
     given = np.array(list(values[: _MOST_GIVEN + 1]), dtype=float)
-    most = data.total(data.size)[other] if data.likelihood == "binomial" else math.inf
-    possible = np.isfinite(given) & ((data.likelihood == "normal") | ((given >= 0) & (given <= most)))
+    least, most = data.outcome_range(other)
+    possible = np.isfinite(given) & (given >= least) & (given <= most)
     if not possible.all() or len(given) > _MOST_GIVEN:
         raise InputError(f"A sweep takes up to {_MOST_GIVEN:,} outcomes that {data.arms[other]} could have had.")
     return given
@@ -122,7 +113,7 @@ class Leak(Printable):
     @property
     def swept(self) -> str:
         """What `value` is, such as "events in C"."""
-        return f"{'mean' if self.design.data.likelihood == 'normal' else 'events'} in {self.other}"
+        return f"{self.design.data.traits.headers['outcome']} in {self.other}"
 
     @property
     def link(self) -> Link:
@@ -221,21 +212,16 @@ class Leak(Printable):
     @property
     def verdict(self) -> str:
         """The cause, the size, and whether the success rule flips, in sentences."""
-        way_out = ["--prior-on arms removes the leak."] * self.leaks
+        way_out = ["--prior-on arms removes the leak."] if self.leaks else []
         return " ".join([self._cause(), self._extent(), *self._consequences(), *way_out])
 
     @property
     def finding(self) -> Finding | None:
         """None where nothing ties the arms together."""
-        noticeable = self.movement > _NOTICEABLE * self.table["sd"].min()
-        severity: Severity = (
-            "note" if not self.leaks else "serious" if self.flips else "caution" if noticeable else "note"
-        )
-        return (
-            None
-            if self.link == "none"
-            else Finding("leak.through_prior" if self.leaks else "leak.by_design", severity, self._arms, self.verdict)
-        )
+        if not self.leaks:
+            return None if self.link == "none" else Finding("leak.by_design", "note", self._arms, self.verdict)
+        severity: Severity = "caution" if self.movement > _NOTICEABLE * self.table["sd"].min() else "note"
+        return Finding("leak.through_prior", "serious" if self.flips else severity, self._arms, self.verdict)
 
     def explanation(self) -> pd.DataFrame:
         """For each prior, at the observed data: its `shift` of the mean, as a `covariance` times a `slope`."""
@@ -298,7 +284,10 @@ def sweep_leak(
             f"The leak sweep takes up to {MOST_ROWS:,} distinct rows, and there are {len(design.observations.x):,}. "
             "Round the covariates, or leave some out."
         )
-    chosen = _default_values(data, other) if values is None else _checked_values(data, other, values)
+    if values is None:
+        chosen = data.traits.swept(data.observed, data.total(data.size), data.unit, other)
+    else:
+        chosen = _checked_values(data, other, values)
     chosen = np.union1d(chosen, data.observed[other])
     jobs = [partial(_analyse, data.with_outcome(other, value), priors, rule, (treatment, versus)) for value in chosen]
     points = run_jobs(jobs, executor, "Sweeping")

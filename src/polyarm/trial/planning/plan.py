@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from polyarm.arrays import Bools, Floats, Ints
-from polyarm.findings import Finding, counted, listed
+from polyarm.findings import Finding, Severity, counted, listed
+from polyarm.options import as_keywords
 from polyarm.rendering.columns import Fixed, Label, Number, Share
 from polyarm.rendering.numbers import percent
 from polyarm.rendering.printing import Printable
@@ -17,7 +18,7 @@ from polyarm.rendering.sections import Section, findings_section
 from polyarm.results.sampled import priors_table
 from polyarm.trial.description import describe_rule, trial_priors_section
 from polyarm.trial.design import TrialDesign
-from polyarm.trial.options import PlannedTrial, SuccessRule, TrialPriors, as_keywords
+from polyarm.trial.options import PlannedTrial, SuccessRule, TrialPriors
 from polyarm.version import __version__
 
 
@@ -78,14 +79,8 @@ class TrialPlan(Printable):
         found, total = [], 2 * self.planned.simulations
         if failed := total - len(self.expected.analysed) - len(self.null.analysed):
             message = f"{failed:,} of {total:,} simulated trials could not be analysed, and are left out."
-            found.append(
-                Finding(
-                    "sampling.simulations_failed",
-                    "serious" if failed > 0.01 * total else "caution",
-                    (),
-                    " ".join([message, *self.lost[:3]]),
-                )
-            )
+            severity: Severity = "serious" if failed > 0.01 * total else "caution"
+            found.append(Finding("sampling.simulations_failed", severity, (), " ".join([message, *self.lost[:3]])))
         improper = [(part.analysed == Verdict.IMPROPER).any(axis=1).mean() for part in (self.expected, self.null)]
         if any(improper):
             message = (
@@ -107,7 +102,8 @@ class TrialPlan(Printable):
                 [f"{sd:g} in {arm}" for arm, sd in planned.sd] if isinstance(planned.sd, tuple) else [f"{planned.sd:g}"]
             )
             more = f" The SD is {listed(sds)}."
-        more += f" Each patient's exposure is {planned.exposure or 1:g}." * (data.likelihood == "poisson")
+        if "exposure" in data.traits.options:
+            more += f" Each patient's exposure is {planned.exposure or 1:g}."
         above = [
             f"Against {data.reference}, with {counted(int(data.patients[0]), 'patient')} and a true {data.natural} of "
             f"{self.expected.truth[0]:g}.{more} {planned.simulations:,} trials of each truth, seed {planned.seed}.",
@@ -128,7 +124,7 @@ class TrialPlan(Printable):
         ]
         below = ["Under the null every arm is exactly at the threshold. The type I error is one-sided."]
         priors = trial_priors_section(self.design)
-        if data.likelihood == "normal":
+        if data.traits.has_sd:
             priors = replace(
                 priors, below=["Default priors follow each trial's data; these are for the expected ones."]
             )

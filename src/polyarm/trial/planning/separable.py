@@ -11,9 +11,8 @@ from scipy import special
 from polyarm.arrays import Floats
 from polyarm.engine.families import Density, Family
 from polyarm.engine.kernels import likelihoods
-from polyarm.engine.links import LINKS
-from polyarm.engine.problem import Likelihood
 from polyarm.engine.recession import is_improper
+from polyarm.likelihoods.trials import EventTraits, of_events
 from polyarm.trial.design import TrialDesign, prior_density
 from polyarm.trial.options import SuccessRule
 
@@ -38,13 +37,13 @@ def _masses(logs: Floats) -> Floats:
 
 
 @lru_cache(maxsize=1024)
-def _arm(likelihood: Likelihood, fields: tuple[float, float], start: float, prior: Density) -> tuple[Floats, Floats]:
+def _arm(traits: EventTraits, fields: tuple[float, float], start: float, prior: Density) -> tuple[Floats, Floats]:
     """The edges of a grid of one arm's predictor, and the posterior mass between them."""
     centre = start
-    width = np.sqrt(1 / (fields[0] + 0.5) + (likelihood != Likelihood.POISSON) / (fields[1] + 0.5))
+    width = np.sqrt(traits.rough_variance(np.array(fields)))
     for _ in range(3):  # a strong prior moves the posterior, and the grid follows it
         edges, grid = centre + width * _EDGES, centre + width * _MIDDLES
-        logs = likelihoods.evaluate(likelihood, np.array(fields), grid[:, None])[0]
+        logs = likelihoods.evaluate(traits.kernel, np.array(fields), grid[:, None])[0]
         masses = _masses(logs + prior_density(prior, grid))
         low, centre, high = np.interp([0.16, 0.5, 0.84], masses.cumsum(), edges[1:])
         width = (high - low) / 2
@@ -52,9 +51,10 @@ def _arm(likelihood: Likelihood, fields: tuple[float, float], start: float, prio
 
 
 def _counts_above(design: TrialDesign, rule: SuccessRule) -> Floats:
-    seen, link = design.observations, LINKS[design.data.scale.link]
+    seen = design.observations
+    link = design.scale.function
     (edges, masses), *others = (
-        _arm(seen.likelihood, tuple(fields), start, prior)
+        _arm(of_events(seen.traits), tuple(fields), start, prior)
         for fields, start, prior in zip(seen.data.tolist(), seen.start[:, 0], design.densities, strict=True)
     )
     needed = (edges[1:] + edges[:-1]) / 2  # becomes what an arm must pass, for each value of the reference

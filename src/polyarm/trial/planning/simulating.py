@@ -1,6 +1,7 @@
 """The operating characteristics of a planned trial: simulate it, analyse each simulation, and count the successes."""
 
 import math
+from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,17 +10,18 @@ from typing import Any
 import numpy as np
 
 from polyarm.arrays import Floats, Ints
-from polyarm.engine.links import LINKS
 from polyarm.errors import InputError, ModelError
 from polyarm.findings import listed
 from polyarm.jobs.parallel import Failure, run_jobs
+from polyarm.likelihoods.trials import TRIAL_TRAITS
 from polyarm.model.options import Sampling
+from polyarm.options import keywords_of, share_out
 from polyarm.reading.cells import clean
 from polyarm.results.convergence import sampling_findings
 from polyarm.results.fitting import run_sampler
 from polyarm.trial.data import TrialData, order_arms
 from polyarm.trial.design import build_trial_design, zero_cell
-from polyarm.trial.options import PlannedTrial, SuccessRule, TrialLikelihood, TrialPriors, share_out
+from polyarm.trial.options import PlannedTrial, SuccessRule, TrialLikelihood, TrialPriors
 from polyarm.trial.planning.plan import Scenario, TrialPlan, Verdict
 from polyarm.trial.planning.separable import is_separable, probability_passing
 from polyarm.trial.posterior import TrialPosterior, check_rule, decide
@@ -27,14 +29,15 @@ from polyarm.trial.posterior import TrialPosterior, check_rule, decide
 _TRIALS_A_JOB = 40
 _DRAWS = (1000, 8000, 100_000)  # for each of two chains; a run is followed by the next while a verdict is unsettled
 _COMMON = 0.002  # the share of simulations that must have the same data for those to deserve the longest run
-_MOST_ARMS, _MOST_EVENTS = 20, 1e12
+_MOST_ARMS = 20
 
 
 def _likelihood(planned: PlannedTrial) -> TrialLikelihood:
     likelihood = planned.likelihood or ("normal" if planned.sd else "poisson" if planned.exposure else "binomial")
-    if (likelihood == "normal") != (planned.sd is not None):
+    options = TRIAL_TRAITS[likelihood].options
+    if ("sd" in options) != (planned.sd is not None):
         raise InputError("--sd is needed for a continuous outcome, and has no meaning for any other.")
-    if likelihood != "poisson" and planned.exposure:
+    if "exposure" not in options and planned.exposure:
         raise InputError(f"--exposure has no meaning for a {likelihood} outcome.")
     return likelihood
 
@@ -60,10 +63,10 @@ def _expected(planned: PlannedTrial) -> tuple[TrialData, Floats]:
     patients = _by_arm(planned.n, arms, "--n should be the patients in every arm, or ARM=N")
     values = np.array([truth[arm] for arm in arms])
     too_few = patients.sum() <= len(arms) if planned.residual_sd == "shared" else patients.min() < 2
-    if likelihood == "normal" and too_few:
+    if TRIAL_TRAITS[likelihood].has_sd and too_few:
         raise InputError("--n: a residual SD needs more than one patient an arm.")
     size = patients * (planned.exposure or 1.0)
-    outcome = values if likelihood == "normal" else values * size
+    outcome = TRIAL_TRAITS[likelihood].expected(values, size)
     squares = (patients - 1) * _true_sds(planned, arms) ** 2
     data = TrialData(
         likelihood,
@@ -82,15 +85,15 @@ def _expected(planned: PlannedTrial) -> tuple[TrialData, Floats]:
 
 
 def _check_truth(data: TrialData, values: Floats, flag: str, advice: str = "") -> None:
-    most = 1.0 if data.likelihood == "binomial" else _MOST_EVENTS / data.size.max()
-    if data.likelihood != "normal" and not ((values > 0) & (values < most)).all():
-        found = listed([f"{value:.4g}" for value in dict.fromkeys(values) if not 0 < value < most])
-        raise InputError(f"{flag} gives a {data.natural} of {found}, and it must be between 0 and {most:g}.{advice}")
+    least, most = data.traits.truth_range(data.size)
+    if found := listed([f"{value:.4g}" for value in dict.fromkeys(values) if not least < value < most]):
+        limits = f"between {least:g} and {most:g}"
+        raise InputError(f"{flag} gives a {data.natural} of {found}, and it must be {limits}.{advice}")
 
 
 def _null(data: TrialData, reference: float, rule: SuccessRule) -> Floats:
     """The reference keeps its truth, and every other arm is exactly at the threshold."""
-    link = LINKS[data.scale.link]
+    link = data.scale.function
     values = np.full(len(data.arms), reference)
     if rule.threshold_on == "link":
         values[1:] = link.inverse(link.of(values[1:]) + rule.limit) if rule.limit else reference
@@ -102,14 +105,8 @@ def _null(data: TrialData, reference: float, rule: SuccessRule) -> Floats:
 
 def _simulate(data: TrialData, truth: Floats, planned: PlannedTrial, random: np.random.Generator) -> Floats:
     """(simulation, 2, arm): each arm's events or mean, and its sum of squares."""
-    shape = planned.simulations, len(truth)
-    if planned.sd:
-        sds = _true_sds(planned, data.arms)
-        means = random.normal(truth, sds / np.sqrt(data.patients), shape)
-        return np.stack([means, sds**2 * random.gamma((data.patients - 1) / 2, 2.0, shape)], axis=1)
-    if data.likelihood == "poisson":
-        return np.stack([random.poisson(truth * data.size, shape), np.zeros(shape)], axis=1)
-    return np.stack([random.binomial(data.patients.astype(int), truth, shape), np.zeros(shape)], axis=1)
+    sds = _true_sds(planned, data.arms)
+    return np.stack(data.traits.simulate(truth, data.size, sds, planned.simulations, random), axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,18 +162,31 @@ def _analyse(
     return verdicts[which.ravel()], tuple(dict.fromkeys(lost))
 
 
-def plan_trial(arms: Any, n: Any, *, executor: Executor | None = None, **options: Any) -> TrialPlan:
+@keywords_of(PlannedTrial, TrialPriors, SuccessRule)
+def plan_trial(
+    arms: Mapping[str, float] | str,
+    n: int | Mapping[str, int] | str,
+    *,
+    executor: Executor | None = None,
+    **options: Any,
+) -> TrialPlan:
     """Power and type I error of a success rule: `plan_trial({"Control": 0.3, "Active": 0.45}, 150, better="higher")`.
 
-    `arms` gives each arm's true risk, rate or mean, and `n` the patients in every arm, or in each by name. The keywords
-    are the flags of `polyarm plan`. Each simulated trial gets the analysis of `fit_trial`, with the same priors and
-    rule. The results depend on the `seed`, and not on the `executor`.
+    Each simulated trial gets the analysis of `fit_trial`, with the same priors and rule.
+
+    Parameters
+    ----------
+    arms
+        Each arm's true risk, rate or mean.
+    n
+        The patients in every arm, or in each by name.
+    executor
+        Where the simulations run. The results depend on the `seed`, and not on this.
     """
     planned, priors, rule = share_out({"arms": arms, "n": n, **options}, PlannedTrial, TrialPriors, SuccessRule)
-    if rule.better is None:
-        raise InputError("The success rule needs to know which outcome is better: give --better higher or lower.")
+    rule.require_better()
     data, truth = _expected(planned)
-    check_rule(rule, data.likelihood)
+    check_rule(rule, data.scale)
     design, analysis = build_trial_design(data, priors), _Analysis(data, priors, rule)
     truths, random = (truth, _null(data, truth[0], rule)), np.random.default_rng(planned.seed)
     simulated = np.vstack([_simulate(data, values, planned, random) for values in truths])

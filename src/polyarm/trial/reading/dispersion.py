@@ -11,8 +11,8 @@ import numpy as np
 from scipy import special
 
 from polyarm.arrays import Floats, Ints
-from polyarm.engine.links import LINKS
 from polyarm.findings import Finding, listed
+from polyarm.likelihoods.trials import of_events
 from polyarm.trial.data import TrialData
 from polyarm.trial.design import check_estimable
 from polyarm.trial.maximum import maximise
@@ -46,9 +46,9 @@ def _scatter(data: TrialData, rows: SourceRows) -> tuple[Floats, Floats]:
     def total(values: Floats) -> Floats:
         return np.bincount(arm, values).astype(float)
 
-    rate = LINKS[data.scale.link].inverse(observations.x @ top.estimate)[rows.merged]
+    rate = data.scale.function.inverse(observations.x @ top.estimate)[rows.merged]
     expected = rate * rows.size
-    variance = expected * (1 - rate) if data.likelihood == "binomial" else expected
+    variance = of_events(data.traits).likelihood.variance(rows.size, rate)
     leverage = variance * ((observations.x @ top.covariance) * observations.x).sum(axis=1)[rows.merged]
     left = variance * np.clip(1 - leverage, 0.0, 1.0)
     known = (total(1 - leverage) > 0.5) & (total(left) > 1e-6)
@@ -65,13 +65,13 @@ def _of_counts(data: TrialData, dispersion: Floats, rows: SourceRows) -> Iterato
             f"The counts vary more than a Poisson model allows, so their variance is multiplied by {factors}, and the "
             "intervals are wider to match. --dispersion none gives the Poisson model."
         )
-        yield Finding("fit", "note", tuple(widened), message)
+        yield Finding("fit.dispersion_allowed_for", "note", tuple(widened), message)
     if len(rows.events) == len(data.arms):
         message = (
             "Totals cannot show whether some patients have more than their share of the events. If they do, the "
             "intervals are too narrow: give a row for each patient."
         )
-        yield Finding("fit", "note", (), message)
+        yield Finding("fit.totals_only", "note", (), message)
 
 
 def allow_for_dispersion(data: TrialData, rows: SourceRows) -> TrialData:
@@ -93,11 +93,7 @@ def check_dispersion(data: TrialData, rows: SourceRows) -> TrialData:
         return data
     pooled = ratio @ df / df.sum()
     consequence = f"the intervals are too narrow, by a factor of about {np.sqrt(pooled):.1f}"
-    message = f"The counts vary {pooled:.1f} times as much as a Poisson model allows, so {consequence}."
-    if data.likelihood == "binomial":
-        message = (
-            f"The groups of an arm vary {pooled:.1f} times as much as a binomial model allows. If they are strata, add "
-            f"them to the formula. If whole groups were randomised, {consequence}: analyse each group's proportion "
-            "as a continuous outcome."
-        )
-    return replace(data, notes=(*data.notes, Finding("fit", "serious" if pooled > 2 else "caution", (), message)))
+    message = of_events(data.traits).overdispersed.format(ratio=pooled, consequence=consequence)
+    return replace(
+        data, notes=(*data.notes, Finding("fit.overdispersed", "serious" if pooled > 2 else "caution", (), message))
+    )

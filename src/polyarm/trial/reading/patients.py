@@ -9,8 +9,9 @@ from polyarm.arrays import Floats, Ints
 from polyarm.data.limits import LIMITS
 from polyarm.data.options import TableOptions
 from polyarm.errors import DataError, ModelError
-from polyarm.files import place_of
+from polyarm.files import file_hash, place_of
 from polyarm.findings import counted, listed
+from polyarm.likelihoods.trials import TRIAL_TRAITS, TrialTraits
 from polyarm.options import declared_options
 from polyarm.reading.cells import clean, first_rows, group
 from polyarm.reading.problems import Log, unknown_names
@@ -31,7 +32,6 @@ from polyarm.trial.reading.formula import (
 from polyarm.trial.reading.repeats import one_row_each
 
 _ANSWERS = ({"yes": 1.0, "no": 0.0}, {"true": 1.0, "false": 0.0})
-_USES = {"binomial": ("n", "event"), "poisson": ("n", "exposure", "dispersion"), "normal": ("n", "sd", "residual_sd")}
 _LARGEST = 1e15  # beyond this a float no longer holds every whole number
 
 
@@ -82,13 +82,13 @@ def _likelihood(frame: pd.DataFrame, name: str, options: TrialReading) -> TrialL
     )
 
 
-def _check_values(frame: pd.DataFrame, name: str, likelihood: TrialLikelihood, options: TrialReading) -> None:
+def _check_values(frame: pd.DataFrame, name: str, traits: TrialTraits, options: TrialReading) -> None:
     for flag in ("event", "exposure", "sd", "residual_sd", "dispersion"):
-        if flag in options.changed() and flag not in _USES[likelihood]:
-            raise ModelError(f"{options.flag(flag)} has no meaning for a {likelihood} outcome.")
+        if flag in options.changed() and flag not in traits.options:
+            raise ModelError(f"{options.flag(flag)} has no meaning for a {traits.likelihood.name} outcome.")
     if options.event is not None and "n" in frame:
         raise ModelError("--event is for patient rows. With --n, the outcome is the number of events in each row.")
-    if likelihood == "normal" and ("n" in frame) != ("sd" in frame):
+    if traits.has_sd and ("n" in frame) != ("sd" in frame):
         raise ModelError("Means of groups need both --n and --sd; patient rows need neither.")
     outcome, n = frame["outcome"], frame.get("n", 1.0)
     refuse_rows(outcome.abs() > _LARGEST, f"'{name}' is beyond {_LARGEST:g}", "Use a larger unit.")
@@ -98,10 +98,10 @@ def _check_values(frame: pd.DataFrame, name: str, likelihood: TrialLikelihood, o
         refuse_rows(~frame["exposure"].between(1 / _LARGEST, _LARGEST), "--exposure should be above 0")
     if "sd" in frame:
         refuse_rows(~frame["sd"].between(0, _LARGEST), "--sd should be a number, and not negative")
-    if likelihood != "normal":
-        advice = "For means of groups give --sd as well." * ("n" in frame)
+    if not traits.has_sd:
+        advice = "For means of groups give --sd as well." if "n" in frame else ""
         refuse_rows((outcome < 0) | (outcome % 1 != 0), f"'{name}' should be a whole number of events", advice)
-    if likelihood == "binomial":
+    if traits.likelihood.gives_risks:
         advice = "Are the columns swapped?" if "n" in frame else "For two other values, give --event; for groups, --n."
         refuse_rows(outcome > n, f"'{name}' has more events than patients", advice)
 
@@ -135,12 +135,12 @@ def _arms(values: "pd.Series[Any]", name: str, reference: str | None) -> tuple[t
     return arms, np.array([arms.index(label) for label in labels])[codes]
 
 
-def _doubts(frame: pd.DataFrame, arms: tuple[str, ...], pattern: Ints, likelihood: TrialLikelihood, log: Log) -> None:
+def _doubts(frame: pd.DataFrame, arms: tuple[str, ...], pattern: Ints, traits: TrialTraits, log: Log) -> None:
     folded = pd.Series(arms).str.casefold().str.replace(r"[\s_]", "", regex=True)
     if alike := [arm for arm, again in zip(arms, folded.duplicated(keep=False), strict=True) if again]:
         log.note(f"{listed(alike)} differ only in case or spaces, and are fitted as separate arms.", alike, "caution")
     outcome = frame["outcome"].to_numpy()
-    if likelihood == "binomial" and "n" in frame and outcome.max() == 1 and (frame["n"] > 1).any():
+    if traits.likelihood.gives_risks and "n" in frame and outcome.max() == 1 and (frame["n"] > 1).any():
         rows = np.bincount(pattern)
         if (rows == 2).any() and (np.bincount(pattern, outcome)[rows == 2] == 1).all() and rows.max() == 2:
             raise DataError(
@@ -154,20 +154,13 @@ def _sizes(frame: pd.DataFrame) -> Floats:
     return next((frame[role].to_numpy() for role in ("exposure", "n") if role in frame), np.ones(len(frame)))
 
 
-def _totals(frame: pd.DataFrame, pattern: Ints, likelihood: TrialLikelihood) -> dict[str, Any]:
+def _totals(frame: pd.DataFrame, pattern: Ints, traits: TrialTraits) -> dict[str, Any]:
     """The sufficient statistics of each distinct row."""
-
-    def total(values: Floats) -> Floats:
-        return np.bincount(pattern, values).astype(float)
-
-    outcome, n = frame["outcome"].to_numpy(), frame["n"].to_numpy() if "n" in frame else np.ones(len(frame))
-    sums = total(outcome)
-    squares = np.zeros(len(sums))
-    if likelihood == "normal":
-        sums = total(n * outcome) / total(n)
-        within = (n - 1) * frame["sd"].to_numpy() ** 2 if "sd" in frame else 0.0
-        squares = total(within + n * (outcome - sums[pattern]) ** 2)
-    return {"patients": total(n), "outcome": sums, "size": total(_sizes(frame)), "squares": squares}
+    n = frame["n"].to_numpy() if "n" in frame else np.ones(len(frame))
+    within = (n - 1) * frame["sd"].to_numpy() ** 2 if "sd" in frame else np.zeros(len(frame))
+    outcome, squares = traits.pool(pattern, n, frame["outcome"].to_numpy(), within)
+    size = np.bincount(pattern, _sizes(frame))
+    return {"patients": np.bincount(pattern, n), "outcome": outcome, "size": size, "squares": squares}
 
 
 def _open(source: Any, formula: TrialFormula, options: TrialReading, log: Log) -> pd.DataFrame:
@@ -195,13 +188,14 @@ def read_trial(text: str, source: Any, options: TrialReading) -> TrialData:
     kept = _complete(table, frame, variables, log)
     frame = frame[kept]
     likelihood = _likelihood(frame, str(outcome.name), options)
-    _check_values(frame, str(outcome.name), likelihood, options)
-    frame = one_row_each(table[kept], frame, variables, likelihood, options, log)
+    traits = TRIAL_TRAITS[likelihood]
+    _check_values(frame, str(outcome.name), traits, options)
+    frame = one_row_each(table[kept], frame, variables, traits, options, log)
     table = table.loc[frame.index, variables]
     arms, arm = _arms(frame["arm"], arm_name, options.reference)
 
     pattern = group(arm, *(table[name].to_numpy() for name in variables))
-    _doubts(frame, arms, pattern, likelihood, log)
+    _doubts(frame, arms, pattern, traits, log)
     first = first_rows(pattern)
     matrix, names, by_arm = covariate_matrix(covariates, table.iloc[first], arm_name)
     if len(names) + sum(by_arm) * (len(arms) - 1) > MOST_SLOPES:
@@ -210,7 +204,7 @@ def read_trial(text: str, source: Any, options: TrialReading) -> TrialData:
     order = first_rows(same)
     order = order[np.lexsort([*matrix[order].T, arm[first][order]])]
     merged = np.argsort(same[order])[same[pattern]]
-    totals = _totals(frame, merged, likelihood)
+    totals = _totals(frame, merged, traits)
     data = TrialData(
         likelihood=likelihood,
         arms=arms,
@@ -221,13 +215,14 @@ def read_trial(text: str, source: Any, options: TrialReading) -> TrialData:
         formula=formula.text,
         source=source_name(source),
         source_path=place_of(source),
+        source_hash=file_hash(place_of(source)),
         residual_sd=options.residual_sd,
         notes=tuple(log.notes),
         **totals,
     )
     rows = SourceRows(merged, frame["outcome"].to_numpy(), _sizes(frame))
-    if likelihood == "poisson" and options.dispersion == "by_arm":
+    if "dispersion" in traits.options and options.dispersion == "by_arm":
         return allow_for_dispersion(data, rows)
-    if likelihood == "poisson" or (likelihood == "binomial" and (rows.size > 1).any()):
+    if traits.shows_dispersion(rows.size):
         return check_dispersion(data, rows)
     return data

@@ -56,7 +56,7 @@ def _standardised(data: TrialData) -> str:
 
 def arm_totals(fit: FittedTrial) -> pd.DataFrame:
     names = {"treatment": "arm", "patients": "patients", "exposure": "exposure"}
-    names["observed"] = "mean" if fit.data.natural == "mean" else "events"
+    names["observed"] = fit.data.traits.headers["outcome"]
     return fit.absolute().filter(list(names)).rename(columns=names)
 
 
@@ -65,7 +65,7 @@ def _show_arms(fit: FittedTrial) -> Iterator[Section]:
     columns = [
         Label("arm"),
         *(Number(name, "observed mean", 5) if name == "mean" else Datum(name) for name in totals.columns[1:]),
-        Estimate(header=f"{natural}: {ESTIMATE}", form="risk" if natural == "risk" else "difference"),
+        Estimate(header=f"{natural}: {ESTIMATE}", form="risk" if fit.data.scale.gives_risks else "difference"),
     ]
     table = totals.join(fit.absolute()[["median", "lower", "upper"]])
     yield Section("Arms", [_standardised(fit.data)] if fit.data.slopes else [], table, columns)
@@ -96,7 +96,7 @@ def _show_maximum(fit: FittedTrial) -> Iterator[Section]:
 
 
 def _show_coefficients(fit: FittedTrial) -> Iterator[Section]:
-    slopes = f"A slope is the change in the {fit.data.predictor} for one unit of its covariate."
+    slopes = f"A slope is the change in the {fit.data.scale.predictor} for one unit of its covariate."
     if len(table := fit.coefficients()):
         yield estimate_section("Coefficients", [slopes] if fit.data.slopes else [], table, ["parameter"])
 

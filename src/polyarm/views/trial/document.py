@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from polyarm.findings import Finding, counted, listed
-from polyarm.likelihoods.registry import likelihood_named
 from polyarm.rendering.characters import harmless
 from polyarm.rendering.sections import Section
 from polyarm.results.description import describe_run
@@ -66,12 +65,12 @@ class TrialDocument(Document):
 
     def description(self) -> dict[str, str]:
         data, reading, better = self.fit.data, self.fit.options.reading, self.fit.options.rule.better
-        who = "row" if data.natural == "rate" and reading.n is None else "patient"
+        who = "row" if data.traits.likelihood.patient_rows_add_up and reading.n is None else "patient"
         told = f"{counted(round(data.patients.sum()), who)} in {counted(len(data.arms), 'arm')}: {listed(data.arms)}. "
         told += f"The reference is {data.reference}{f'; {better} is better' if better else ''}."
         if reading.event:
             told += f" An event is '{reading.event}'."
-        model = f"{data.formula}, with {likelihood_named(data.likelihood).with_link(data.scale)}."
+        model = f"{data.formula}, with {data.traits.likelihood.with_link(data.scale)}."
         return {
             "data": told,
             "model": " ".join([model, *describe_spread(data), _PLACEMENTS[self.fit.design.placement]]),
@@ -95,12 +94,7 @@ class TrialDocument(Document):
     def hashed_data(self) -> pd.DataFrame:
         data = self.fit.data
         columns = {"arm": np.array(data.arms, object)[data.arm], "patients": data.patients}
-        if data.natural == "mean":
-            columns |= {"mean": data.outcome, "sum of squares": data.squares}
-        else:
-            columns["events"] = data.outcome
-        if data.natural == "rate":
-            columns["exposure"] = data.size
+        columns |= {header: getattr(data, name) for name, header in data.traits.headers.items()}
         centred = [f"{name} (centred)" for name in data.covariate_names]
         return pd.DataFrame(columns | dict(zip(centred, data.covariates.T, strict=True)))
 
