@@ -159,6 +159,6 @@ def _classes(rows: Rows, options: ReadOptions, log: Log) -> tuple[str, ...]:
     message = f"'{column.header}' does not give exactly one class for {listed(unclear)}"
     if options.treatment_class:
         raise DataError(f"{message}.")
-    log.note(f"{message}, so it is kept as a covariate.", unclear)
+    log.note("data.unclear_classes", f"{message}, so it is kept as a covariate.", unclear)
     rows.covariates[rows.headers.pop("treatment_class")] = text
     return ()

@@ -15,8 +15,8 @@ from polyarm.options import conditions, joined
 MOST_LISTED = 500
 
 
-def note(message: str, subjects: Iterable[str] = (), severity: Severity = "note") -> Finding:
-    return Finding("data", severity, tuple(dict.fromkeys(subjects)), message)
+def note(code: str, message: str, subjects: Iterable[str] = (), severity: Severity = "note") -> Finding:
+    return Finding(code, severity, tuple(dict.fromkeys(subjects)), message)
 
 
 def shown(value: float) -> str:
@@ -80,8 +80,8 @@ class Log:
     faults: list[tuple[int, str]] = field(default_factory=list)
     unlisted: int = 0
 
-    def note(self, message: str, subjects: Iterable[str] = (), severity: Severity = "note") -> None:
-        self.notes.append(note(message, subjects, severity))
+    def note(self, code: str, message: str, subjects: Iterable[str] = (), severity: Severity = "note") -> None:
+        self.notes.append(note(code, message, subjects, severity))
 
     def fault(self, line: int, message: str) -> None:
         self.faults.append((line, message))

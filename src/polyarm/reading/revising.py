@@ -87,7 +87,7 @@ def exclusion_note(studies: Sequence[str], known: Sequence[str]) -> Finding:
     unknown_names("--exclude", "study", studies, known)
     if len(set(studies)) == len(known):
         raise DataError("--exclude leaves no studies.")
-    return note(f"Left out by --exclude: {listed(studies, len(studies))}.", studies)
+    return note("data.excluded_studies", f"Left out by --exclude: {listed(studies, len(studies))}.", studies)
 
 
 def _excluded(network: Network, studies: Sequence[str]) -> Network:
@@ -111,7 +111,9 @@ def _without_treatments(network: Network, names: Sequence[str], renamed: Mapping
     message = f"Left out by --exclude-treatments: {listed(names, len(names))}"
     if emptied := [network.studies[study] for study in np.flatnonzero(arms_left < 2)]:
         message += f", and with them {listed(emptied)}"
-    rest = _with_arms(network, keep, note(f"{message}{with_patients(network.n[~keep])}.", names), gone)
+    rest = _with_arms(
+        network, keep, note("data.excluded_treatments", f"{message}{with_patients(network.n[~keep])}.", names), gone
+    )
     return replace(rest, diff=rest.diff - rest.diff[rest.first_arm][rest.study])
 
 
@@ -120,7 +122,7 @@ def _with_arms(network: Network, keep: Bools, said: Finding, meant: Sequence[str
     notes = [said]
     rest = network.select(keep)
     if lost := [name for name in network.treatments if name not in (*rest.treatments, *meant)]:
-        notes.append(note(f"No remaining study has {listed(lost)}.", lost))
+        notes.append(note("data.lost_treatments", f"No remaining study has {listed(lost)}.", lost))
     if rest.is_contrast.all() and not likelihood_of(rest).is_continuous:
         usual = cast(Measure, likelihood_of(rest).usual_scale(timed=network.is_timed).measure)
         rest = replace(rest, likelihood="normal", measure=rest.measure or usual)
@@ -144,15 +146,27 @@ def _merged(network: Network, merges: Sequence[tuple[str, str]]) -> Network:
     notes = []
     for new in dict.fromkeys(renamed.values()):
         olds = [old for old, name in zip(network.treatments, names, strict=True) if name == new]
-        notes.append(note(f"{listed(olds)} {'are merged as' if len(olds) > 1 else 'is renamed'} {new}.", [new]))
+        notes.append(
+            note(
+                "data.merged_treatments",
+                f"{listed(olds)} {'are merged as' if len(olds) > 1 else 'is renamed'} {new}.",
+                [new],
+            )
+        )
     if network.classes and len(set(zip(names, network.classes, strict=True))) > len(set(names)):
-        notes.append(note("Treatments of different classes are merged, so classes are not kept.", severity="caution"))
+        notes.append(
+            note(
+                "data.classes_dropped",
+                "Treatments of different classes are merged, so classes are not kept.",
+                severity="caution",
+            )
+        )
         network = replace(network, classes=())
     merged = _renamed(network, names)
     pairs = zip(network.studies, designs(network), designs(merged), strict=True)
     if flat := [study for study, before, after in pairs if len(after) == 1 < len(before)]:
         message = f"After merging, all arms of {listed(flat)} have one treatment, so they inform only heterogeneity."
-        notes.append(note(message, flat, "caution"))
+        notes.append(note("data.one_treatment_studies", message, flat, "caution"))
     return replace(merged, notes=(*network.notes, *notes))
 
 

@@ -79,7 +79,7 @@ def with_hidden_rows_noted(table: Table) -> Table:
     if not (lines := table.hidden and table.hidden.intersection(table.line.tolist())):
         return table
     message = f"The sheet hides {rows_listed(lines)}. Hidden rows are read like the rest"
-    return table.noted(f"{message}: to leave them out, use --where.", "caution")
+    return table.noted("data.hidden_rows", f"{message}: to leave them out, use --where.", "caution")
 
 
 def _from_file(path: Path, options: ReadOptions) -> Table:

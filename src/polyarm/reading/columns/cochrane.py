@@ -80,7 +80,12 @@ class _Export:
         study = self.column("study")
         names = listed(study.take(rows).labels[1]) if study else rows_listed(self.table.line[rows])
         patients = with_patients((self.values("treated n") + self.values("control n"))[rows])
-        return replace(self, table=self.table.take(~rows).noted(f"Left out, as {why}: {names}{patients}.", "caution"))
+        return replace(
+            self,
+            table=self.table.take(~rows).noted(
+                "data.review_rows_left_out", f"Left out, as {why}: {names}{patients}.", "caution"
+            ),
+        )
 
 
 def _is_revman(table: Table) -> bool:
@@ -122,7 +127,10 @@ def _without_headings(table: Table) -> Table:
     if heading.all():
         raise DataError("This RevMan export has totals and no studies. Export it again with the study data.")
     studies = replace(table, columns=tuple(columns)).take(~heading)
-    return studies.noted("RevMan's rows for comparisons, outcomes and subgroups are headings and totals, not studies.")
+    return studies.noted(
+        "data.review_headings",
+        "RevMan's rows for comparisons, outcomes and subgroups are headings and totals, not studies.",
+    )
 
 
 def one_analysis(table: Table, options: ReadOptions) -> tuple[Table, dict[str, Any]]:
@@ -142,7 +150,12 @@ def one_analysis(table: Table, options: ReadOptions) -> tuple[Table, dict[str, A
         export = export.without(_has_zero(export, "n") | _has_zero(export, "sd"), "an arm has no patients or no SD")
         implied = {"measure": _measure_of_means(export), **roles}
         if implied["measure"] and not options.measure:
-            export = replace(export, table=export.table.noted("The review standardised these means, and so does this."))
+            export = replace(
+                export,
+                table=export.table.noted(
+                    "data.review_standardised", "The review standardised these means, and so does this."
+                ),
+            )
     else:
         export, implied = _contrasts(export, kind)
     if study := export.column("study"):
@@ -194,7 +207,7 @@ def _applicable(export: _Export) -> _Export:
     if subgroup and len(subgroup.labels[1]) > 1:
         choice = where_flag(f"{subgroup.header}={subgroup.at(0)}")
         message = f"The review does not pool these subgroups, and this does. To read one, give {choice}."
-        return replace(export, table=export.table.noted(message, "caution"))
+        return replace(export, table=export.table.noted("data.subgroups_pooled", message, "caution"))
     return export
 
 
@@ -270,7 +283,12 @@ def _with_measure_noted(export: _Export) -> _Export:
         risk_ratios = _stated_measure(export) == "rr" or _mostly(export, treated / control)
     if export.options.measure or not risk_ratios:
         return export
-    return replace(export, table=export.table.noted("The review gives risk ratios. For those, give --measure rr."))
+    return replace(
+        export,
+        table=export.table.noted(
+            "data.review_risk_ratios", "The review gives risk ratios. For those, give --measure rr."
+        ),
+    )
 
 
 def _contrasts(export: _Export, kind: str) -> tuple[_Export, dict[str, Any]]:

@@ -70,16 +70,24 @@ def _suggested(found: Candidates, log: Log) -> str | None:
         if counts == means:
             raise DataError("The data have both events and means. Choose with --likelihood binomial|poisson|normal.")
     if counts and found.arms and not any(map(found.has, ("n", "non_events", "exposure"))) and found.has("time"):
-        log.note("With no numbers of patients, the time of each arm is read as its person-time.")
+        log.note(
+            "data.time_as_exposure", "With no numbers of patients, the time of each arm is read as its person-time."
+        )
         for roles in found.arms.values():
             roles["exposure"] = roles.pop("time", [])
     if counts and found.has("exposure") and "risk" not in asked:
         if found.has("n"):
-            log.note("Events are read as counts over their exposure. For events out of n, give --likelihood binomial.")
+            log.note(
+                "data.counts_over_exposure",
+                "Events are read as counts over their exposure. For events out of n, give --likelihood binomial.",
+            )
         return "poisson"
     unused = [column for column in found.table.columns if ROLES.get(key(column.header)) == "exposure"]
     if counts and options.n and unused and not options.time:
-        log.note(f"Events are read as out of n. For counts over time, give --exposure {quoted(unused[0].header)}.")
+        log.note(
+            "data.exposure_unused",
+            f"Events are read as out of n. For counts over time, give --exposure {quoted(unused[0].header)}.",
+        )
     return "binomial" if counts else "normal" if means else None
 
 
@@ -95,7 +103,7 @@ def to_long(found: Candidates, likelihood: Likelihood | None, log: Log) -> Long:
         roles["treatment"] = column
     alone = len(roles) == len(found.table.columns) and "treatment" in roles
     if "study" not in roles and alone and len(roles["treatment"].labels[1]) == len(found.table.line):
-        log.note("There is no study column, so the rows are the arms of one trial.")
+        log.note("data.one_trial", "There is no study column, so the rows are the arms of one trial.")
         roles["study"] = Column.constant("Trial", len(found.table.line))
     others = _others(found, list(roles.values()))
     _check_unused(found, [roles], others, log)
@@ -151,7 +159,10 @@ def _wanted(found: Candidates, likelihood: Likelihood | None, log: Log) -> list[
         shares_se &= not (options.mean and options.se)
         if found.has("diff") and precise and not shares_se:
             header = found.columns("diff")[0].header
-            log.note(f"The arms' own data are used, not '{header}'. To use that instead, name it with --diff.")
+            log.note(
+                "data.estimate_unused",
+                f"The arms' own data are used, not '{header}'. To use that instead, name it with --diff.",
+            )
         return list(dict.fromkeys([*wanted, *(CONTRAST if shares_se else ("variance",) if "y" in wanted else ())]))
     return list(dict.fromkeys([*wanted, *(CONTRAST if precise else ())]))
 
@@ -197,7 +208,11 @@ def _stacked(found: Candidates, wanted: list[str], log: Log) -> Long:
         message = (
             "There is no study column, so each row is a study. If rows share a trial, name the column with --study."
         )
-        log.note(message, severity="caution" if in_pairs and len(roles["treatment"].labels[1]) > 2 else "note")
+        log.note(
+            "data.rows_as_studies",
+            message,
+            severity="caution" if in_pairs and len(roles["treatment"].labels[1]) > 2 else "note",
+        )
     repeat = np.repeat(np.arange(rows), len(arms))
     roles = {role: column.take(repeat) for role, column in shared.items()} | roles
     others = tuple(column.take(repeat) for column in _others(found, used))
@@ -254,7 +269,7 @@ def _name_arms(found: Candidates, arms: dict[int, dict[str, Column]], log: Log) 
             absent += np.all([column.missing for column in columns], axis=0)
         arms[arm]["treatment"] = Column("", np.array([name, ""], dtype=object), absent)
     if names:
-        log.note(f"Arms that no column names are called {listed(names)}, the same in every study.")
+        log.note("data.unnamed_arms", f"Arms that no column names are called {listed(names)}, the same in every study.")
     return used
 
 
@@ -291,7 +306,7 @@ def _place_contrast(found: Candidates, arms: dict[int, dict[str, Column]], wante
             f"{quoted(first)} --versus {quoted(second)} for the first, or swap them."
         )
     if first and second:
-        log.note(f"'{estimate.header}' is read as '{first}' against '{second}'.")
+        log.note("data.contrast_direction", f"'{estimate.header}' is read as '{first}' against '{second}'.")
     precision = _picked(found, list(CONTRAST[1:]))
     treated |= {"diff": estimate, "diff_se": Column.constant("", len(found.table.line))}
     treated |= {"diff_se" if role == "se" else role: column for role, column in precision.items()}

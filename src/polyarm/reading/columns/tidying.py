@@ -110,7 +110,7 @@ def _without_totals(long: Long, log: Log) -> Long:
     total |= treatment.marks(_TOTAL.fullmatch)
     if total.any():
         message = f"Left out as totals: {rows_listed(long.line[total])}{with_patients(_sizes(long)[total])}."
-        log.note(message, severity="note" if treatment.blank[total].all() else "caution")
+        log.note("data.total_rows", message, severity="note" if treatment.blank[total].all() else "caution")
     return long.take(~total)
 
 
@@ -120,7 +120,7 @@ def _without_comments(long: Long, log: Log) -> Long:
     if marked.all() or not marked.any():
         return long
     message = f"Left out as comments: {rows_listed(long.line[marked])}{with_patients(_sizes(long)[marked])}."
-    log.note(message, severity="caution" if _has_values(long)[marked].any() else "note")
+    log.note("data.comment_rows", message, severity="caution" if _has_values(long)[marked].any() else "note")
     return long.take(~marked)
 
 
@@ -137,7 +137,7 @@ def _fill_studies(long: Long, log: Log) -> Long:
     for line in np.unique(long.line[unnamed & _has_values(long)]).tolist():
         log.fault(line, f"Row {line} has no study. Name the study on every row, or on its first row alone.")
     if not unnamed.any():
-        log.note("Rows with no study name belong to the study named above them.")
+        log.note("data.study_names_filled", "Rows with no study name belong to the study named above them.")
     filled = replace(long, roles=long.roles | {"study": study.take(np.maximum(above, 0))})
     return filled.take(~unnamed)
 
@@ -167,10 +167,14 @@ def _without_empty_rows(long: Long, log: Log) -> Long:
             log.fault(int(long.line[row]), f"Row {long.line[row]} ({study.at(row)}) has an arm with no treatment.")
         if (sized := empty & ~has_values & (_sizes(long) > 1)).any():
             left_out = f"{rows_listed(long.line[sized])}{with_patients(_sizes(long)[sized])}"
-            log.note(f"Left out, having a size but no treatment or outcome: arms in {left_out}.", severity="caution")
+            log.note(
+                "data.arms_with_only_size",
+                f"Left out, having a size but no treatment or outcome: arms in {left_out}.",
+                severity="caution",
+            )
         codes, names = study.labels
         if gone := [names[code] for code in np.setdiff1d(codes[empty], codes[~empty])]:
-            log.note(f"Left out, having no arms: {listed([repr(name[:60]) for name in gone])}.")
+            log.note("data.empty_studies", f"Left out, having no arms: {listed([repr(name[:60]) for name in gone])}.")
         long = long.take(~empty)
     if "arm_count" in long.roles and len(long.line):
         _check_arm_counts(long, log)
@@ -199,4 +203,4 @@ def _check_one_analysis(long: Long, options: ReadOptions, log: Log) -> None:
             message = f"'{column.header}' holds {listed(values)}. To read one of them, give {choice}."
             if name.startswith("analysis") and not any(header.startswith("analysis") for header in ignored):
                 raise DataError(f"{message} To pool them, give --ignore {as_argument([column.header])}.")
-            log.note(f"Rows are pooled although {message}", severity="caution")
+            log.note("data.pooled_analyses", f"Rows are pooled although {message}", severity="caution")

@@ -46,7 +46,11 @@ def _choose(
 
 
 def _noted(table: Table, names: Sequence[str], place: int, kind: str) -> Table:
-    return table.noted(f"Read the {kind} '{names[place]}', one of {len(names)}.") if names[1:] else table
+    return (
+        table.noted("data.one_of_several_tables", f"Read the {kind} '{names[place]}', one of {len(names)}.")
+        if names[1:]
+        else table
+    )
 
 
 def read_workbook(content: bytes, options: ReadOptions) -> Table:

@@ -31,8 +31,8 @@ class Table:
     blank_is_na: bool = False  # a data frame cannot tell a cell left blank from one marked as not reported
     divides_controls: bool = False  # its source's custom is to divide a control group between comparisons
 
-    def noted(self, message: str, severity: Severity = "note") -> Self:
-        return replace(self, notes=(*self.notes, note(message, severity=severity)))
+    def noted(self, code: str, message: str, severity: Severity = "note") -> Self:
+        return replace(self, notes=(*self.notes, note(code, message, severity=severity)))
 
     def take(self, rows: Bools) -> Self:
         if rows.all():

@@ -87,7 +87,7 @@ def _with_comments(columns: list[Column], comments: list[str], line: Ints) -> Ta
     has_study = any(ROLES.get(key(column.header)) == "study" or key(column.header) == "s" for column in columns)
     if comments and all(comments) and not has_study and len(set(comments)) > 0.8 * len(comments):
         table = from_columns([Column.of("study", np.array(comments, dtype=object)), *columns], line)
-        return table.noted("Studies are named after the comment on each row.")
+        return table.noted("data.names_from_comments", "Studies are named after the comment on each row.")
     return from_columns(columns, line)
 
 
@@ -110,7 +110,11 @@ def _from_lists(code: str) -> Table:
             for place, index in enumerate(np.ndindex(array.shape[1:])):
                 columns.append(Column.of(f"{name}[{''.join(f',{i + 1}' for i in index)}]", grid[:, place]))
     table = from_columns(columns, np.arange(rows) + 1)
-    return table.noted(f"Not read, having no value for each row: {listed(unused)}.") if unused else table
+    return (
+        table.noted("data.unread_values", f"Not read, having no value for each row: {listed(unused)}.")
+        if unused
+        else table
+    )
 
 
 def _entries(code: str, position: int) -> dict[str, _Array]:

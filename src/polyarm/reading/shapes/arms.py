@@ -182,7 +182,8 @@ def _gives_contrasts(rows: Rows, layout: str, likelihood: Likelihood, options: R
             f"--diff {diff} if it is the differences' standard error, or --ignore {diff} --se {se} if it is the means'."
         )
     log.note(
-        f"Arm data are used for {listed(studies)}, not '{rows.headers['diff']}'. To use that, name it with --diff."
+        "data.arms_preferred",
+        f"Arm data are used for {listed(studies)}, not '{rows.headers['diff']}'. To use that, name it with --diff.",
     )
     return np.asarray(contrast & ~both)
 
@@ -222,7 +223,7 @@ def _reported(rows: Rows, likelihood: Likelihood, log: Log) -> Rows:
         return rows
     arms = [f"{rows.name(row)} (row {rows.line[row]})" for row in np.flatnonzero(absent).tolist()]
     message = f"Left out{rows.patients(absent)}, with no outcome reported: {'; '.join(arms)}."
-    log.note(message, rows.study_names(absent), "caution")
+    log.note("data.unreported_arms", message, rows.study_names(absent), "caution")
     return rows.take(~absent)
 
 
@@ -238,7 +239,7 @@ def _comparative(rows: Rows, log: Log) -> Rows:
         arms = [f"{rows.name(row)} (row {rows.line[row]})" for row in np.flatnonzero(alone).tolist()]
         message = f"Left out{rows.patients(alone)}, as a study with a single arm compares nothing: {'; '.join(arms)}."
         message += " Check the study names."
-        log.note(message, rows.study_names(alone), "caution")
+        log.note("data.single_arm_studies", message, rows.study_names(alone), "caution")
         rows = rows.take(~alone)
     return rows.take(np.argsort(first_rows(rows.study)[rows.study], kind="stable"))
 

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.data.limits import check_limit
 from polyarm.data.options import ReadOptions
-from polyarm.findings import listed
+from polyarm.findings import Severity, listed
 from polyarm.likelihoods.measures import MEASURES
 from polyarm.reading.cells import first_rows, group
 from polyarm.reading.problems import Log
@@ -21,6 +22,14 @@ from polyarm.reading.vocabulary import RATIOS, key
 
 class _Unusable(Exception):
     """A study's contrasts do not fix its covariance, or contradict one another."""
+
+
+class _Origin(NamedTuple):
+    """How a covariance was found that the data do not state. `how` ends the sentence of its note."""
+
+    code: str
+    severity: Severity
+    how: str
 
 
 @dataclass(frozen=True)
@@ -75,22 +84,22 @@ def to_contrast_arms(rows: Rows, in_pairs: bool, measure: str | None, options: R
     own = np.where(np.isnan(rows["se"][other]), rows["se"][one] ** 2 / 2, rows["se"][other] ** 2)
     diff[arm[one]], variance[arm[one]], variance[arm[other]] = rows["diff"][one], rows["se"][one] ** 2 - own, own
     baseline[arm[other]] = True
-    assumed: dict[str, list[str]] = {}
+    origins: dict[_Origin, list[str]] = {}
     rest = contrast[~simple][np.argsort(rows.study[contrast[~simple]], kind="stable")]
     for own_rows in np.split(rest, np.flatnonzero(np.diff(rows.study[rest])) + 1) if len(rest) else ():
         arms, study = _study(rows, own_rows, versus[own_rows], arm, first)
         name = rows.labels["study"].at(own_rows[0])
         try:
-            diff[arms], variance[arms], how = _solve(study, measure, options)
+            diff[arms], variance[arms], origin = _solve(study, measure, options)
         except _Unusable as why:
             lines = listed([str(line) for line in np.unique(rows.line[np.r_[own_rows, versus[own_rows]]])])
             log.fault(int(rows.line[own_rows[0]]), f"Study '{name}' (rows {lines}): {why}")
         else:
             baseline[arms[0]] = True
-            assumed.setdefault(how, []).append(name)
-    for how, studies in assumed.items():
-        if how:
-            log.note(f"The covariance in {listed(studies)} {how}.", studies, "caution" if "assum" in how else "note")
+            if origin:
+                origins.setdefault(origin, []).append(name)
+    for origin, studies in origins.items():
+        log.note(origin.code, f"The covariance in {listed(studies)} {origin.how}.", studies, origin.severity)
     arms_only = replace(rows.take(first), values={"diff": diff, "variance": variance, "n": rows["n"][first]})
     arms_only = arms_only.take(np.lexsort((~baseline, arms_only.study)))
     if options.diff_scale == "md" and measure and MEASURES[measure].is_standardised:
@@ -146,7 +155,7 @@ def _study(rows: Rows, treated: Ints, versus: Ints, arm: Ints, first: Ints) -> t
     )
 
 
-def _solve(study: _Study, measure: str | None, options: ReadOptions) -> tuple[Floats, Floats, str]:
+def _solve(study: _Study, measure: str | None, options: ReadOptions) -> tuple[Floats, Floats, _Origin | None]:
     """Each arm's difference from the first, its variance, and how that was found."""
     contrasts, arms = len(study.diff), len(study.names)
     if contrasts == arms - 1 and ((study.treated == 0) | (study.versus == 0)).all():
@@ -154,12 +163,12 @@ def _solve(study: _Study, measure: str | None, options: ReadOptions) -> tuple[Fl
         diff = np.zeros(arms)
         diff[other] = np.where(study.versus == 0, study.diff, -study.diff)
         if np.isnan(study.baseline_se):
-            shared, how = _variance_from_sizes(study, other, diff[other], measure, options)
+            shared, origin = _variance_from_sizes(study, other, diff[other], measure, options)
         else:
-            shared, how = _stated_variance(study)
+            shared, origin = _stated_variance(study)
         variance = np.full(arms, shared)
         variance[other] = study.se**2 - shared
-        return diff, variance, how
+        return diff, variance, origin
     if np.linalg.matrix_rank(study.design(1)) < arms or np.linalg.matrix_rank(study.design(-1)) < arms - 1:
         raise _Unusable(f"its contrasts do not fix their covariance. Add {_missing_pairs(study)}.")
     tolerance = options.contrast_tolerance * study.se
@@ -167,7 +176,8 @@ def _solve(study: _Study, measure: str | None, options: ReadOptions) -> tuple[Fl
     variance = _reconciled(
         study, study.design(1), study.se**2, 2 * study.se * (study.se_slack + tolerance), "variances"
     )
-    return diff - diff[0], _valid_variances(study, variance), "is derived from the contrasts of its pairs"
+    origin = _Origin("data.covariance_from_pairs", "note", "is derived from the contrasts of its pairs")
+    return diff - diff[0], _valid_variances(study, variance), origin
 
 
 def _valid_variances(study: _Study, variance: Floats) -> Floats:
@@ -202,13 +212,14 @@ def _reconciled(study: _Study, design: Floats, given: Floats, slack: Floats, wha
     return np.asarray(inverse @ given)
 
 
-def _stated_variance(study: _Study) -> tuple[float, str]:
+def _stated_variance(study: _Study) -> tuple[float, _Origin | None]:
     """The variance that contrasts against one arm share, from that arm's own standard error."""
     least = int(study.se.argmin())
     if study.baseline_se < study.se[least]:
-        return study.baseline_se**2, ""
+        return study.baseline_se**2, None
     if study.baseline_se <= study.se[least] + 2 * study.se_slack[least]:
-        return 0.99 * study.se[least] ** 2, "assumes that only rounding makes the baseline arm's se reach a contrast's"
+        how = "assumes that only rounding makes the baseline arm's se reach a contrast's"
+        return 0.99 * study.se[least] ** 2, _Origin("data.covariance_from_rounding", "caution", how)
     raise _Unusable(
         f"the baseline arm's se ({study.baseline_se:.4g}) exceeds that of {study.pair(least)} "
         f"({study.se[least]:.4g}), which includes it. The baseline row takes the arm's own se, and the others "
@@ -218,7 +229,7 @@ def _stated_variance(study: _Study) -> tuple[float, str]:
 
 def _variance_from_sizes(
     study: _Study, other: Ints, diff: Floats, measure: str | None, options: ReadOptions
-) -> tuple[float, str]:
+) -> tuple[float, _Origin]:
     """The variance that contrasts against one arm share, where nothing states it."""
     sized = not np.isnan(study.n).any()
     if not (sized or options.assume_equal_arms):
@@ -241,7 +252,10 @@ def _variance_from_sizes(
     how = "is estimated from the contrasts and " + ("the arms' sizes" if sized else "an assumption of equal arms")
     if shared.doubtful:
         how += ". They leave it open, so the wider intervals are assumed; the baseline arm's own se would settle it"
-    return shared.variance, how
+        return shared.variance, _Origin("data.covariance_open", "caution", how)
+    if sized:
+        return shared.variance, _Origin("data.covariance_from_sizes", "note", how)
+    return shared.variance, _Origin("data.covariance_from_equal_arms", "caution", how)
 
 
 def _missing_pairs(study: _Study) -> str:

@@ -82,7 +82,7 @@ def _check_not_ratios(rows: Rows, measure: str | None, log: Log) -> None:
     if stem(header) in LINK_SCALE:
         if measure:
             message = f"'{header}' is read as log ratios, though all are above 0."
-            log.note(f"{message} If they are ratios, give --diff-scale ratio.", severity="caution")
+            log.note("data.maybe_ratios", f"{message} If they are ratios, give --diff-scale ratio.", severity="caution")
         return
     if measure:
         raise DataError(
@@ -139,7 +139,10 @@ def on_link_scale(rows: Rows, measure: str | None, options: ReadOptions, log: Lo
     _check_intervals(rows, given, ratios, log)
     slack, se_slack = _finest(rows, given), _finest(rows, se[None])[0]
     if ratios:
-        log.note(f"'{rows.headers['diff']}' is read as ratios ({measure}), and analysed as their logarithms.")
+        log.note(
+            "data.ratios_logged",
+            f"'{rows.headers['diff']}' is read as ratios ({measure}), and analysed as their logarithms.",
+        )
         given = np.where(given > 0, given, np.nan)
         given, slack = np.log(given), slack / given
     width = 2 * NormalDist().inv_cdf((1 + options.confidence) / 2)
@@ -147,9 +150,17 @@ def on_link_scale(rows: Rows, measure: str | None, options: ReadOptions, log: Lo
     interval_slack = (slack[0] + slack[2]) / width
     derived = ~np.isnan(from_interval) & (np.isnan(se) | (ratios and not options.diff_scale))
     if derived.any():
-        log.note(f"Standard errors are derived from {100 * options.confidence:g}% confidence intervals.")
+        log.note(
+            "data.se_from_interval",
+            f"Standard errors are derived from {100 * options.confidence:g}% confidence intervals.",
+        )
     if studies := rows.study_names(~derived & (np.abs(from_interval - se) > interval_slack + se_slack + se / 5)):
-        log.note(f"The interval and the se disagree in {listed(studies)}. The se is used.", studies, "caution")
+        log.note(
+            "data.interval_disagrees",
+            f"The interval and the se disagree in {listed(studies)}. The se is used.",
+            studies,
+            "caution",
+        )
     se, se_slack = np.where(derived, from_interval, se), np.where(derived, interval_slack, se_slack)
     return rows.with_values(diff=given[1], se=se, slack=slack[1], se_slack=se_slack)
 
@@ -175,4 +186,4 @@ def _check_intervals(rows: Rows, given: Floats, ratios: bool, log: Log) -> None:
         )
     if studies := rows.study_names(_lopsided(rows, ratios)):
         message = f"The estimate is off the middle of its interval in {listed(studies)}. Check for a mistyped limit."
-        log.note(message, studies, "caution")
+        log.note("data.lopsided_interval", message, studies, "caution")

@@ -51,11 +51,13 @@ def to_arms(rows: Rows, likelihood: Likelihood | None, log: Log) -> tuple[Rows, 
     values = likelihood.summarise_patients(rows, arm, values)
     if "time" in likelihood.patient_columns and any(key(name) == "time" for name in rows.covariates):
         log.note(
-            "Events are counted out of patients. Their times, and any censoring, are not used.", severity="caution"
+            "data.event_times_unused",
+            "Events are counted out of patients. Their times, and any censoring, are not used.",
+            severity="caution",
         )
     if "time" in values:
         values["time"] = _one_time(rows, arms["time"], arm)
-    log.note(f"{counted(len(rows), 'row')} are read as patients, in {counted(len(arms), 'arm')}.")
+    log.note("data.patient_rows", f"{counted(len(rows), 'row')} are read as patients, in {counted(len(arms), 'arm')}.")
     return replace(arms, values=values, covariates=_arm_covariates(rows, arm, log)), likelihood
 
 
@@ -111,7 +113,7 @@ def _with_known_outcome(rows: Rows, likelihood: Likelihood, log: Log) -> Rows:
         return rows
     studies = rows.study_names(unknown)
     message = f"Left out {counted(int(unknown.sum()), 'patient')} with no outcome, in {listed(studies)}."
-    log.note(message, studies, "caution")
+    log.note("data.missing_outcomes", message, studies, "caution")
     return rows.take(~unknown)
 
 
@@ -143,7 +145,9 @@ def _arm_covariates(rows: Rows, arm: Ints, log: Log) -> dict[str, NDArray[Any]]:
                 covariates[name] = np.bincount(arm, np.where(known, values, 0)) / np.bincount(arm, known)
             averaged.append(name)
     if averaged:
-        log.note(f"Each arm has the mean of its patients' known values of {listed(averaged)}.")
+        log.note(
+            "data.averaged_covariates", f"Each arm has the mean of its patients' known values of {listed(averaged)}."
+        )
     if dropped:
-        log.note(f"Text that differs within an arm cannot be a covariate: {listed(dropped)}.")
+        log.note("data.varying_text", f"Text that differs within an arm cannot be a covariate: {listed(dropped)}.")
     return covariates

@@ -77,7 +77,7 @@ def check_repeated_arms(rows: Rows, in_pairs: bool, allowed: bool, log: Log) -> 
     controls_differ = in_pairs and not allowed and (repeated & (rows.in_study(is_first(arm)) > 2)).any()
     if controls_differ:
         message += " If one arm is meant, give it the same numbers in each comparison."
-    log.note(message, studies, "caution" if controls_differ else "note")
+    log.note("data.repeated_treatment", message, studies, "caution" if controls_differ else "note")
 
 
 def check_repeated_contrasts(rows: Rows, log: Log) -> None:
@@ -103,7 +103,12 @@ def note_time_points_in_names(rows: Rows, log: Log) -> None:
         studies = [name for names in repeats for name in names]
         patients = rows.patients(rows.labels["study"].marks(set(later).__contains__))
         message = f"{listed(studies)} look like trials at several time points, whose patients then count again"
-        log.note(f"{message}{patients}. If so, give --exclude {as_argument(later)}.", studies, "caution")
+        log.note(
+            "data.repeated_time_points",
+            f"{message}{patients}. If so, give --exclude {as_argument(later)}.",
+            studies,
+            "caution",
+        )
 
 
 def note_shared_names(rows: Rows, log: Log) -> None:
@@ -116,7 +121,12 @@ def note_shared_names(rows: Rows, log: Log) -> None:
             apart |= np.abs(values - values[first_rows(rows.study)][rows.study]) > 0
     if studies := rows.study_names(apart & (np.bincount(rows.study)[rows.study] > 3)):
         message = f"Rows of {listed(studies)} lie apart in the file, or differ in year, and are read as one trial."
-        log.note(f"{message} If they are separate trials, give each its own name.", studies, "caution")
+        log.note(
+            "data.shared_study_name",
+            f"{message} If they are separate trials, give each its own name.",
+            studies,
+            "caution",
+        )
 
 
 def note_shared_arms(rows: Rows, log: Log) -> None:
@@ -127,7 +137,7 @@ def note_shared_arms(rows: Rows, log: Log) -> None:
     shared = (np.bincount(arm, is_first(group(arm, rows.study)))[arm] > 1) & np.isnan(rows["diff"])
     if studies := rows.study_names(shared & (rows.in_study(~shared) > 0)):
         message = f"{listed(studies)} have an identical arm. If they are one multi-arm trial, give them one name."
-        log.note(message, studies, "caution")
+        log.note("data.identical_arms", message, studies, "caution")
 
 
 def note_twin_studies(rows: Rows, log: Log) -> None:
@@ -144,4 +154,4 @@ def note_twin_studies(rows: Rows, log: Log) -> None:
     if twins := [studies for studies in studies_with.values() if len(studies) > 1]:
         sets = listed([" = ".join(studies[:5]) for studies in twins])
         message = f"Studies have identical data: {sets}. If they are one trial, leave one out with --exclude."
-        log.note(message, [study for studies in twins for study in studies], "caution")
+        log.note("data.identical_studies", message, [study for studies in twins for study in studies], "caution")

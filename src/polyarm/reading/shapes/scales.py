@@ -77,5 +77,8 @@ def standardised(arms: Rows, log: Log) -> Rows:
     freedom = np.bincount(arms.study, arms["n"] - 1)[arms.study]
     sd = _implied_sd(arms) / (1 - 3 / (4 * freedom - 1))
     diff = arms["diff"] / sd
-    log.note(f"'{arms.headers['diff']}' is standardised by the SD that each study's standard errors and sizes imply.")
+    log.note(
+        "data.standardised_contrasts",
+        f"'{arms.headers['diff']}' is standardised by the SD that each study's standard errors and sizes imply.",
+    )
     return arms.with_values(diff=diff, variance=arms["variance"] / sd**2 + diff**2 / (2 * patients))

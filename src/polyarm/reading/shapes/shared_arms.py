@@ -34,7 +34,10 @@ def as_strata(rows: Rows, arms: Bools, log: Log) -> Rows:
     split = two_treatments & (rows.in_study(is_first(group(rows.study, stratum))) > 1)
     if not split.any():
         return rows
-    log.note(f"Comparisons in different patients count as separate studies in {listed(rows.study_names(split))}.")
+    log.note(
+        "data.separate_comparisons",
+        f"Comparisons in different patients count as separate studies in {listed(rows.study_names(split))}.",
+    )
     study = rows.labels["study"]
     names = np.where(split, study.text + " (row " + stratum.astype(str).astype(object) + ")", study.text)
     return replace(rows, labels=rows.labels | {"study": Column.of(study.header, names)})
@@ -67,7 +70,7 @@ def with_shared_arms_once(
     elif (assumed := repeated & ~every_pair).any():
         message = f"An arm repeated in several comparisons is counted once: {_arm_names(rows, assumed)}. Its copies are"
         message += f" left out{rows.patients(assumed)}. If it was divided between them, give --shared-control divided."
-        log.note(message, rows.study_names(assumed), "caution")
+        log.note("data.copies_assumed", message, rows.study_names(assumed), "caution")
     if divided:
         rows = _multiplied(rows, np.where(shared, copies, 1))
     return rows.take(~repeated), ~repeated
@@ -93,7 +96,7 @@ def _note_shared(rows: Rows, copies: Bools, divided: bool, log: Log) -> None:
     done = (
         "divided between comparisons is put together" if divided else "repeated in several comparisons is counted once"
     )
-    log.note(f"An arm {done}: {_arm_names(rows, copies)}.", rows.study_names(copies))
+    log.note("data.arm_copies", f"An arm {done}: {_arm_names(rows, copies)}.", rows.study_names(copies))
 
 
 def _multiplied(rows: Rows, copies: Floats) -> Rows:

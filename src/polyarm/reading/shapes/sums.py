@@ -24,7 +24,7 @@ def sizes_of(rows: Rows) -> Floats:
 def note_sums(rows: Rows, marked: Bools, what: str, log: Log) -> None:
     if studies := rows.study_names(marked):
         message = f"Left out as {what}: {listed(studies)}, {rows_listed(rows.line[marked])}{rows.patients(marked)}."
-        log.note(f"{message} If they add up by chance, give --keep-sums.", studies, "caution")
+        log.note("data.sums_left_out", f"{message} If they add up by chance, give --keep-sums.", studies, "caution")
 
 
 def adds_up(rows: Rows, whole: Ints, parts: Ints, side: Ints) -> bool:
@@ -115,6 +115,11 @@ def without_pooled_arms(rows: Rows, log: Log) -> Rows:
     if studies := rows.study_names(doubtful):
         arms = listed([rows.where(row) for row in np.flatnonzero(doubtful).tolist()])
         message = f"The numbers in {arms} are the sums of other arms of the study{rows.patients(doubtful)}."
-        log.note(f"{message} If they are those arms together, remove them or their parts.", studies, "caution")
+        log.note(
+            "data.maybe_pooled_arms",
+            f"{message} If they are those arms together, remove them or their parts.",
+            studies,
+            "caution",
+        )
     note_sums(rows, pooled, "sums of other arms", log)
     return rows.take(~pooled)

@@ -70,12 +70,12 @@ def _check_categories(rows: Rows, checked: Bools, log: Log) -> None:
     rows.refuse(checked & np.isnan(n) & (total == 0), log, lambda _: "every category is 0.")
     if "n" not in rows.values and checked.any() and (np.abs(total[checked] - 100) <= 1).all():
         message = "The categories of every arm sum to about 100. They must be counts of patients, not percentages."
-        log.note(message, severity="caution")
+        log.note("data.maybe_percentages", message, severity="caution")
     patterns = np.zeros(len(rows), dtype=bool)
     patterns[first_rows(group(rows.study, checked, *blank.T))] = True
     if studies := rows.study_names(rows.in_study(patterns & checked) > 1):
         message = f"Arms of {listed(studies)} have different categories blank. A blank is an unreported cut-off, not 0."
-        log.note(message, studies, "caution")
+        log.note("data.blank_categories", message, studies, "caution")
 
 
 def _note_spreads(rows: Rows, checked: Bools, log: Log) -> None:
@@ -83,11 +83,21 @@ def _note_spreads(rows: Rows, checked: Bools, log: Log) -> None:
     sd, se, n = rows["sd"], rows["se"], np.where(rows["n"] > 0, rows["n"], np.nan)
     apart = np.abs(sd / np.sqrt(n) - se) > rounding(se) + rounding(sd) / np.sqrt(n) + 0.25 * se
     if studies := rows.study_names(checked & apart):
-        log.note(f"The se is not sd / sqrt(n) in {listed(studies)}. The se is used as given.", studies, "caution")
+        log.note(
+            "data.sd_disagrees",
+            f"The se is not sd / sqrt(n) in {listed(studies)}. The se is used as given.",
+            studies,
+            "caution",
+        )
     spread = np.where(np.isnan(sd), se * np.sqrt(n), sd)
     known = checked & (spread > 0)
     if len(np.unique(rows.study[known])) >= 4:
         typical = np.median(spread[known])
         if studies := rows.study_names(known & ((spread < typical / 4) | (spread > typical * 4))):
             message = f"The SD in {listed(studies)} is over 4 times, or under a quarter of, the usual {typical:.3g}."
-            log.note(f"{message} Check for an SE typed as an SD, the reverse, or another scale.", studies, "caution")
+            log.note(
+                "data.unusual_sd",
+                f"{message} Check for an SE typed as an SD, the reverse, or another scale.",
+                studies,
+                "caution",
+            )

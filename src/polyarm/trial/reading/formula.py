@@ -85,7 +85,10 @@ class TrialFormula:
                 raise ModelError(f"{listed(likely)} could each be the arms. Say which with --treatment.")
             named = named or next(iter(likely), None)
         if named is None and len(mains) > 1:
-            log.note(f"The arms are taken from '{mains[0]}', the formula's first term; --treatment names another.")
+            log.note(
+                "data.arms_from_formula",
+                f"The arms are taken from '{mains[0]}', the formula's first term; --treatment names another.",
+            )
         return named or mains[0]
 
     def covariates(self, arm: str) -> Covariates:

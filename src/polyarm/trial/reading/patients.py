@@ -116,6 +116,7 @@ def _complete(table: pd.DataFrame, frame: pd.DataFrame, variables: list[str], lo
         by_arm = {clean(arm): count for arm, count in frame["arm"][lost].value_counts().sort_index().items()}
         gone = sorted(set(by_arm) - set(map(clean, frame["arm"][~lost].unique())))
         log.note(
+            "data.incomplete_rows",
             f"Left out {counted(int(lost.sum()), 'row')} without {' or '.join(k for k in gaps if gaps[k].any())}: "
             f"{listed([f'{count:,} in {arm}' for arm, count in by_arm.items()])}. That biases the effects if it is "
             "related to the outcome." + f" Nothing is left of {listed(gone)}." * bool(gone),
@@ -138,7 +139,12 @@ def _arms(values: "pd.Series[Any]", name: str, reference: str | None) -> tuple[t
 def _doubts(frame: pd.DataFrame, arms: tuple[str, ...], pattern: Ints, traits: TrialTraits, log: Log) -> None:
     folded = pd.Series(arms).str.casefold().str.replace(r"[\s_]", "", regex=True)
     if alike := [arm for arm, again in zip(arms, folded.duplicated(keep=False), strict=True) if again]:
-        log.note(f"{listed(alike)} differ only in case or spaces, and are fitted as separate arms.", alike, "caution")
+        log.note(
+            "data.similar_arm_names",
+            f"{listed(alike)} differ only in case or spaces, and are fitted as separate arms.",
+            alike,
+            "caution",
+        )
     outcome = frame["outcome"].to_numpy()
     if traits.likelihood.gives_risks and "n" in frame and outcome.max() == 1 and (frame["n"] > 1).any():
         rows = np.bincount(pattern)

@@ -93,7 +93,10 @@ def one_row_each(
         return frame
     if options.repeated_patients == "combine":
         combined = _combined(frame, table[variables], table[name], traits)
-        log.note(f"{counted(len(frame), 'row')} are combined into {counted(len(combined), 'patient')}, by '{name}'.")
+        log.note(
+            "data.combined_rows",
+            f"{counted(len(frame), 'row')} are combined into {counted(len(combined), 'patient')}, by '{name}'.",
+        )
         return combined
     if name in variables and _is_crossover(table[name][named], frame[named], traits):
         return frame
