@@ -181,8 +181,8 @@ def test_foreign_and_later_files_are_refused(saved, tmp_path):
         with pytest.raises(pa.DataError, match="is not a fit that polyarm saved"):
             pa.load(foreign)
     with h5py.File(saved, "r+") as file:
-        file.attrs["polyarm_format"] = 2
-    with pytest.raises(pa.DataError, match=r"has format 2.*Upgrade"):
+        file.attrs["polyarm_format"] = 3
+    with pytest.raises(pa.DataError, match=r"has format 3.*Upgrade"):
         pa.load(saved)
 
 

@@ -58,7 +58,7 @@ def test_separation_is_reported_and_keeps_the_finite_end_of_its_interval():
         return 2 * (stats.binom.logpmf(5, 10, 0.5) - stats.binom.logpmf([5, 0], 10, risks).sum())
 
     assert optimize.minimize_scalar(fall).fun == pytest.approx(stats.chi2.ppf(0.95, 1), abs=1e-4)
-    assert [item.subjects for item in findings_of(fit, "unidentified", "serious")] == [("C",)]
+    assert [item.subjects for item in findings_of(fit, "unidentified.separation")] == [("C",)]
     assert list(fit.contrasts()["bounded"]) == [True, False, False]
     assert "separation (0 to" in repr(fit)
     assert "not bounded" in repr(fit)
@@ -217,11 +217,11 @@ def test_overdispersed_counts_and_a_dominant_prior_are_pointed_out():
     assert not findings_of(pa.fit_trial("falls ~ arm + age", table, exposure="years"), "fit")
     clumped = table.assign(falls=table["falls"] * 4)
     assert findings_of(
-        pa.fit_trial("falls ~ arm + age", clumped, exposure="years", dispersion="none"), "fit", "serious"
+        pa.fit_trial("falls ~ arm + age", clumped, exposure="years", dispersion="none"), "fit.overdispersed", "serious"
     )
     tight = three_arms(prior_intercept="normal(0, 0.2)")
-    assert findings_of(tight, "contraction")
-    assert findings_of(tight, "prior")
+    assert findings_of(tight, "contraction.effect")
+    assert findings_of(tight, "prior.pulls")
     assert not three_arms().findings
 
 

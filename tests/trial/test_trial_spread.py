@@ -80,16 +80,16 @@ def test_overdispersed_counts_get_the_variance_of_their_arms_means():
     mean = np.diff(special.digamma(shape) + np.log(dispersion)).item()
     assert_moments(fit.contrasts().iloc[0], mean, np.sqrt(special.polygamma(1, shape).sum()))
     assert fit.maximum_likelihood()["se"].item() == pytest.approx(np.sqrt((1 / shape).sum()))
-    assert findings_of(fit, "fit", "note")[0].subjects == ("A", "B")
+    assert findings_of(fit, "fit.dispersion_allowed_for")[0].subjects == ("A", "B")
     plain = pa.fit_trial("y ~ arm", table, likelihood="poisson", dispersion="none", draws=50)
     assert plain.maximum_likelihood()["se"].item() == pytest.approx(np.sqrt((1 / counts.sum(axis=1)).sum()))
 
 
 def test_totals_and_clusters_are_pointed_out_and_strata_in_the_formula_are_not():
     totals = pd.DataFrame({"arm": ["A", "B"], "y": [30, 20], "years": 50})
-    assert "Totals cannot" in findings_of(pa.fit_trial("y ~ arm", totals, exposure="years", draws=50), "fit")[0].message
+    assert findings_of(pa.fit_trial("y ~ arm", totals, exposure="years", draws=50), "fit.totals_only")
     groups = pd.DataFrame({"arm": list("AAABBB"), "site": list("xyzxyz"), "y": [10, 50, 80, 14, 57, 85], "n": 100})
-    assert findings_of(pa.fit_trial("y ~ arm", groups, n="n", draws=50), "fit", "serious")
+    assert findings_of(pa.fit_trial("y ~ arm", groups, n="n", draws=50), "fit.overdispersed", "serious")
     assert not findings_of(pa.fit_trial("y ~ arm + site", groups, n="n", draws=50), "fit")
 
 

@@ -19,8 +19,8 @@ from polyarm.folders import write_folder
 from polyarm.options import whole
 from polyarm.rendering.columns import UNBOUNDED
 from polyarm.rendering.spreadsheets import as_csv, write_csv, write_workbook
-from polyarm.results.fitted import Fitted
 from polyarm.results.named_draws import named_draws
+from polyarm.trial.named_draws import trial_draws
 from polyarm.views.catalogue import View
 from polyarm.views.further import FurtherTables
 from polyarm.views.network.catalogue import DIAGNOSTICS, EVIDENCE, LEAGUE, network_views
@@ -107,10 +107,11 @@ def export(result: Result, path: PathLike, *, inputs: Sequence[PathLike] = (), *
         write_folder(path, files, *inputs, *result.origins())
 
 
-def _columns(fit: Fitted) -> Iterator[tuple[str, Floats]]:
+def _columns(fit: Fit | TrialFit) -> Iterator[tuple[str, Floats]]:
     """An effect's name gives its scale; the spreads and coefficients have the names of their tables' rows."""
     prefixes = {"effect": fit.design.scale.link_label.replace(" ", "_"), "absolute": fit.design.scale.natural}
-    for name, quantity in named_draws(fit).items():
+    quantities = trial_draws(fit) if isinstance(fit, TrialFit) else named_draws(fit)
+    for name, quantity in quantities.items():
         for labels, draws, bounded in quantity.columns():
             inside = ", ".join(labels)
             header = inside if name == "spread" else prefixes.get(name, name) + (f"[{inside}]" if labels else "")
@@ -125,7 +126,7 @@ def joint_draws(result: Result, count: int | None = None) -> pd.DataFrame:
     """
     _check_is_result(result, "joint_draws")
     fit = result.fit if isinstance(result, Audit) else result
-    assert isinstance(fit, Fit)
+    assert isinstance(fit, Fit | TrialFit)
     chains, length = fit.values.shape[:2]
     try:
         count = chains * length if count is None else whole(1, chains * length)(count)

@@ -6,6 +6,7 @@ from typing import Any
 
 from polyarm.analysis import GROUPS, Analysis, analysis_at
 from polyarm.api.fits import Fit
+from polyarm.api.trials import TrialFit
 from polyarm.data.network import Network
 from polyarm.data.options import ReadOptions
 from polyarm.errors import InputError
@@ -13,23 +14,58 @@ from polyarm.files import PathLike, expanded
 from polyarm.findings import listed
 from polyarm.model.design import build_design
 from polyarm.model.options import REPORTING_OPTIONS
-from polyarm.options import declared_options, keywords_of
+from polyarm.options import declared_options, homes_of, keywords_of
 from polyarm.reading.networks import read_with
 from polyarm.reading.revising import revise
 from polyarm.results.fitting import fit_with
-from polyarm.saving.container import is_container
+from polyarm.saving.container import holds_trial, is_container
 from polyarm.saving.networks import load_fitted
+from polyarm.saving.trials import load_trial
+from polyarm.trial.fitted import TrialOptions
+from polyarm.trial.options import TRIAL_GROUPS, SuccessRule, TrialMethod
+from polyarm.trial.posterior import check_rule
+from polyarm.trial.reading.formula import TrialFormula
 
 # These need no second reading of the data.
 _REVISIONS = ("reference", "better", "exclude", "exclude_treatments", "merge", "components")
 
 
-def load(path: PathLike) -> Fit:
-    """The fit that `save` wrote, with the same tables and findings. Nothing in the file is run as code.
+def load(path: PathLike) -> Fit | TrialFit:
+    """The network's or trial's fit that `save` wrote, with the same tables and findings. Nothing in it is run as code.
 
     A file that is truncated, changed, foreign or of a later format raises `DataError`.
     """
+    if holds_trial(expanded(path)):
+        return TrialFit.of(load_trial(path))
     return Fit.of(load_fitted(path))
+
+
+def is_saved(source: PathLike) -> bool:
+    path = expanded(source)
+    return path.suffix.lower() == ".nc" or is_container(path)
+
+
+def saved_trial(source: PathLike, formula: str | None, options: Mapping[str, Any]) -> TrialFit:
+    """With another success rule or method, if the options ask for one. Any other must repeat what was saved."""
+    saved = load(source)
+    if not isinstance(saved, TrialFit):
+        raise InputError(f"{source} is a saved network, not a single trial. Use polyarm fit, and no --formula.")
+    asked = TrialOptions.of(**saved.options.to_dict() | dict(options))
+    before, after = saved.options.to_dict(), asked.to_dict()
+    fixed = [
+        group.flag(name)
+        for key, (group, name) in homes_of(*TRIAL_GROUPS.values()).items()
+        if group not in (SuccessRule, TrialMethod) and before.get(key) != after.get(key)
+    ]
+    if formula is not None and TrialFormula.parse(formula).text != saved.data.formula:
+        fixed.insert(0, "--formula")
+    if fixed:
+        raise InputError(
+            f"{listed(fixed)} would change the posterior or its sampling, and a saved trial is not refitted. Start "
+            f"from the original data{f', {saved.data.source}' if saved.data.source else ''}."
+        )
+    check_rule(asked.rule, saved.data.scale)
+    return replace(saved, options=asked)
 
 
 def _revised(saved: Fit, flags: Mapping[str, Any]) -> tuple[Network, Analysis]:
@@ -58,9 +94,10 @@ class Source:
 
     @classmethod
     def open(cls, source: PathLike, options: Mapping[str, Any]) -> "Source":
-        path = expanded(source)
-        if path.suffix.lower() == ".nc" or is_container(path):
-            saved = load(path)
+        if is_saved(source):
+            saved = load(source)
+            if isinstance(saved, TrialFit):
+                raise InputError(f"{source} is a saved trial, not a network. Use polyarm trial, report or export.")
             return cls(*_revised(saved, options), saved)
         analysis = analysis_at(source).with_options(options)
         return cls(read_with(analysis.data, analysis.read), analysis)

@@ -8,14 +8,14 @@ from polyarm.api.result import Result
 from polyarm.checks.check import run_checks
 from polyarm.checks.trial import TRIAL_CHECKS, trial_verdict
 from polyarm.errors import InputError
-from polyarm.files import Origin
+from polyarm.files import Origin, PathLike
 from polyarm.findings import Finding, most_serious_first
-from polyarm.model.options import Sampling
 from polyarm.options import keywords_of
+from polyarm.saving.trials import save_trial
 from polyarm.trial.fitted import FittedTrial, TrialOptions
 from polyarm.trial.fitting import fit_trial_with
 from polyarm.trial.leak.sweep import Leak
-from polyarm.trial.options import SuccessRule, TrialMethod, TrialPriors, TrialReading
+from polyarm.trial.options import TRIAL_GROUPS
 from polyarm.views.catalogue import Catalogue
 from polyarm.views.trial.catalogue import LEAK
 from polyarm.views.trial.document import TrialDocument
@@ -41,7 +41,14 @@ class TrialFit(FittedTrial, Result):
         )
 
     def origins(self) -> list[Origin]:
-        return [Origin(self.data.source, self.data.source_path)]
+        return [self.data.origin]
+
+    def save(self, path: PathLike) -> None:
+        """Write the model, draws and data as one NetCDF file, which `polyarm.load` and ArviZ open.
+
+        It holds each distinct row of arm and covariates with its outcomes, so guard it as you do the patients' data.
+        """
+        save_trial(self, path)
 
     def report_document(self, *, leak: Leak | None = None) -> TrialDocument:
         """With a verdict, and by default the sweep of the first three arms."""
@@ -56,7 +63,7 @@ class TrialFit(FittedTrial, Result):
         )
 
 
-@keywords_of(TrialReading, TrialPriors, SuccessRule, TrialMethod, Sampling)
+@keywords_of(*TRIAL_GROUPS.values())
 def fit_trial(formula: str, data: Any, **options: Any) -> TrialFit:
     """Analyse one trial: `fit_trial("outcome ~ arm + age", patients)`. Read `TrialFit.findings` before the estimates.
 

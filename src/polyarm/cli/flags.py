@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Container, Iterable
 from typing import TYPE_CHECKING, Any
 
-from polyarm.options import Options, Repeated, declared_options, switch
+from polyarm.options import Options, Repeated, declared_options, homes_of, switch
 from polyarm.rendering.sections import Section
 from polyarm.rendering.text import as_text
 
@@ -49,8 +49,17 @@ def given(arguments: argparse.Namespace, group: type[Options]) -> dict[str, Any]
     return {name: getattr(arguments, group.key(name)) for name in names if group.key(name) in arguments}
 
 
+def keywords(arguments: argparse.Namespace, groups: Iterable[type[Options]]) -> dict[str, Any]:
+    """The flags of these groups that were given, by their keys."""
+    return {key: getattr(arguments, key) for key in homes_of(*groups) if key in arguments}
+
+
 def add_json_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="Print one JSON object and nothing else.")
+
+
+def add_save_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--save", metavar="FILE", help="Save the fit (.nc), to be the SOURCE of later commands.")
 
 
 def add_published_flag(parser: argparse.ArgumentParser) -> None:

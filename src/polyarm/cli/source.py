@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from polyarm.analysis import GROUPS, OPTIONS, analysis_at, data_origin
-from polyarm.cli.flags import add_flags, given
+from polyarm.analysis import GROUPS, analysis_at, data_origin
+from polyarm.cli.flags import add_flags, add_save_flag, given, keywords
 from polyarm.cli.outputs import Output, check_outputs
-from polyarm.files import SAVED_FIT, expanded
+from polyarm.files import SAVED_FIT, Origin, expanded
 from polyarm.views.further import FurtherTables
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def add_source(parser: argparse.ArgumentParser, *, save: bool = True) -> None:
     about = "A data file, an analysis file (.toml) or a saved fit (.nc). Flags override what it says."
     parser.add_argument("source", metavar="SOURCE", help=about)
     if save:
-        parser.add_argument("--save", metavar="FILE", help="Save the fit (.nc), to be the SOURCE of later commands.")
+        add_save_flag(parser)
     for title, group in zip(("data", "model", "priors", "sampling"), GROUPS, strict=True):
         add_flags(parser, title, group)
 
@@ -37,7 +37,14 @@ def source_files(arguments: argparse.Namespace) -> list[Path]:
 def open_source(arguments: argparse.Namespace) -> "Source":
     from polyarm.api.sources import Source
 
-    return Source.open(arguments.source, {key: value for key, value in vars(arguments).items() if key in OPTIONS})
+    return Source.open(arguments.source, keywords(arguments, GROUPS))
+
+
+def check_command_outputs(arguments: argparse.Namespace, outputs: Sequence[Output], *origins: Origin) -> None:
+    """These and the file of `--save`, against each other and all that the command reads."""
+    if arguments.save is not None:
+        outputs = [*outputs, Output(arguments.save, SAVED_FIT)]
+    check_outputs(outputs, [*source_files(arguments), *origins])
 
 
 def fit_source(arguments: argparse.Namespace, outputs: Sequence[Output] = ()) -> "Fit":
@@ -46,9 +53,7 @@ def fit_source(arguments: argparse.Namespace, outputs: Sequence[Output] = ()) ->
     source = open_source(arguments)
     from polyarm.views.network.catalogue import check_further
 
-    if arguments.save is not None:
-        outputs = [*outputs, Output(arguments.save, SAVED_FIT)]
-    check_outputs(outputs, [*source_files(arguments), data_origin(source.network)])
+    check_command_outputs(arguments, outputs, data_origin(source.network))
     check_further(further, source.network, source.analysis.model)
     if source.saved and not source.keeps_draws:
         print(

@@ -2,21 +2,29 @@
 
 import hashlib
 import io
-from collections.abc import Mapping
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from polyarm.errors import DataError
+from polyarm.arrays import Bools
+from polyarm.errors import DataError, InputError
 from polyarm.files import SAVED_FIT, Input, PathLike, check_output, write_bytes
+from polyarm.rendering.characters import harmless
 from polyarm.version import __version__
 
 if TYPE_CHECKING:
     import xarray as xr
 
+    from polyarm.results.named_draws import Quantity
+
 FORMAT = 1
+FORMAT_WITH_ROWS = 2  # it may hold patients' rows, and its record names its `kind`
+SAMPLE = ("chain", "draw")
 GROUPS = ("posterior", "sample_stats", "observed_data", "parameters", "polyarm")
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
@@ -33,6 +41,23 @@ def is_container(path: Path) -> bool:
 
 def damaged(path: Path, reason: object) -> DataError:
     return DataError(f"{path} is damaged, or was changed after it was saved: {reason}. Fit the data again.")
+
+
+def _unreadable(path: Path, error: Exception) -> DataError:
+    return damaged(path, "it is truncated" if "truncated" in str(error) else error)
+
+
+@contextmanager
+def loading(path: Path) -> Iterator[None]:
+    """Whatever is wrong with the contents of the file becomes a `DataError`."""
+    try:
+        yield
+    except InputError as error:
+        raise DataError(f"{path} cannot be loaded: {error}") from None
+    except KeyError as error:
+        raise damaged(path, f"it lacks {error}") from None
+    except (ValueError, TypeError, IndexError, AttributeError, RecursionError, OverflowError) as error:
+        raise damaged(path, error) from None
 
 
 def _arrays(file: Any, size: int) -> dict[str, NDArray[Any]]:
@@ -62,24 +87,51 @@ def checksum(arrays: Mapping[str, NDArray[Any]]) -> bytes:
     return digest.hexdigest().encode()
 
 
-def seal(image: Path | io.BytesIO) -> None:
+def seal(image: Path | io.BytesIO, version: int = FORMAT) -> None:
     """Add the format version, and the checksum of the variables as they read back."""
     import h5py
 
     with h5py.File(image, "r+") as file:
-        file.attrs["polyarm_format"] = FORMAT
+        file.attrs["polyarm_format"] = version
         file.attrs["polyarm_version"] = np.bytes_(__version__)
         file.attrs["polyarm_sha256"] = np.bytes_(checksum(_arrays(file, file.id.get_filesize())))
 
 
-def write_container(path: PathLike, groups: Mapping[str, "xr.Dataset"], *inputs: Input) -> None:
+def netcdf_labels(names: Sequence[str]) -> NDArray[Any]:
+    return np.array([harmless(name) for name in names], object)  # NetCDF cannot hold a null character
+
+
+def common_groups(
+    quantities: Mapping[str, "Quantity"], diverged: Bools, parameters: "xr.Dataset", record: Mapping[str, Any]
+) -> dict[str, "xr.Dataset"]:
+    """All of `GROUPS` but the observed data."""
+    import xarray as xr
+
+    variables = {}
+    for name, quantity in quantities.items():
+        about = {"long_name": harmless(quantity.meaning)}
+        if free := [", ".join(labels) for labels, _, bounded in quantity.columns() if not bounded]:
+            about["not_bounded"] = harmless("; ".join(free))
+        coordinates = {axis: netcdf_labels(labels) for axis, labels in quantity.axes.items()}
+        variables[name] = xr.DataArray(quantity.draws, coordinates, (*SAMPLE, *coordinates), attrs=about)
+    library = {"inference_library": "polyarm", "inference_library_version": __version__}
+    sample = {name: np.arange(size) for name, size in zip(SAMPLE, diverged.shape, strict=True)}
+    return {
+        "posterior": xr.Dataset(variables, sample, library),
+        "sample_stats": xr.Dataset({"diverging": (SAMPLE, diverged)}, sample),
+        "parameters": parameters.assign_coords(sample),
+        "polyarm": xr.Dataset({"record": np.bytes_(json.dumps(record))}),
+    }
+
+
+def write_container(path: PathLike, groups: Mapping[str, "xr.Dataset"], *inputs: Input, version: int = FORMAT) -> None:
     """The file is built in memory, as the HDF5 library crashes the process when a disk is full."""
     import xarray as xr
 
     check_output(path, *inputs, kind=SAVED_FIT)
     image = io.BytesIO()
     xr.DataTree.from_dict(dict(groups)).to_netcdf(image, engine="h5netcdf")
-    seal(image)
+    seal(image, version)
     write_bytes(path, image.getbuffer())
 
 
@@ -89,6 +141,19 @@ def _attribute(file: Any, name: str, kinds: str) -> Any:
     return (
         np.asarray(file.attrs[name]).item() if held and held.dtype.kind in kinds and held.shape in ((), (1,)) else None
     )
+
+
+def holds_trial(path: Path) -> bool:
+    """Whether it claims to be a saved trial. That is the only kind of its format, and `load_trial` refuses others."""
+    if not is_container(path):
+        return False
+    import h5py
+
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            return bool(_attribute(file, "polyarm_format", "iu") == FORMAT_WITH_ROWS)
+    except _HDF5_ERRORS as error:
+        raise _unreadable(path, error) from None
 
 
 def read_container(path: Path) -> dict[str, NDArray[Any]]:
@@ -103,14 +168,14 @@ def read_container(path: Path) -> dict[str, NDArray[Any]]:
     try:
         with h5py.File(path, "r", locking=False) as file:
             version, promised = _attribute(file, "polyarm_format", "iu"), _attribute(file, "polyarm_sha256", "S")
-            arrays = _arrays(file, path.stat().st_size) if version == FORMAT else {}
+            arrays = _arrays(file, path.stat().st_size) if version in (FORMAT, FORMAT_WITH_ROWS) else {}
     except _HDF5_ERRORS as error:
-        raise damaged(path, "it is truncated" if "truncated" in str(error) else error) from None
+        raise _unreadable(path, error) from None
     if version is None or version < 1:
         raise foreign
-    if version > FORMAT:
+    if version > FORMAT_WITH_ROWS:
         raise DataError(
-            f"{path} has format {version}, and polyarm {__version__} reads up to {FORMAT}. Upgrade polyarm."
+            f"{path} has format {version}, and polyarm {__version__} reads up to {FORMAT_WITH_ROWS}. Upgrade polyarm."
         )
     if checksum(arrays) != promised:
         raise damaged(path, "its contents do not match its checksum")

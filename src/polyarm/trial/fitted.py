@@ -135,10 +135,9 @@ class FittedTrial(Sampled):
 
     def coefficients(self) -> pd.DataFrame:
         """The slopes, for one unit of each covariate, and each `residual_sd` of a continuous outcome."""
-        arms, names = len(self.data.arms), self.data.slope_names
-        draws, rows = self.posterior.parameters[:, :, arms:].copy(), np.eye(len(self.design.priors))[arms:]
-        draws[:, :, len(names) :] = np.exp(draws[:, :, len(names) :])
-        names = [*names, *self.data.sd_names]
+        names = [*self.data.slope_names, *self.data.sd_names]
+        draws = np.dstack([self.posterior.slopes, self.posterior.residual_sds])
+        rows = np.eye(len(self.design.priors))[len(self.data.arms) :]
         prior_sd, bounded = self.design.prior_sds(rows), self.design.bounds(rows)
         return summary_table({"parameter": names}, summarise_long(draws), prior_sd, bounded=bounded)
 

@@ -81,6 +81,14 @@ class TrialPosterior:
             return self.coefficients
         return self.coefficients @ self.design.to_parameters.T
 
+    @property
+    def slopes(self) -> Floats:
+        return self.parameters[:, :, len(self.design.data.arms) : self.design.observations.x.shape[1]]
+
+    @property
+    def residual_sds(self) -> Floats:
+        return np.exp(self.parameters[:, :, self.design.observations.x.shape[1] :])
+
     def _population(self, arm: int) -> tuple[Floats, Floats]:
         """Every patient's row of the design had they been in this arm, and its share of the patients.
 
@@ -115,6 +123,10 @@ class TrialPosterior:
         with np.errstate(all="ignore"):
             return np.stack([compare(arms[:, :, a], arms[:, :, b]) for a, b in zip(first, second, strict=True)], axis=2)
 
+    def against_reference(self, measure: str = "link") -> Floats:
+        others = np.arange(1, len(self.design.data.arms))
+        return self.effects(others, np.zeros_like(others), measure)
+
     def summarise_effects(self, first: Ints, second: Ints, measure: str = "link") -> Summary:
         stretches = min(1 + len(first) * self.coefficients[:, :, 0].size // _NUMBERS_AT_ONCE, len(first))
         some = np.array_split(np.arange(len(first)), stretches)
@@ -122,5 +134,4 @@ class TrialPosterior:
 
     def watched(self) -> Floats:
         """What must converge: the parameters, and each arm against the reference."""
-        arms = len(self.design.data.arms)
-        return np.dstack([self.parameters, self.parameters[:, :, 1:arms] - self.parameters[:, :, :1]])
+        return np.dstack([self.parameters, self.against_reference()])

@@ -1,11 +1,13 @@
 """`polyarm export`"""
 
 import argparse
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from polyarm.analysis import OPTIONS
 from polyarm.cli.flags import exit_status
 from polyarm.cli.outputs import Output
 from polyarm.cli.source import add_source, fit_source, source_files
+from polyarm.cli.trials import add_trial_flags, fit_trial_source, is_of_trial
 from polyarm.errors import InputError
 from polyarm.files import DRAWS, WORKBOOK
 from polyarm.rendering.characters import harmless
@@ -13,7 +15,11 @@ from polyarm.rendering.sections import findings_section
 from polyarm.rendering.text import as_text
 
 if TYPE_CHECKING:
+    from polyarm.api.fits import Fit
     from polyarm.api.result import Result
+    from polyarm.api.trials import TrialFit
+
+_OF_NETWORK = {*OPTIONS, "audit", "league", "jags"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_argument("--count", metavar="N", type=int, help="How many of those draws. Default: all.")
     flags.add_argument("--jags", metavar="FOLDER", help="A binomial or multinomial model as a JAGS program.")
     add_source(parser)
+    add_trial_flags(parser, _OF_NETWORK)
 
 
 def _check(arguments: argparse.Namespace) -> None:
@@ -34,9 +41,11 @@ def _check(arguments: argparse.Namespace) -> None:
         raise InputError("--count needs --joint-draws.")
     if (arguments.audit or arguments.league) and not (arguments.tables or arguments.joint_draws):
         raise InputError("--audit and --league need --tables.")
+    if arguments.leak is not None and not arguments.tables:
+        raise InputError("--leak needs --tables.")
 
 
-def _outputs(arguments: argparse.Namespace) -> list[Output]:
+def _outputs(arguments: argparse.Namespace, *, trial: bool) -> list[Output]:
     from polyarm.api import exports
     from polyarm.jags import program as jags
 
@@ -44,7 +53,7 @@ def _outputs(arguments: argparse.Namespace) -> list[Output]:
     if arguments.tables and exports.is_workbook(arguments.tables):
         outputs.append(Output(arguments.tables, WORKBOOK))
     elif arguments.tables:
-        outputs.append(Output(arguments.tables, names=exports.table_files(audited=arguments.audit)))
+        outputs.append(Output(arguments.tables, names=exports.table_files(trial=trial, audited=arguments.audit)))
     if arguments.joint_draws:
         outputs.append(Output(arguments.joint_draws, DRAWS))
     if arguments.jags:
@@ -52,24 +61,37 @@ def _outputs(arguments: argparse.Namespace) -> list[Output]:
     return outputs
 
 
-def run(arguments: argparse.Namespace) -> int:
-    _check(arguments)
-    from polyarm.api.exports import export, export_draws
+def _network_result(arguments: argparse.Namespace, fit: "Fit") -> "Result":
+    """After its JAGS program, if one is asked for."""
+    from polyarm.api.audits import audit
     from polyarm.jags.program import export_jags
 
-    fit = fit_source(arguments, _outputs(arguments))
-    inputs = source_files(arguments)
-    result: Result = fit
     if arguments.jags:
-        export_jags(fit, arguments.jags, inputs=inputs)
-    if arguments.audit:
-        from polyarm.api.audits import audit
+        export_jags(fit, arguments.jags, inputs=source_files(arguments))
+    return audit(fit) if arguments.audit else fit
 
-        result = audit(fit)
+
+def run(arguments: argparse.Namespace) -> int:
+    trial = is_of_trial(arguments, _OF_NETWORK)
+    _check(arguments)
+    from polyarm.api.exports import export, export_draws
+
+    outputs = _outputs(arguments, trial=trial)
+    fit: Fit | TrialFit
+    result: Result
+    if trial:
+        fit, leak = fit_trial_source(arguments, outputs)
+        result = fit
+        further: dict[str, Any] = {"leak": leak}
+    else:
+        fit = fit_source(arguments, outputs)
+        result = _network_result(arguments, fit)
+        further = {"league": arguments.league}
+    inputs = source_files(arguments)
     if arguments.joint_draws:
         export_draws(result, arguments.joint_draws, count=arguments.count, inputs=inputs)
     if arguments.tables:
-        export(result, arguments.tables, league=arguments.league, inputs=inputs)
+        export(result, arguments.tables, inputs=inputs, **further)
     if serious := [finding for finding in result.findings if finding.severity == "serious"]:
         print(as_text([findings_section(serious, "Read this first")]), end="\n\n")
     written = (arguments.save, arguments.jags, arguments.joint_draws, arguments.tables)

@@ -21,7 +21,7 @@ from polyarm.results.convergence import sampling_findings
 from polyarm.results.fitting import run_sampler
 from polyarm.trial.data import TrialData, order_arms
 from polyarm.trial.design import build_trial_design, zero_cell
-from polyarm.trial.options import PlannedTrial, SuccessRule, TrialLikelihood, TrialPriors
+from polyarm.trial.options import PLAN_GROUPS, PlannedTrial, SuccessRule, TrialLikelihood, TrialPriors
 from polyarm.trial.planning.plan import Scenario, TrialPlan, Verdict
 from polyarm.trial.planning.separable import is_separable, probability_passing
 from polyarm.trial.posterior import TrialPosterior, check_rule, decide
@@ -120,15 +120,15 @@ class _Analysis:
     def verdicts(self, simulated: Floats, seed: int, common: bool) -> list[Verdict]:
         """For each arm but the reference."""
         data = replace(self.data, outcome=simulated[0], squares=simulated[1])
-        design, active = build_trial_design(data, self.priors), np.arange(1, len(data.arms))
+        design = build_trial_design(data, self.priors)
         if is_separable(design):
             return [Verdict(int(share > 1 - self.rule.tail)) for share in probability_passing(design, self.rule)]
         if design.impropriety:
-            return [Verdict.IMPROPER] * len(active)
+            return [Verdict.IMPROPER] * (len(data.arms) - 1)
         unbounded = any(zero_cell(data, arm) for arm in range(len(data.arms)))
 
         def effects(values: Floats, measure: str = "link") -> Floats:
-            return TrialPosterior(design, values).effects(active, 0 * active, measure)
+            return TrialPosterior(design, values).against_reference(measure)
 
         for attempt, count in enumerate(_DRAWS if common else _DRAWS[:-1]):
             sampling = Sampling(draws=count, chains=2, seed=seed + attempt, ess=100, threads=1)
@@ -162,7 +162,7 @@ def _analyse(
     return verdicts[which.ravel()], tuple(dict.fromkeys(lost))
 
 
-@keywords_of(PlannedTrial, TrialPriors, SuccessRule)
+@keywords_of(*PLAN_GROUPS.values())
 def plan_trial(
     arms: Mapping[str, float] | str,
     n: int | Mapping[str, int] | str,
