@@ -130,7 +130,7 @@ def test_the_command_prints_one_json_object_that_repeats_in_python(capsys):
 def test_the_command_says_what_each_prior_sits_on(capsys):
     assert main([*COMMAND, "--method", "ml"]) == 0
     text = capsys.readouterr().out
-    for part in ("student_t(3, 0, 2.5)  log odds of C  default", "No leak", "1.386 (-0.508 to 3.598)"):
+    for part in ("student_t(3, 0, 2.5)  log odds of C  default", "No leak", "1.386 (-0.508 to 3.598)  0.171"):
         assert part in text
 
 

@@ -17,7 +17,6 @@ from polyarm.rendering.columns import (
     Estimate,
     Label,
     Number,
-    PValue,
     Record,
     Share,
     labels,
@@ -34,13 +33,30 @@ from polyarm.views.estimates import absolute_effects_section, effects_section, e
 
 @dataclass(frozen=True)
 class _Maximum(Estimate):
-    """Under separation there is no estimate, but a finite end of the interval still holds."""
+    """Under separation there is no estimate, but a finite end of the interval still holds.
+
+    It has no Monte Carlo error and is set beside other programs' figures, so a log ratio gets three decimals.
+    """
+
+    is_log: bool = False
 
     def cell(self, row: Record) -> Cell:
-        if row["bounded"]:
+        if row["bounded"] and not self.is_log:
             return super().cell({**row, "median": row["estimate"]})
-        ends = np.exp([row["lower"], row["upper"]]) if self.form == "ratio" else [row["lower"], row["upper"]]
-        return Cell("separation", figure(ends[0]), figure(ends[1]))
+        values = row["estimate"], row["lower"], row["upper"]
+        if self.is_log:
+            estimate, lower, upper = (f"{value:z.3f}" for value in values)
+        else:
+            estimate, lower, upper = map(figure, np.exp(values))
+        return Cell(estimate if row["bounded"] else "separation", lower, upper)
+
+
+@dataclass(frozen=True)
+class _PValue(Column):
+    def cell(self, row: Record) -> Cell:
+        if not row["bounded"]:
+            return Cell("")
+        return Cell("<0.001" if row[self.name] < 0.001 else f"{row[self.name]:.3f}")
 
 
 @dataclass(frozen=True)
@@ -91,7 +107,7 @@ def _show_maximum(fit: FittedTrial) -> Iterator[Section]:
     columns = labels("treatment", "versus")
     if scale.is_ratio:
         columns.append(_Maximum(header=scale.label, form="ratio"))
-    columns += [_Maximum(header=scale.link_label), PValue("p_value", "p")]
+    columns += [_Maximum(header=scale.link_label, is_log=scale.is_ratio), _PValue("p_value", "p")]
     yield Section("Maximum likelihood", [f"With 95% {how}."], fit.maximum_likelihood(), columns)
 
 
