@@ -76,7 +76,7 @@ def disagreement(one: Result, other: Result) -> float:
 
 def _quantities(fit: pa.Fit) -> Arrays:
     posterior, network, regression = fit.posterior, fit.network, fit.design.regression
-    names, spreads = posterior.spreads()
+    names, spreads = [spread.name for spread in fit.design.spreads], posterior.spreads()
     found = {name: spreads[:, :, k] for k, name in enumerate(names) if not name.startswith("correlation")}
     width = fit.design.effect_width
     for t, name in enumerate(network.treatments):

@@ -10,7 +10,8 @@ residual SD is a second baseline.
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -108,6 +109,32 @@ class Floor:
     shares: tuple[float, ...]
 
 
+class Places(NamedTuple):
+    """Where each part of a draw lies among its `width` values."""
+
+    coefficients: slice
+    taus: slice
+    partial_correlations: slice
+    coefficient_sds: slice
+    predictors: slice
+
+    @property
+    def hyperparameters(self) -> slice:
+        return slice(self.taus.start, self.coefficient_sds.stop)
+
+    @property
+    def shared(self) -> slice:
+        """All but the studies' own predictors."""
+        return slice(self.predictors.start)
+
+    @property
+    def width(self) -> int:
+        return int(self.predictors.stop)
+
+    def among_hyperparameters(self, part: slice) -> slice:
+        return slice(part.start - self.taus.start, part.stop - self.taus.start)
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """A posterior. A study's deviations are independent normals with its tau, unless `lkj` or `student_df` is set."""
@@ -129,6 +156,11 @@ class Problem:
     def mean_columns(self) -> Ints:
         return np.arange(self.coefficient_count - self.baseline_means, self.coefficient_count)
 
+    @property
+    def baseline_sd_index(self) -> int:
+        """Among the hyperparameters, where there are `baseline_means`."""
+        return len(self.hyperpriors) - 1
+
     def has_factor(self, group: Studies) -> bool:
         """Whether the group's deviations lack one common scale."""
         return self.lkj is not None or group.tau_shares.shape[1] > 1 or group.lean is not None
@@ -149,3 +181,14 @@ class Problem:
     @property
     def hyperpriors(self) -> tuple[Density, ...]:
         return self.taus + self.partial_correlations + self.coefficient_sds
+
+    @cached_property
+    def places(self) -> Places:
+        def after(part: slice, count: int) -> slice:
+            return slice(part.stop, part.stop + count)
+
+        coefficients = slice(0, self.coefficient_count)
+        taus = after(coefficients, len(self.taus))
+        partial_correlations = after(taus, len(self.partial_correlations))
+        sds = after(partial_correlations, len(self.coefficient_sds))
+        return Places(coefficients, taus, partial_correlations, sds, after(sds, self.predictor_count))

@@ -46,13 +46,14 @@ def correlation_factor(partials: Floats, size: int) -> Floats:
 
 def draw_deviations(problem: Problem, group: Studies, hypers: Floats, random: np.random.Generator) -> Floats:
     """(draw, study, deviation), as in new studies, given `hypers` (draw, hyperparameter)."""
-    count = len(problem.taus)
-    taus, unit = hypers[:, :count], random.standard_normal((len(hypers), *group.z.shape[::2]))
+    places = problem.places
+    taus = hypers[:, places.among_hyperparameters(places.taus)]
+    unit = random.standard_normal((len(hypers), *group.z.shape[::2]))
     if problem.student_df:
         unit /= np.sqrt(random.chisquare(problem.student_df, (*unit.shape[:2], 1)) / problem.student_df)
     if problem.lkj is None:
         return np.asarray(unit * np.sqrt(group.variances(taus)))
-    factor = correlation_factor(hypers[:, count : count + len(problem.partial_correlations)], count)
+    factor = correlation_factor(hypers[:, places.among_hyperparameters(places.partial_correlations)], len(problem.taus))
     return np.asarray(unit @ (taus[:, :, None] * factor).swapaxes(1, 2))
 
 
@@ -65,7 +66,7 @@ def _predictors(problem: Problem, group: Studies, beta: Floats, hypers: Floats, 
         baseline = quantile(prior, random.random((len(own), 1, count)))
         if group.baseline_design is not None:
             means = group.baseline_design @ beta[:, problem.mean_columns].T
-            baseline = means[:, None] + hypers[:, -1] * random.standard_normal(baseline.shape)
+            baseline = means[:, None] + hypers[:, problem.baseline_sd_index] * random.standard_normal(baseline.shape)
         eta += group.b[:, :, i : i + 1] * baseline
         if i == 0 and group.g is not None:
             eta += (group.g @ own) * (baseline - problem.baseline_centre)
@@ -81,7 +82,7 @@ def _mirrored(random: np.random.Generator, count: int, columns: int) -> Floats:
 def draw_prior(problem: Problem, random: np.random.Generator, count: int, *, predictors: bool = True) -> Floats:
     """(draw, value), like one chain of `Draws.values`. What an improper prior touches is NaN."""
     hypers = np.reshape([quantile(prior, random.random(count)) for prior in problem.hyperpriors], (-1, count)).T
-    sds = hypers[:, len(problem.hyperpriors) - len(problem.coefficient_sds) :]
+    sds = hypers[:, problem.places.among_hyperparameters(problem.places.coefficient_sds)]
     beta = np.hstack(
         [
             quantile(group.prior, _mirrored(random, count, group.count))

@@ -17,7 +17,6 @@ from polyarm.errors import ModelError
 from polyarm.jags.language import INVERSES, comment, literal, loop, prior_lines, sampled, weighted_sum
 from polyarm.jags.pooling import pooling_lines
 from polyarm.results.fitted import Fitted
-from polyarm.saving.record import sits_on_pairs
 
 _LINKS = {"binomial": tuple(INVERSES), "multinomial": ("logit",)}
 
@@ -207,7 +206,7 @@ class Program:
             own, first = list(range(first, first + group.count)), first + group.count
             lines += [comment(f"beta[{j + 1}]: {terms.names[j]}") for j in own]
             span = f"{own[0] + 1}:{first}"
-            if own[0] == 0 and sits_on_pairs(terms):
+            if own[0] == 0 and terms.on_pairs:
                 home = int(terms.levels[self.network.reference_index, :first].argmax())
                 own.remove(home)
                 lines += self._pairs([home, *own], group.prior.scale)
@@ -217,7 +216,8 @@ class Program:
                 sd = f"sd[{group.sampled_sd + 1}]"
                 lines += loop("j", span, *self._normal("beta", "j", "0", sd, alike=terms.symmetric))
             self._begin_each_category("beta", group.prior, np.zeros((len(terms.names), self.design.effect_width)), own)
-        return [comment("Priors of the coefficients"), *lines, *self._spreads("sd", self.terms.sds)]
+        sds = {name: sd.density for name, sd in terms.sds.items()}
+        return [comment("Priors of the coefficients"), *lines, *self._spreads("sd", sds)]
 
     def _spreads(self, name: str, priors: dict[str, Density]) -> list[str]:
         lines = []

@@ -17,7 +17,7 @@ from polyarm.results import description
 from polyarm.results.absolute.averaging import bootstrap_shapes
 from polyarm.results.absolute.baseline import Population
 from polyarm.results.fitted import Fitted
-from polyarm.results.named_draws import named_draws
+from polyarm.results.named_draws import named_draws, spread_variables
 from polyarm.version import __version__
 
 CHAINS, WARM_UP, DRAWS = 4, 5_000, 25_000
@@ -152,13 +152,10 @@ def _results(fit: Fitted, program: Program) -> list[str]:
 
 def _nodes(fit: Fitted, name: str, shape: tuple[int, ...]) -> Iterator[str]:
     """The node that holds each number of one of the `named_draws`."""
-    if name in ("tau", "spread"):
-        heterogeneity = fit.design.heterogeneity
-        taus = [f"tau[{k + 1}]" for k in range(len(heterogeneity.names))]
-        pairs = zip(*np.triu_indices(len(heterogeneity.active), 1), strict=True)
-        nodes = [*taus, *(f"correlation[{i + 1},{j + 1}]" for i, j in pairs)]
-        nodes += [f"sd[{k + 1}]" for k in range(len(fit.design.terms.sds))]
-        yield from nodes[:1] if name == "tau" else nodes[-shape[0] :]
+    if spreads := spread_variables(fit.design).get(name):
+        for spread in spreads:
+            node = spread.kind if spread.kind in ("tau", "correlation") else "sd"
+            yield f"{node}[{','.join(str(k + 1) for k in spread.place)}]"
         return
     skipped = fit.network.reference_index if name == "effect" and fit.is_consistent else shape[0]
     for row, *rest in np.ndindex(shape):

@@ -96,7 +96,7 @@ def build_baselines(
         spread = choices.positive("residual_sd", HalfStudentT(3, 2.5 * scale.unit), "SD of the patients in each study")
         return Baselines(placement, (density, on_natural_scale(spread, "log")), scale)
     if exchangeable:
-        sd = choices.positive(
+        sd = choices.sampled_sd(
             "baseline_sd", HalfStudentT(3, 2.5 * scale.unit), f"between-study SD of the {scale.predictor}"
         )
         return Baselines(placement, (vague.density,), scale, Exchangeable.of(network, terms, density, sd, scale.unit))

@@ -9,6 +9,7 @@ from polyarm.engine.families import Density, Family
 from polyarm.engine.links import LINKS
 from polyarm.errors import ModelError
 from polyarm.model.options import Priors
+from polyarm.model.parameters import SampledSd, SdKind
 from polyarm.model.priors.distributions import Flat, Prior
 from polyarm.model.priors.empirical import EmpiricalPrior
 
@@ -47,6 +48,10 @@ class Choices:
                 "truncated_normal(0.3, 0.1) or uniform(0, 5)."
             )
         return prior.density
+
+    def sampled_sd(self, kind: SdKind, default: Prior, sits_on: str) -> SampledSd:
+        density = self.positive(kind, default, sits_on)
+        return SampledSd(kind, getattr(self.priors, kind) or default, density)
 
 
 def centred_normal(prior: Prior) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
@@ -27,7 +28,8 @@ from polyarm.model.effects.terms import Terms, build_terms
 from polyarm.model.heterogeneity import Heterogeneity, build_heterogeneity
 from polyarm.model.observations import correct_zeros
 from polyarm.model.options import Model
-from polyarm.model.priors.distributions import HalfNormal
+from polyarm.model.parameters import Spread
+from polyarm.model.priors.distributions import HalfNormal, Prior
 from polyarm.model.scale import choose_scale
 from polyarm.model.studies import Grouping
 
@@ -62,6 +64,15 @@ class Design:
     def gap_count(self) -> int:
         return self.observations.gap_count
 
+    @property
+    def gap_columns(self) -> slice:
+        """Among the problem's coefficients, those that are gaps between cut-points."""
+        return slice(len(self.terms.names) * self.effect_width, self.problem.coefficient_count)
+
+    def prior_of(self, name: str) -> Prior:
+        """The first that this field of `Priors` sets."""
+        return next(use.prior for use in self.priors if use.name == name)
+
     def lift(self, rows: Floats) -> Floats:
         """Combinations of the terms (..., term), as (..., effect width, coefficient of the problem)."""
         mixing = category_mixing(self.effect_width, self.terms.symmetric)
@@ -94,9 +105,21 @@ class Design:
         return (*self.heterogeneity.names, *partials, *self.terms.sds)
 
     @cached_property
+    def spreads(self) -> tuple[Spread, ...]:
+        """The taus, the LKJ correlations, and the SDs of classes, slopes and baselines."""
+        found = [Spread("tau", name, (k,), self.prior_of("tau")) for k, name in enumerate(self.heterogeneity.names)]
+        active = [self.network.treatments[t] for t in self.heterogeneity.active]
+        for i, j in combinations(range(len(active)), 2):
+            name = f"correlation[{active[i]}, {active[j]}]"
+            found.append(Spread("correlation", name, (i, j), self.prior_of("correlation")))
+        found += [Spread(sd.kind, name, (k,), sd.prior) for k, (name, sd) in enumerate(self.terms.sds.items())]
+        return tuple(found)
+
+    @cached_property
     def recession(self) -> Recession:
         """The directions in which the data, as fitted, leave the coefficients free."""
-        gap = np.arange(self.problem.coefficient_count) >= self.problem.coefficient_count - self.gap_count
+        gap = np.zeros(self.problem.coefficient_count, bool)
+        gap[self.gap_columns] = True
         held = np.concatenate([np.repeat(self.terms.pooled, self.effect_width), np.zeros(self.gap_count, bool)])
         return unbounded_directions(self.problem, held, positive=gap)
 
@@ -154,7 +177,7 @@ def build_design(network: Network, model: Model) -> Design:
         studies=studies,
         coefficients=tuple(coefficients),
         taus=heterogeneity.priors,
-        coefficient_sds=tuple(terms.sds.values()),
+        coefficient_sds=tuple(sd.density for sd in terms.sds.values()),
         lkj=heterogeneity.lkj,
         student_df=model.student_df if heterogeneity.names else None,
         baseline_centre=float(regression.centre["baseline_risk"]) if regression and on_baseline_risk else 0.0,

@@ -15,6 +15,7 @@ from polyarm.data.network import Network
 from polyarm.engine.families import Density, Family
 from polyarm.engine.problem import Coefficients
 from polyarm.model.effects.terms import Terms
+from polyarm.model.parameters import SampledSd
 
 _SHIFT_SD = 2.5  # in units: the prior SD of each direction in which the mean baseline may differ between kinds of study
 
@@ -32,12 +33,12 @@ def _orthonormal(columns: Floats) -> Floats:
 @dataclass(frozen=True, eq=False)
 class Exchangeable:
     mean: Density
-    sd: Density
+    sd: SampledSd
     shift: Density
     design: Floats  # (study, column): the directions, then an intercept
 
     @classmethod
-    def of(cls, network: Network, terms: Terms, mean: Density, sd: Density, unit: float) -> "Exchangeable":
+    def of(cls, network: Network, terms: Terms, mean: Density, sd: SampledSd, unit: float) -> "Exchangeable":
         """The directions span each study's mean row of terms. Their prior is the same in any orthogonal basis."""
         is_active = network.treatment != network.reference_index
         rows = np.add.reduceat(
@@ -67,7 +68,8 @@ class Exchangeable:
             arms=wider(terms.arms),
             levels=wider(terms.levels),
             slopes=wider(terms.slopes),
-            reported={name: wider(row) for name, row in terms.reported.items()},
-            evidence={name: wider(row) for name, row in terms.evidence.items()},
+            combinations=tuple(
+                replace(item, row=wider(item.row), evidence=wider(item.evidence)) for item in terms.combinations
+            ),
             pooled=np.append(terms.pooled, np.ones(count, bool)),
         )

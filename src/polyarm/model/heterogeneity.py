@@ -1,7 +1,6 @@
 """How studies' effects vary: the taus, their priors, and which studies each applies to."""
 
 from dataclasses import dataclass, replace
-from itertools import combinations
 
 import numpy as np
 
@@ -33,9 +32,10 @@ class Heterogeneity:
     classes: Ints | None = None  # each treatment's, if there is a tau for each pair of them
     floors: tuple[Floor, ...] = ()
 
-    def correlation_names(self, treatments: tuple[str, ...]) -> list[str]:
-        """In the order of `numpy.triu_indices`."""
-        return [f"correlation[{treatments[a]}, {treatments[b]}]" for a, b in combinations(self.active, 2)]
+    @property
+    def is_shared(self) -> bool:
+        """Whether the model is that of one tau for all comparisons."""
+        return bool(self.names) and self.lkj is None and self.classes is None
 
     def deviations(self, treatment: Ints) -> tuple[Floats, Floats]:
         """Z (study, arm, deviation) and the engine's `tau_shares`, for studies given as their arms' treatments."""

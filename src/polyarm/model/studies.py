@@ -65,7 +65,7 @@ class Grouping:
             effects = np.insert(effects, 0, self.terms.levels[reference], axis=1)
         # Without a reference arm a study has no baseline risk, and a slope that all its arms share cancels.
         sloped = self.on_baseline_risk and not phantom and not contrast
-        columns, (x, *g) = _used_columns(effects, *([self.terms.slopes[-1][treatment]] if sloped else []))
+        columns, (x, *g) = _used_columns(effects, *([self.terms.baseline_risk_slopes[treatment]] if sloped else []))
         z, shares = self.heterogeneity.deviations(treatment)
         anchor = self._anchor(arms, treatment, contrast)
         skip = phantom or contrast

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from polyarm.arrays import Floats
+from polyarm.model.parameters import Spread
 from polyarm.plots.drawing.canvas import grid, title_room
 from polyarm.plots.drawing.rulers import Ruler, padded, without_y_axis
 from polyarm.plots.drawing.style import BLUE, GREEN, GREY, MARGIN, ORANGE, RED, SMALL, WIDTH, Style, styled
@@ -51,10 +52,9 @@ def _effect(fit: Fitted, row: pd.Series, outcome: str | None) -> _Quantity:
     return _Quantity(pair[0], ruler, row, lambda of: of.scores[:, :, first, own] - of.scores[:, :, second, own])
 
 
-def _spread(fit: Fitted, row: pd.Series, place: int) -> _Quantity:
-    is_correlation = row["parameter"] in fit.design.heterogeneity.correlation_names(fit.network.treatments)
-    support = (-1.0, 1.0) if is_correlation else (0.0, np.inf)
-    return _Quantity(row["parameter"], Ruler(), row, lambda posterior: posterior.spreads()[1][:, :, place], support)
+def _spread(spread: Spread, row: pd.Series) -> _Quantity:
+    support = (-1.0, 1.0) if spread.kind == "correlation" else (0.0, np.inf)
+    return _Quantity(spread.name, Ruler(), row, lambda posterior: posterior.spread(spread), support)
 
 
 def _chosen(
@@ -63,7 +63,10 @@ def _chosen(
     """The first tau or slope, then the `worst` of the rest; with a note that says `which`, if any is left out."""
     table = of_outcome(fit.relative_effects(), outcome if fit.is_consistent else None)
     effects = [_effect(fit, row, outcome) for _, row in table.iterrows()]
-    others = [_spread(fit, row, k) for k, (_, row) in enumerate(fit.heterogeneity().iterrows())]
+    others = [
+        _spread(spread, row)
+        for spread, (_, row) in zip(fit.design.spreads, fit.heterogeneity().iterrows(), strict=True)
+    ]
     for _, row in fit.coefficients().iterrows():
         others.append(_combination(fit, row["parameter"], Ruler(), row, fit.design.terms.reported[row["parameter"]]))
     ordered = others[:1] + sorted(effects + others[1:], key=lambda quantity: worst(quantity.row))

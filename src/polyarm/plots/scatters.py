@@ -1,7 +1,6 @@
 """Figures with a point for each study or arm: leverage against deviance, and the bubble plot of a regression."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -104,7 +103,7 @@ def _fitted(fit: Fitted, name: str, values: Sequence[float | str], shown: Sequen
     """(value, quantile, treatment shown): against the reference; NaN where the data do not bound the effect there."""
     found, reference = [], fit.network.reference_index
     treatments = [fit.network.treatments.index(treatment) for treatment in shown]
-    thinned = replace(fit, values=fit.values[:, :: -(-fit.diverged.size // _CURVE_DRAWS)])
+    thinned = fit.with_draws(fit.posterior.thinned(_CURVE_DRAWS))
     for value in values:
         there = thinned.reported(at=dict(fit.model.at) | {name: value})
         scores, cluster = there.posterior.scores[:, :, :, outcome], there.estimates.support.cluster

@@ -49,6 +49,11 @@ RANKS = (*SHARES, "mean_rank")
 _MEASURES = {"or": "or|odds ratio", "rr": "rr|risk ratio|relative risk", "hr": "hr|hazard ratio"}
 
 
+def figures_of(quantity: str) -> tuple[str, ...]:
+    """The names in `Published.errors` of a quantity and of the ends of its interval."""
+    return (quantity, *(f"{quantity}_{end}" for end in _ENDS))
+
+
 class Reading(NamedTuple):
     """One way to take what a table leaves unsaid."""
 

@@ -70,16 +70,16 @@ def _of_deviations(posterior: Posterior, study: Studies, pull: Floats, precision
 
 def log_ratios(posterior: Posterior) -> Iterator[tuple[int, Floats]]:
     """Each study, with a log ratio for each draw. Not valid under a regression on baseline risk."""
-    design, problem, count = posterior.design, posterior.design.problem, posterior.values[:, :, 0].size
-    values = posterior.values.reshape(count, -1)
+    design, problem, count = posterior.design, posterior.design.problem, posterior.count
+    coefficients, predictors = (part.reshape(count, -1) for part in (posterior.coefficients, posterior.flat_predictors))
     lkj = None if problem.lkj is None else deviation_factors(posterior)
     for part in expansions(posterior):
         group, (weights, linear) = part.group, part.without_baselines()
         for k, index in enumerate(design.network.study[part.arms[:, 0]].tolist()):
             study = group.some(slice(k, k + 1))
-            eta = values[:, group.predictors[k] - problem.predictor_count]
+            eta = predictors[:, group.predictors[k]]
             exact = evaluate(group.likelihood, group.data[k], eta.reshape(count, *group.start.shape[1:]))[0].sum(axis=1)
-            mean, z = values[:, group.columns[k]] @ group.x[k].T, group.z[k]
+            mean, z = coefficients[:, group.columns[k]] @ group.x[k].T, group.z[k]
             if study.pooling is not None:  # m has the plain prior, so the rest counts with the likelihood
                 baseline = (eta - group.offset[k] - mean) @ study.pooling.shares[0]
                 exact += pooling_excess(study, eta[:, None], baseline)[:, 0]

@@ -14,7 +14,8 @@ from polyarm.arrays import Floats, Ints
 from polyarm.engine.diagnostics.summaries import Summary, mcse, summarise
 from polyarm.engine.simulation import draw_prior
 from polyarm.model.design import Design
-from polyarm.model.priors.distributions import Prior
+from polyarm.model.parameters import Spread
+from polyarm.model.priors.distributions import LKJ, Prior
 from polyarm.results.posterior import Posterior
 from polyarm.results.support import Support, rows_bounded
 
@@ -37,28 +38,24 @@ def summary_table(labels: Mapping[str, Sequence[Any]], summary: Summary, prior_s
     return pd.DataFrame({**named, **summary._asdict(), "contraction": 1 - summary.sd / np.ravel(known), **more})
 
 
-def _prior_of(design: Design, name: str, index: int = 0) -> Prior:
-    return [use.prior for use in design.priors if use.name == name][index]
-
-
-def _sd_priors(design: Design) -> list[Prior]:
-    """Of the SDs that coefficients' priors sample: those of classes, of slopes, then of the baselines."""
-    classes = [_prior_of(design, "class_sd") for name in design.terms.sds if name.startswith("class_sd")]
-    return classes + [use.prior for use in design.priors if use.name in ("interaction_sd", "baseline_sd")]
-
-
 def _mean_square(prior: Prior) -> float:
     mean, sd = prior.moments
     return mean**2 + sd**2 if math.isfinite(sd) else math.inf
 
 
+def _spread_prior_sd(design: Design, spread: Spread) -> float:
+    if isinstance(spread.prior, LKJ):
+        return float((2 * spread.prior.eta + len(design.problem.taus) - 1) ** -0.5)
+    return spread.prior.moments[1]
+
+
 def prior_sds(design: Design, rows: Floats) -> Floats:
     """(row, effect width): of combinations of the terms."""
-    variances, sds = [], _sd_priors(design)
+    variances, sds = [], list(design.terms.sds.values())
     by_density = {use.prior.density: use.prior for use in design.priors if use.name in ("effects", "coefficients")}
     for group in design.terms.groups:
         if group.sampled_sd is not None:
-            variance = _mean_square(sds[group.sampled_sd])
+            variance = _mean_square(sds[group.sampled_sd].prior)
         else:  # a density that no prior matches is the normal of a level
             variance = (by_density[group.prior].moments[1] if group.prior in by_density else group.prior.scale) ** 2
         variances += [variance] * group.count
@@ -83,7 +80,7 @@ class Estimates:
     def prior(self) -> Posterior:
         """Draws from the prior, through which every derived quantity has a prior too."""
         posterior = self.posterior
-        count = min(_PRIOR_DRAWS, max(_PRIOR_NUMBERS // posterior.values.shape[2], 500))
+        count = min(_PRIOR_DRAWS, max(_PRIOR_NUMBERS // self.design.problem.places.width, 500))
         values = draw_prior(self.design.problem, np.random.default_rng([posterior.seed, 1003]), count)
         return Posterior(self.design, posterior.model, values[None], posterior.seed)
 
@@ -134,20 +131,16 @@ class Estimates:
     def cutpoints(self) -> pd.DataFrame:
         design, count = self.design, self.design.gap_count
         rows = np.hstack([np.zeros((count, len(design.terms.names))), np.tri(count).T])
-        prior_sd = (
-            _prior_of(design, "cutpoints").moments[1] * np.sqrt(np.arange(count, 0, -1)) if count else np.zeros(0)
-        )
+        prior_sd = design.prior_of("cutpoints").moments[1] * np.sqrt(np.arange(count, 0, -1)) if count else np.zeros(0)
         labels = {"outcome": self.posterior.rate_outcomes[:count]}
         bounded = design.recession.bounds(rows) if count else np.zeros(0, bool)
         return summary_table(labels, summarise(self.posterior.cutpoints[:, :, :-1]), prior_sd, bounded=bounded)
 
     def spreads(self) -> pd.DataFrame:
-        design, (names, draws) = self.design, self.posterior.spreads()
-        taus, eta = len(design.problem.taus), design.problem.lkj
-        prior_sd = [_prior_of(design, "tau").moments[1] for _ in range(taus)]
-        prior_sd += [(2 * eta + taus - 1) ** -0.5] * (taus * (taus - 1) // 2) if eta else []
-        prior_sd += [prior.moments[1] for prior in _sd_priors(design)]
-        return summary_table({"parameter": names}, summarise(draws), np.array(prior_sd))
+        spreads = self.design.spreads
+        prior_sd = np.array([_spread_prior_sd(self.design, spread) for spread in spreads])
+        labels = {"parameter": [spread.name for spread in spreads]}
+        return summary_table(labels, summarise(self.posterior.spreads()), prior_sd)
 
     def residual_sds(self) -> pd.DataFrame:
         network = self.design.network
@@ -155,7 +148,7 @@ class Estimates:
             return no_rows("study", *SUMMARIES)
         studies = np.flatnonzero(~network.is_contrast[network.first_arm])
         draws = np.exp(self.posterior.predictors[:, :, network.first_arm[studies], 1])
-        prior_sd = np.full(len(studies), _prior_of(self.design, "residual_sd").moments[1])
+        prior_sd = np.full(len(studies), self.design.prior_of("residual_sd").moments[1])
         return summary_table({"study": [network.studies[s] for s in studies]}, summarise(draws), prior_sd)
 
     def predictions(self, first: Ints, second: Ints) -> pd.DataFrame:
@@ -164,11 +157,11 @@ class Estimates:
             return no_rows(*PAIR, *SUMMARIES, "p_above_zero", "bounded")
         known = (design.heterogeneity.tau_of_pair[first, second] >= 0) | (design.problem.lkj is not None)
         first, second = first[known], second[known]
-        draws = np.empty((*self.posterior.values.shape[:2], len(first), len(outcomes)))
+        draws = np.empty((*self.posterior.shape, len(first), len(outcomes)))
         for k, pair in enumerate(zip(first.tolist(), second.tolist(), strict=True)):
             draws[:, :, k] = self.posterior.new_study(*pair)
         df, reference = design.problem.student_df, design.network.reference_index
-        spread = _mean_square(_prior_of(design, "tau")) * (1 if not df else df / (df - 2) if df > 2 else math.inf)
+        spread = _mean_square(design.prior_of("tau")) * (1 if not df else df / (df - 2) if df > 2 else math.inf)
         taus = 1 + ((first != reference) & (second != reference) & (design.problem.lkj is not None))
         prior_sd = np.sqrt(self._effect_prior_sds(first, second) ** 2 + spread * taus[:, None])
         more = {
@@ -242,9 +235,7 @@ class Estimates:
             first, second = (self.posterior.arm_scores(arms[some]) for arms in (later, base))
             return summarise(first - second)
 
-        stretches = np.array_split(
-            np.arange(len(later)), 1 + len(later) * self.posterior.values[:, :, 0].size // _NUMBERS_AT_ONCE
-        )
+        stretches = np.array_split(np.arange(len(later)), 1 + len(later) * self.posterior.count // _NUMBERS_AT_ONCE)
         labels = {"study": [network.studies[s] for s in network.study[later] for _ in outcomes]}
         first, second = network.treatment[later], network.treatment[base]
         table = summary_table(

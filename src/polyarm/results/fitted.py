@@ -86,6 +86,10 @@ class Fitted(Sampled):
         check_reporting(self.design, model)
         return replace(self, model=model)
 
+    def with_draws(self, posterior: Posterior) -> Self:
+        """With a selection from its own `posterior`. `run` and `diverged` still describe the whole."""
+        return replace(self, values=posterior.values)
+
     def _indices(self, treatments: Sequence[str]) -> Ints:
         return np.array([find_treatment(self.network, name) for name in treatments], np.intp)
 

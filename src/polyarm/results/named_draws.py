@@ -8,6 +8,8 @@ from typing import TypeAlias
 import numpy as np
 
 from polyarm.arrays import Bools, Floats
+from polyarm.model.design import Design
+from polyarm.model.parameters import Spread
 from polyarm.results.fitted import Fitted
 from polyarm.results.support import rows_bounded
 
@@ -62,15 +64,26 @@ def effect_draws(fit: Fitted) -> Quantity:
     return _quantity(scores[:, :, others] - scores[:, :, [home]], axes, measure, cluster[others] == cluster[home])
 
 
+def spread_variables(design: Design) -> dict[str, list[Spread]]:
+    """A shared tau is the variable `tau`, and all other spreads make up `spread`."""
+    found: dict[str, list[Spread]] = {}
+    for spread in design.spreads:
+        is_alone = spread.kind == "tau" and design.heterogeneity.is_shared
+        found.setdefault("tau" if is_alone else "spread", []).append(spread)
+    return found
+
+
 def parameter_draws(fit: Fitted) -> dict[str, Quantity]:
     """Those that the model has of `effect`, `tau`, `spread`, `coefficient` and `cutpoint`."""
     design, posterior, measure = fit.design, fit.posterior, fit.design.scale.link_label
-    found, (names, spreads) = {"effect": effect_draws(fit)}, posterior.spreads()
-    if names[:1] == ["tau"]:
-        found["tau"] = _quantity(spreads[:, :, 0], {}, f"between-study SD or scale of the {measure}")
-        names, spreads = names[1:], spreads[:, :, 1:]
-    if names:
-        found["spread"] = _quantity(spreads, {"parameter": tuple(names)}, f"SD or correlation of the {measure}")
+    found = {"effect": effect_draws(fit)}
+    for name, spreads in spread_variables(design).items():
+        draws = np.dstack([posterior.spread(spread) for spread in spreads])
+        if name == "tau":
+            found[name] = _quantity(draws, {}, f"between-study SD or scale of the {measure}")
+        else:
+            axes = {"parameter": tuple(spread.name for spread in spreads)}
+            found[name] = _quantity(draws, axes, f"SD or correlation of the {measure}")
     if design.terms.reported:
         found["coefficient"] = _combinations(fit, "term", design.terms.reported, design.terms.evidence, measure)
     if design.gap_count:

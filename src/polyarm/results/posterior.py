@@ -1,7 +1,8 @@
 """Draws of every quantity that a model defines. All arrays begin (chain, draw)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from polyarm.likelihoods.multinomial import category_mixing
 from polyarm.model.design import Design
 from polyarm.model.effects.regression import BASELINE_RISK
 from polyarm.model.options import Model
+from polyarm.model.parameters import Spread
 from polyarm.results.absolute.alike import moved
 from polyarm.results.absolute.averaging import Averaging
 from polyarm.results.absolute.baseline import NO_BASELINE, Population
@@ -24,9 +26,21 @@ def _one_chain(draws: Floats) -> Floats:
     return draws.reshape(-1, *draws.shape[2:])
 
 
+class Means(NamedTuple):
+    """The posterior mean of each part of a draw."""
+
+    coefficients: Floats
+    taus: Floats
+    coefficient_sds: Floats
+    predictors: Floats  # as `Studies.predictors` counts them
+
+
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """`values` are the engine's draws. `model` says at which covariate values and baseline to report them."""
+    """`values` are the engine's draws, which only this class takes apart.
+
+    `model` says at which covariate values and baseline to report them.
+    """
 
     design: Design
     model: Model
@@ -34,28 +48,80 @@ class Posterior:
     seed: int
 
     @property
+    def shape(self) -> tuple[int, int]:
+        """The number of chains, and of draws in each."""
+        return self.values.shape[0], self.values.shape[1]
+
+    @property
+    def count(self) -> int:
+        """The number of draws in all."""
+        return self.shape[0] * self.shape[1]
+
+    def first(self, draws: int) -> Self:
+        """The first so many of each chain."""
+        return replace(self, values=self.values[:, :draws])
+
+    def every(self, stride: int) -> Self:
+        return replace(self, values=self.values[:, ::stride])
+
+    def thinned(self, most: int) -> Self:
+        """Evenly, to about `most` draws in all or fewer."""
+        return self.every(-(-self.count // most))
+
+    def resampled(self, chosen: Ints) -> Self:
+        """`chosen` has `count` entries, each the number of a draw when the chains are laid end to end."""
+        return replace(self, values=_one_chain(self.values)[chosen].reshape(self.values.shape))
+
+    def without_predictors(self) -> Self:
+        """Much smaller, and enough for whatever rests on no study's own parameters."""
+        return replace(self, values=self.values[:, :, self.design.problem.places.shared])
+
+    def compact(self) -> Self:
+        """With its own copy of the draws that it keeps, side by side in memory."""
+        return replace(self, values=self.values.copy())
+
+    @property
     def coefficients(self) -> Floats:
-        return self.values[:, :, : self.design.problem.coefficient_count]
+        return self.values[:, :, self.design.problem.places.coefficients]
 
     @property
     def hyperparameters(self) -> Floats:
-        problem = self.design.problem
-        return self.values[:, :, problem.coefficient_count : problem.coefficient_count + len(problem.hyperpriors)]
+        return self.values[:, :, self.design.problem.places.hyperparameters]
 
     @property
     def taus(self) -> Floats:
-        return self.hyperparameters[:, :, : len(self.design.problem.taus)]
+        return self.values[:, :, self.design.problem.places.taus]
+
+    @property
+    def coefficient_sds(self) -> Floats:
+        return self.values[:, :, self.design.problem.places.coefficient_sds]
+
+    @property
+    def baseline_sd(self) -> Floats:
+        """Of exchangeable baselines."""
+        return self.spread(next(item for item in self.design.spreads if item.kind == "baseline_sd"))
+
+    @property
+    def flat_predictors(self) -> Floats:
+        """(..., predictor of any arm), as `Studies.predictors` counts them."""
+        return self.values[:, :, self.design.problem.places.predictors]
 
     @property
     def predictors(self) -> Floats:
         """(..., arm, predictor), as the likelihood takes them. Contrasts are differences from the first arm."""
-        flat = self.values[:, :, self.values.shape[2] - self.design.problem.predictor_count :]
-        return flat.reshape(*flat.shape[:2], len(self.design.network.study), -1)
+        return self.flat_predictors.reshape(*self.shape, len(self.design.network.study), -1)
+
+    @cached_property
+    def means(self) -> Means:
+        means, places = self.values.mean(axis=(0, 1)), self.design.problem.places
+        return Means(
+            means[places.coefficients], means[places.taus], means[places.coefficient_sds], means[places.predictors]
+        )
 
     @property
     def cutpoints(self) -> Floats:
         """(..., outcome), the last being zero. A single zero unless the data are ordered."""
-        gaps = self.coefficients[:, :, self.design.problem.coefficient_count - self.design.gap_count :]
+        gaps = self.coefficients[:, :, self.design.gap_columns]
         return np.cumsum(np.dstack([np.zeros((*gaps.shape[:2], 1)), gaps[:, :, ::-1]]), axis=2)[:, :, ::-1]
 
     def arm_predictors(self, arms: Ints) -> Floats:
@@ -79,10 +145,10 @@ class Posterior:
         lifted = self.design.lift(rows)
         flat, coefficients = lifted.reshape(-1, lifted.shape[2]), self.coefficients
         columns = np.argsort(flat == 0, axis=1, kind="stable")[:, : np.count_nonzero(flat, axis=1).max(initial=0)]
-        total = np.zeros((*self.values.shape[:2], len(flat)))
+        total = np.zeros((*self.shape, len(flat)))
         for column, weight in zip(columns.T, np.take_along_axis(flat, columns, axis=1).T, strict=True):
             np.add(total, coefficients[:, :, column] * weight, out=total, where=weight != 0)
-        return total.reshape(*self.values.shape[:2], *lifted.shape[:2])
+        return total.reshape(*self.shape, *lifted.shape[:2])
 
     @cached_property
     def levels(self) -> Floats:
@@ -112,7 +178,9 @@ class Posterior:
         regression = self.design.regression
         if regression is None or not regression.on_baseline_risk:
             return None
-        return self.combine(self.design.terms.slopes[-1]), float(regression.settle(dict(self.model.at))[BASELINE_RISK])
+        return self.combine(self.design.terms.baseline_risk_slopes), float(
+            regression.settle(dict(self.model.at))[BASELINE_RISK]
+        )
 
     @cached_property
     def absolute_predictors(self) -> Floats:
@@ -164,7 +232,7 @@ class Posterior:
             return population.rates_of(self.absolute_predictors)
         random = np.random.default_rng([self.seed, 1004])
         rates = self._averaging(population, random).rates(random)
-        return rates.reshape(*self.values.shape[:2], *rates.shape[1:])
+        return rates.reshape(*self.shape, *rates.shape[1:])
 
     @cached_property
     def rate_range(self) -> tuple[Floats, Floats] | None:
@@ -173,27 +241,31 @@ class Posterior:
             return None
         return self._averaging(self.population, np.random.default_rng([self.seed, 1004])).extremes()
 
-    @property
+    @cached_property
     def correlations(self) -> Floats:
         """(..., tau, tau), under LKJ."""
-        size, partials = self.taus.shape[2], len(self.design.problem.partial_correlations)
-        factor = correlation_factor(self.hyperparameters[:, :, size : size + partials], size)
+        problem = self.design.problem
+        factor = correlation_factor(self.values[:, :, problem.places.partial_correlations], len(problem.taus))
         return factor @ factor.swapaxes(2, 3)
 
-    def spreads(self) -> tuple[list[str], Floats]:
-        """The names and draws of the taus, the LKJ correlations, and the SDs of classes and slopes."""
-        design, problem = self.design, self.design.problem
-        names = [*design.heterogeneity.names, *design.heterogeneity.correlation_names(design.network.treatments)]
-        upper = [self.correlations[(..., *np.triu_indices(len(problem.taus), 1))]] if problem.lkj else []
-        sds = self.hyperparameters[:, :, len(problem.hyperpriors) - len(problem.coefficient_sds) :]
-        return [*names, *design.terms.sds], np.dstack([self.taus, *upper, sds])
+    def spread(self, spread: Spread) -> Floats:
+        if spread.kind == "correlation":
+            return self.correlations[(..., *spread.place)]
+        return (self.taus if spread.kind == "tau" else self.coefficient_sds)[(..., *spread.place)]
+
+    def spreads(self) -> Floats:
+        """(..., spread): each of `Design.spreads`."""
+        draws = np.empty((*self.shape, len(self.design.spreads)))
+        for k, spread in enumerate(self.design.spreads):
+            draws[:, :, k] = self.spread(spread)
+        return draws
 
     def pair_tau(self, treatment: int, versus: int) -> Floats:
         """The between-study SD (the scale, if Student t) of one comparison; NaN if the model has none for it."""
         heterogeneity = self.design.heterogeneity
         if heterogeneity.lkj is None:
             index = heterogeneity.tau_of_pair[treatment, versus]
-            return self.taus[:, :, index] if index >= 0 else np.full(self.values.shape[:2], np.nan)
+            return self.taus[:, :, index] if index >= 0 else np.full(self.shape, np.nan)
         signs = np.array([int(t == treatment) - int(t == versus) for t in heterogeneity.active])
         weights = self.taus * signs
         return np.asarray(np.sqrt(np.einsum("cdi,cdij,cdj->cd", weights, self.correlations, weights)))
@@ -202,7 +274,7 @@ class Posterior:
         """(..., effect outcome): the true effect in a new study."""
         width, df = self.design.effect_width, self.design.problem.student_df
         random = np.random.default_rng([self.seed, 1002, *sorted((treatment, versus))])
-        unit = random.standard_normal((*self.values.shape[:2], width)) @ category_mixing(width, True).T
+        unit = random.standard_normal((*self.shape, width)) @ category_mixing(width, True).T
         if df:
             unit /= np.sqrt(random.chisquare(df, (*unit.shape[:2], 1)) / df)
         deviation = self.pair_tau(treatment, versus)[:, :, None] * unit * (1 if treatment > versus else -1)
@@ -215,7 +287,7 @@ class Posterior:
 
     def watched(self) -> Floats:
         """What must converge: the effects, the other reported coefficients, and the spreads."""
-        terms, parts = self.design.terms, [self.spreads()[1], self.cutpoints[:, :, :-1]]
+        terms, parts = self.design.terms, [self.spreads(), self.cutpoints[:, :, :-1]]
         rows = [*terms.comparisons.values(), *terms.reported.values()]
         if rows:
             parts.append(self.combine(np.array(rows)))

@@ -1,6 +1,7 @@
 """Which treatments the data bound, whatever the priors."""
 
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -22,6 +23,14 @@ class Support:
 
     @classmethod
     def of(cls, design: Design, model: Model) -> "Support":
+        """Found once for a design and covariate values, as sampling, the findings and the tables all ask."""
+        known = _KNOWN.setdefault(design, {})
+        if model.at not in known:
+            known[model.at] = cls._found(design, model)
+        return known[model.at]
+
+    @classmethod
+    def _found(cls, design: Design, model: Model) -> "Support":
         network = design.network
         drift = design.recession.drift(design.lift(design.levels(dict(model.at)))).reshape(len(network.treatments), -1)
         cluster = np.full(len(drift), -1)
@@ -32,6 +41,9 @@ class Support:
         totals = np.bincount(cluster, sizes)
         largest = np.flatnonzero(np.isclose(totals, totals.max(), rtol=1e-12))
         return cls(cluster, (cluster == largest[0]) & (len(largest) == 1))
+
+
+_KNOWN: WeakKeyDictionary[Design, dict[object, Support]] = WeakKeyDictionary()
 
 
 def rows_bounded(design: Design, rows: Floats) -> Bools:

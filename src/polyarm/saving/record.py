@@ -14,7 +14,7 @@ from polyarm.errors import ModelError
 from polyarm.findings import Finding, listed
 from polyarm.model.design import Design, build_design, check_category_count
 from polyarm.model.effects.components import component_design, is_additive
-from polyarm.model.effects.terms import Terms, ordered_treatments
+from polyarm.model.effects.terms import ordered_treatments
 from polyarm.model.observations import cells
 from polyarm.model.options import Model
 from polyarm.model.priors.distributions import parse_prior
@@ -94,18 +94,13 @@ def restore_network(record: Record) -> Network:
     return network
 
 
-def sits_on_pairs(terms: Terms) -> bool:
-    """Whether the first coefficients are levels, whose prior is one on every pair of them."""
-    return terms.names[0].startswith("level[")
-
-
 def resolved_record(design: Design, model: Model) -> Record:
     """What the defaults, and the rules that depend on the data, made of the options."""
     network, pairs = design.network, design.terms.comparisons
     return {
         "link": design.scale.link,
         "measure": design.scale.measure,
-        "effects_on": "pairs" if sits_on_pairs(design.terms) else model.priors.effects_on,
+        "effects_on": "pairs" if design.terms.on_pairs else model.priors.effects_on,
         "baseline_on": design.baselines.placement,
         "centre": dict(design.regression.centre) if design.regression else {},
         "inactive": component_design(network, model)[2] if is_additive(network, model) and not pairs else None,

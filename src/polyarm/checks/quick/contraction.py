@@ -4,7 +4,6 @@ Which effects the data do not bound at all is a matter of structure, which `unbo
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -27,7 +26,7 @@ def _baselines(fit: Fitted) -> pd.DataFrame:
     prior = next((use.prior for use in design.priors if use.name == "baseline"), None)
     if prior is None or fit.model.priors.baseline_scale == "natural" or not np.isfinite(prior.moments[1]):
         return frame([], _COLUMNS)
-    short = replace(fit.posterior, values=fit.values[:, :_BASELINE_DRAWS])
+    short = fit.posterior.first(_BASELINE_DRAWS)
     predictors, first = short.arm_predictors(np.arange(len(network.study))), network.first_arm
     if design.baselines.on_all_arms:
         baselines = np.add.reduceat(predictors * design.baselines.arm_shares(network)[:, None], first, axis=2)
@@ -49,13 +48,11 @@ def _table(fit: Fitted) -> pd.DataFrame:
     effects = fit.relative_effects().rename(columns={"treatment": "name"})
     if "category" in effects:
         effects["outcome"] = effects["category"]
-    spreads = fit.heterogeneity()
+    is_sd = np.array([spread.kind != "correlation" for spread in fit.design.spreads], bool)
     parts = {
         "effect": effects,
         "coefficient": fit.coefficients().rename(columns={"parameter": "name", "category": "outcome"}),
-        "spread": spreads[~spreads["parameter"].map(str).astype(str).str.startswith("correlation")].rename(
-            columns={"parameter": "name"}
-        ),
+        "spread": fit.heterogeneity()[is_sd].rename(columns={"parameter": "name"}),
         "baseline": _baselines(fit),
     }
     blank = {"versus": None, "outcome": None, "bounded": True}

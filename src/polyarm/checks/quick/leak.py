@@ -57,7 +57,7 @@ def _moves(fit: Fitted, part: Expanded) -> tuple[Floats, Ints]:
 def _responses(fit: Fitted, parts: list[Expanded], moves: list[Floats], share: float) -> Floats:
     """(coefficient, move): the change in the posterior mean."""
     problem, posterior, prior = fit.design.problem, fit.posterior, []
-    sds = posterior.hyperparameters.mean(axis=(0, 1))[len(problem.hyperpriors) - len(problem.coefficient_sds) :]
+    sds = posterior.means.coefficient_sds
     for group in problem.coefficients:  # a sampled SD is part of the model, and stays
         stated = normal_stand_in(group.prior)[1] * share
         prior += [stated if group.sampled_sd is None else sds[group.sampled_sd] ** -2] * group.count

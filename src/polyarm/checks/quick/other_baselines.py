@@ -26,9 +26,7 @@ _LEAST_ESS = 400
 
 def _slopes(posterior: Posterior) -> tuple[list[str], Floats]:
     """Their names, and (slope, 3): each one's median and 95% interval."""
-    terms = posterior.design.terms
-    is_slope = terms.slopes[-1].any(axis=0)
-    rows = {name: row for name, row in terms.reported.items() if row[is_slope].any()}
+    rows = {item.name: item.row for item in posterior.design.terms.combinations if item.column == BASELINE_RISK}
     draws = posterior.combine(np.array(list(rows.values())))[..., 0]
     return list(rows), np.quantile(draws, [0.5, 0.025, 0.975], axis=(0, 1)).T
 

@@ -1,7 +1,6 @@
 """What the priors expect before any data, beside what was seen; and a `prior` finding where the two conflict."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -28,7 +27,7 @@ _COLUMNS = ("quantity", "median", "lower", "upper", "fitted_least", "fitted_most
 def _quantities(fit: Fitted, posterior: Posterior) -> dict[str, tuple[list[str], Floats]]:
     """For each prior, the names of what it governs, and their draws (draw, name) on the link scale."""
     network = fit.network
-    posterior = replace(posterior, values=posterior.values[:, : _DRAWS // len(posterior.values) + 1])
+    posterior = posterior.first(_DRAWS // posterior.shape[0] + 1)
     keys, effects = effect_draws(fit, posterior)
     own = (keys["treatment"] != keys["versus"]).to_numpy()
     arms = np.flatnonzero(~network.is_contrast)

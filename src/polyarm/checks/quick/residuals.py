@@ -34,8 +34,8 @@ def predictive_checks(fit: Fitted) -> pd.DataFrame:
     """`p_value` is the share of simulated data sets whose statistic is at least the real one."""
     problem, random = fit.design.problem, np.random.default_rng([fit.sampling.seed, 2001])
     wanted = min(max(_NUMBERS // problem.predictor_count, _FEWEST_DRAWS), _DRAWS)
-    thinned = fit.values[:, :: max(fit.values[:, :, 0].size // wanted, 1), -problem.predictor_count :]
-    predictors = thinned.reshape(-1, problem.predictor_count)
+    thinned = fit.posterior.every(max(fit.posterior.count // wanted, 1))
+    predictors = thinned.flat_predictors.reshape(thinned.count, -1)
     totals = sum(
         predictive_statistics(group, predictors[:, group.predictors].reshape(-1, *group.start.shape), random)
         for group in problem.studies

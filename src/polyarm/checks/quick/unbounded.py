@@ -59,14 +59,14 @@ def _unbounded_treatments(fit: Fitted) -> Iterator[Finding]:
 
 def _unbounded_coefficients(fit: Fitted) -> Iterator[Finding]:
     design, terms = fit.design, fit.design.terms
-    rows = {f"{treatment} against {versus}": row for (treatment, versus), row in terms.comparisons.items()}
-    rows |= terms.evidence
-    loose = [name for name, row in rows.items() if not rows_bounded(design, row[None])[0]]
+    pairs = [pair for pair, row in terms.comparisons.items() if not rows_bounded(design, row[None])[0]]
+    combinations = [item for item in terms.combinations if not rows_bounded(design, item.evidence[None])[0]]
+    loose = [f"{treatment} against {versus}" for treatment, versus in pairs] + [item.name for item in combinations]
     if design.gap_count:
         loose += [f"the cut-point of {outcome}" for outcome in fit.cutpoints().query("not bounded")["outcome"]]
     if loose:
-        subjects = tuple(t for t in design.network.treatments if any(name.endswith(f"[{t}]") for name in loose))
-        only_components = all(name.startswith("component[") for name in loose)
+        subjects = tuple(t for t in design.network.treatments if any(item.label == t for item in combinations))
+        only_components = sum(item.kind == "component" for item in combinations) == len(loose)
         message = (
             f"The data do not bound {listed(loose)}, which the prior alone limits. Do not report these as estimates."
         )

@@ -13,7 +13,7 @@ import pandas as pd
 from polyarm import plots, thresholds
 from polyarm.arrays import Floats, Ints
 from polyarm.checks.check import Check, Holds, Method, Output, Table, table_view
-from polyarm.data.geometry import connected_parts, designs
+from polyarm.data.geometry import connected_parts, cutting_studies
 from polyarm.data.network import Network
 from polyarm.findings import Finding, counted, listed
 from polyarm.model.effects.components import is_additive
@@ -48,19 +48,10 @@ class Without:
     p_value: float
 
 
-def _spanning(network: Network) -> Iterator[int]:
-    """Studies that connect all that the network connects. Only one of these can cut it."""
-    part = np.arange(len(network.treatments))
-    for study, design in enumerate(designs(network)):
-        if len(joined := np.unique(part[list(design)])) > 1:
-            part[np.isin(part, joined)] = joined[0]
-            yield study
-
-
 def _cut_off(fit: Fitted) -> dict[int, tuple[str, ...]]:
     """The studies without which the network falls apart, and the treatments that each takes with it."""
     network, parts, found = fit.network, len(connected_parts(fit.network)), {}
-    for study in _spanning(network):
+    for study in cutting_studies(network):
         rest = network.select(network.study != study) if len(network.studies) > 1 else None
         pieces = connected_parts(rest) if rest else [()]
         kept = rest.treatments if rest and (len(pieces) <= parts or is_additive(network, fit.model)) else pieces[0]
@@ -70,8 +61,7 @@ def _cut_off(fit: Fitted) -> dict[int, tuple[str, ...]]:
 
 
 def _resampled(shared: Fitted, chosen: Ints, study: Observed) -> Without:
-    values = shared.values.reshape(len(chosen), -1)[chosen].reshape(shared.values.shape)
-    others = replace(shared, values=values)
+    others = shared.with_draws(shared.posterior.resampled(chosen))
     return Without(answer(others), study.p_value(others.posterior))
 
 
@@ -121,9 +111,10 @@ def _rest(auditee: Auditee, study: int, lost: tuple[str, ...]) -> tuple[Network,
 
 def _plan(auditee: Auditee) -> tuple[list[dict[str, Any]], dict[str, Callable[[], Without]]]:
     fit, names, cuts = auditee.fit, auditee.fit.network.studies, _cut_off(auditee.fit)
-    thinned = replace(fit, values=np.ascontiguousarray(fit.values[:, :: -(-fit.values[:, :, 0].size // _MOST_DRAWS)]))
-    own = 0 if fit.design.likelihood.effect_per_category else fit.design.problem.predictor_count
-    shared = replace(fit, values=thinned.values[:, :, : fit.values.shape[2] - own].copy())
+    thinned = fit.with_draws(fit.posterior.thinned(_MOST_DRAWS).compact())
+    shared = thinned
+    if not fit.design.likelihood.effect_per_category:
+        shared = fit.with_draws(thinned.posterior.without_predictors().compact())
     results, jobs = observed(fit), dict[str, Callable[[], Without]]()
     records: list[dict[str, Any]] = [
         {"study": name, "method": "cuts" if s in cuts else "refitted", "cuts_off": list(cuts.get(s, ()))}

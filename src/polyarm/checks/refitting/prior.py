@@ -29,12 +29,16 @@ _FEW_STUDIES = 4
 
 @dataclass(frozen=True)
 class Variant:
-    """`part` is the prior that changed, or "several" or "placement". A `strict` one is narrower than is usual."""
+    """`part` is the prior that changed, or "several" or "placement".
+
+    A `far_fetched` one is narrower than is usual, or is a placement other than the default, which is known to bias
+    effects. Its disagreement is no grave matter.
+    """
 
     label: str
     part: str
     options: Mapping[str, Any]
-    strict: bool = False
+    far_fetched: bool = False
 
 
 def _in_use(fit: Fitted) -> dict[str, Prior]:
@@ -100,7 +104,7 @@ def _for_few_studies(fit: Fitted) -> Iterator[Variant]:
     measure, used = fit.design.scale.measure, _in_use(fit)
     suits = "tau" in used and measure in Lilienthal.scales and spare_contrasts(fit) < _FEW_STUDIES
     if suits and used["tau"] != Lilienthal().for_measure(measure):
-        yield Variant("tau lilienthal", "tau", _setting("tau", Lilienthal()), strict=True)
+        yield Variant("tau lilienthal", "tau", _setting("tau", Lilienthal()), far_fetched=True)
 
 
 def _placements(fit: Fitted) -> Iterator[Variant]:
@@ -108,11 +112,11 @@ def _placements(fit: Fitted) -> Iterator[Variant]:
     has_levels = fit.is_consistent and not is_additive(fit.network, fit.model)
     if has_levels and centred_normal(used["effects"]) and (len(fit.network.treatments) > 2 or design.effect_width > 1):
         other = "pairs" if fit.model.priors.effects_on == "reference" else "reference"
-        yield Variant(f"effects prior on {other}", _PLACEMENT, {"effects_prior_on": other})
+        yield Variant(f"effects prior on {other}", _PLACEMENT, {"effects_prior_on": other}, other != "pairs")
     if "baseline" in used and not (design.regression and design.regression.on_baseline_risk):
         for other in ("pooled", "first", "reference"):
             if other != design.baselines.placement:
-                yield Variant(f"baseline prior on {other}", _PLACEMENT, {"baseline_prior_on": other})
+                yield Variant(f"baseline prior on {other}", _PLACEMENT, {"baseline_prior_on": other}, other != "pooled")
 
 
 def _distinct(auditee: Auditee) -> dict[Model, Variant]:
@@ -152,9 +156,7 @@ def _blame(chosen: Mapping[str, Variant], base: Answer, answers: Mapping[str, An
 def _findings(auditee: Auditee, chosen: Mapping[str, Variant], answers: Mapping[str, Answer]) -> Iterator[Finding]:
     base, moved = auditee.answer, list[tuple[str, Change]]()
     for label, item in answers.items():
-        # A placement other than the default is known to bias effects, so its disagreement is no grave matter.
-        lopsided = chosen[label].part == _PLACEMENT and not label.endswith(("pooled", "pairs"))
-        moved += [(label, change) for change in changes(base, item, far_fetched=chosen[label].strict or lopsided)]
+        moved += [(label, change) for change in changes(base, item, far_fetched=chosen[label].far_fetched)]
     for of_leader in (True, False):
         own = [(label, change) for label, change in moved if change.of_leader == of_leader]
         if not own:

@@ -13,7 +13,7 @@ from polyarm.findings import Finding, listed
 from polyarm.model.options import Model
 from polyarm.refits.auditee import Audited, Auditee, succeeded
 from polyarm.refits.changes import AS_FITTED
-from polyarm.refits.published import SHARES, Published, mean_errors
+from polyarm.refits.published import SHARES, Published, figures_of, mean_errors
 from polyarm.rendering.columns import (
     UNBOUNDED,
     Datum,
@@ -101,7 +101,7 @@ def _search(auditee: Auditee, published: Published, own: Floats) -> dict[Setting
 
 
 def _in_points(fit: Fitted, name: str) -> bool:
-    return name in SHARES or (name.startswith("rate") and fit.design.scale.gives_risks)
+    return name in SHARES or (name in figures_of("rate") and fit.design.scale.gives_risks)
 
 
 def _told(fit: Fitted, errors: Mapping[str, float]) -> str:
@@ -119,7 +119,7 @@ def _told(fit: Fitted, errors: Mapping[str, float]) -> str:
 def _shown(fit: Fitted, row: Row, value: float) -> str:
     if _in_points(fit, row.figure):
         return percent(value)
-    return point(value, fit.design.scale) if row.figure.startswith("effect") else figure(value)
+    return point(value, fit.design.scale) if row.figure in figures_of("effect") else figure(value)
 
 
 def _found(fit: Fitted, row: Row) -> str:

@@ -69,10 +69,10 @@ def _split(network: Network, model: Model, sampling: Sampling, tests: int) -> li
     table = fit.node_split()
     parts = {part: rows_of(table[table["part"] == part]) for part in ("direct", "indirect", "difference")}
     testable = np.array([row.bounded for row in parts["difference"]])
-    length = min(max(_NUMBERS_AT_ONCE // (sampling.chains * fit.values.shape[2]), 500), 10_000)
+    length = min(max(_NUMBERS_AT_ONCE // (sampling.chains * fit.design.problem.places.width), 500), 10_000)
     above, draws, effective = np.zeros(len(testable)), 0, np.zeros(len(testable))
     while True:
-        difference = fit.posterior.combine(fit.design.terms.reported["difference"][None])[:, :, 0]
+        difference = fit.posterior.combine(fit.design.terms.split_difference[None])[:, :, 0]
         above, draws = above + (difference > 0).sum(axis=(0, 1)), draws + difference[:, :, 0].size
         effective += np.minimum(table["ess_tail"].to_numpy()[-len(above) :], difference[:, :, 0].size)
         p = np.where(testable, 2 * np.minimum(above, draws - above) / draws, np.nan)

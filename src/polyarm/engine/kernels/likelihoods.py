@@ -14,6 +14,7 @@ from polyarm.engine.simd.elementary import (
     clear,
     dot_row,
     exp,
+    fill_lanes,
     log,
     logistic,
     normal_tail,
@@ -186,15 +187,11 @@ def log_likelihood(code: int, width: int, data: Tile, eta: Tile, slope: Tile) ->
 
 @entry
 def _evaluate(likelihood: int, data: Floats, eta: Floats, values: Floats, slopes: Floats, work: Floats) -> None:
-    count, width, fields = len(eta), eta.shape[1], data.shape[1]
+    count, width = eta.shape
     memory = tile(work)  # the value, then the slopes, the predictors and the data
     for first in range(0, count, LANES):
-        for k in range(LANES):
-            row = min(first + k, count - 1)
-            for j in range(width):
-                work[1 + width + j, k] = eta[row, j]
-            for j in range(fields):
-                work[1 + 2 * width + j, k] = data[row % len(data), j]
+        fill_lanes(work, 1 + width, eta, first, count)
+        fill_lanes(work, 1 + 2 * width, data, first, count)
         memory[0] = log_likelihood(
             likelihood, width, after(memory, 1 + 2 * width), after(memory, 1 + width), after(memory, 1)
         )

@@ -17,7 +17,7 @@ from polyarm.arrays import Floats
 from polyarm.engine.kernels.priors import DENSITY, Record, as_record, evaluate, log_prior
 from polyarm.engine.problem import Kernel, Pool, Pooling, Studies
 from polyarm.engine.simd.compiling import entry, inlined, kernel
-from polyarm.engine.simd.elementary import log, logistic, softmax
+from polyarm.engine.simd.elementary import fill_lanes, log, logistic, softmax
 from polyarm.engine.simd.lanes import LANES, Lanes, Tile, after, fma, matrix, splat, tile, where
 
 POOLING_COLUMNS = 3  # of a study's table, which has a row for each predictor
@@ -118,12 +118,8 @@ def _evaluate(
     own, slope, kept = after(memory, 1), after(memory, 1 + rows), matrix(memory, 1 + 2 * rows, 2)
     table = matrix(memory, 1 + 4 * rows, POOLING_COLUMNS)
     for first in range(0, count, LANES):
-        for k in range(LANES):
-            item = min(first + k, count - 1)
-            for r in range(rows):
-                work[1 + r, k] = eta[item, r]
-            for j in range(rows * POOLING_COLUMNS):
-                work[1 + 4 * rows + j, k] = tables[item % len(tables), j]
+        fill_lanes(work, 1, eta, first, count)
+        fill_lanes(work, 1 + 4 * rows, tables, first, count)
         if width > 1:
             memory[0] = category_entropy_prior(table, rows // width, width, own, slope, kept)
         else:

@@ -33,7 +33,7 @@ class Tuning:
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """`values` is (chain, draw, value): the coefficients, the hyperparameters, then the predictors."""
+    """`values` is (chain, draw, value), and `Problem.places` says which value is which."""
 
     values: Floats
     diverged: Bools

@@ -109,7 +109,7 @@ def sample(
 
     `unbounded` says that the data leave some of them to the prior, beside which divergences are to be expected.
     """
-    width = problem.coefficient_count + len(problem.hyperpriors) + problem.predictor_count
+    width = problem.places.width
     count, threads = _first_length(problem, request, width), request.threads or core_count()
     layout = lay_out(problem, choose_coordinates(problem))
     most = JUDGED_DRAWS if request.draws else None

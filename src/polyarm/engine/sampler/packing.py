@@ -137,7 +137,8 @@ class _Builder:
 
     def _place_coefficients(self) -> tuple[Any, Ints]:
         packs: list[tuple[int, int, bool]] = []
-        places, first_sd = [], len(self.problem.hyperpriors) - len(self.problem.coefficient_sds)
+        places = []
+        first_sd = self.problem.places.among_hyperparameters(self.problem.places.coefficient_sds).start
         for group in self.problem.coefficients:
             places.append(len(packs) * LANES + np.arange(group.count))
             sampled_sd = -1 if group.sampled_sd is None else first_sd + group.sampled_sd
@@ -181,8 +182,16 @@ class _Builder:
         capped = TRAITS[group.likelihood].is_capped
         bounded = capped or any(p.bounded for p in group.baseline_priors)
         shared = len(problem.taus) <= 1 and not problem.has_factor(group) and problem.student_df is None
-        sizes = (*group.start.shape[1:], group.data.shape[2], group.x.shape[2], group.z.shape[2], group.b.shape[2])
-        shape = Shape(group.likelihood, *sizes, shared and not bounded and not sloped)  # type: ignore[call-arg]
+        shape = Shape(
+            likelihood=group.likelihood,
+            observations=group.start.shape[1],
+            width=group.start.shape[2],
+            fields=group.data.shape[2],
+            columns=group.x.shape[2],
+            deviations=group.z.shape[2],
+            baselines=group.b.shape[2],
+            plain=shared and not bounded and not sloped,
+        )
         kinds = {"factored": problem.has_factor(group), "led": group.lean is not None}
         return {**shape._asdict(), "bounded": bounded, "capped": capped, "sloped": sloped, **kinds}
 

@@ -2,8 +2,9 @@
 
 import math
 
+from polyarm.arrays import Floats
 from polyarm.engine.simd.compiling import inlined
-from polyarm.engine.simd.lanes import Lanes, Tile, erfc, fma, join_bits, shift_bits, splat, where
+from polyarm.engine.simd.lanes import LANES, Lanes, Tile, erfc, fma, join_bits, shift_bits, splat, where
 
 _LOG_2, _LOG_2_REST = 0.6931471803691238, 1.9082149292705877e-10  # the first has 20 zero bits to spare
 _WHOLE = 2.0**52  # adding this leaves a number's whole part in the lowest bits
@@ -108,3 +109,17 @@ def copy(target: Tile, source: Tile, count: int) -> None:
 def clear(target: Tile, count: int) -> None:
     for i in range(count):
         target[i] = 0.0
+
+
+@inlined
+def fill_lanes(work: Floats, start: int, items: Floats, first: int, count: int) -> None:
+    """Put one item in each lane of `work`, from its row `start`. The items are those from `first`, of `count` in all.
+
+    Fewer `items` than that are taken in a cycle, and spare lanes repeat the last.
+    """
+    for k in range(LANES):
+        item = min(first + k, count - 1)
+        if item >= len(items):
+            item %= len(items)
+        for j in range(items.shape[1]):
+            work[start + j, k] = items[item, j]

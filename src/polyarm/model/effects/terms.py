@@ -4,6 +4,7 @@ Every kind of model is another block of columns here. A treatment's `level` matt
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,6 +22,7 @@ from polyarm.model.choices import Choices, centred_normal
 from polyarm.model.effects.components import component_design, is_additive
 from polyarm.model.effects.regression import Regression
 from polyarm.model.options import Model
+from polyarm.model.parameters import Combination, CombinationKind, SampledSd
 from polyarm.model.priors.distributions import HalfNormal, Normal, Prior
 
 MOST_COEFFICIENTS = 2000
@@ -32,15 +34,33 @@ class Terms:
 
     names: tuple[str, ...]
     groups: tuple[Coefficients, ...]
-    sds: dict[str, Density]  # the SDs that some groups' priors sample
+    sds: dict[str, SampledSd]  # the SDs that some groups' priors sample
     arms: Floats  # (arm, coefficient): each arm's level, with its covariates
     levels: Floats  # (treatment, coefficient), at the centre of the covariates
     slopes: Floats  # (column of the regression, treatment, coefficient)
-    reported: dict[str, Floats]  # slopes, components, class effects and a split's parts, by name
-    evidence: dict[str, Floats]  # for each of those, what the data must bound: itself, or a class's members' mean
+    combinations: tuple[Combination, ...]  # slopes, components, class effects and a split's difference
     comparisons: dict[tuple[str, str], Floats]  # under unrelated effects, each (treatment, versus)
     pooled: Bools  # coefficients that other parameters hold in place, such as exchangeable slopes
     symmetric: bool  # whether the effects prior is one that treats all categories alike
+    on_pairs: bool  # whether the first group is of levels, whose prior is one on every pair of them
+
+    @property
+    def reported(self) -> dict[str, Floats]:
+        return {item.name: item.row for item in self.combinations}
+
+    @property
+    def evidence(self) -> dict[str, Floats]:
+        return {item.name: item.evidence for item in self.combinations}
+
+    @property
+    def split_difference(self) -> Floats:
+        """The direct effect less the indirect one, in a model with a node split."""
+        return next(item.row for item in self.combinations if item.kind == "difference")
+
+    @property
+    def baseline_risk_slopes(self) -> Floats:
+        """(treatment, coefficient), under a regression on baseline risk, whose last column that is."""
+        return np.asarray(self.slopes[-1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +98,13 @@ def ordered_treatments(network: Network, model: Model) -> list[str]:
 class _Builder:
     def __init__(self, network: Network, model: Model, scale: Scale, choices: Choices) -> None:
         self.network, self.model, self.scale, self.choices = network, model, scale, choices
-        self.blocks, self.sds = list[_Block](), dict[str, Density]()
-        self.reported, self.pairs = dict[str, tuple[int, Floats]](), list[tuple[str, str]]()
-        self.symmetric, self.effects = model.priors.effects_on != "reference", Prior()
+        self.blocks: list[_Block] = []
+        self.sds: dict[str, SampledSd] = {}
+        self.combinations: list[Combination] = []  # their rows end at the last term that they hold
+        self.pairs: list[tuple[str, str]] = []
+        self.symmetric = model.priors.effects_on != "reference"
+        self.on_pairs = False
+        self.effects = Prior()
 
     def add(self, names: list[str], prior: Density, matrix: Floats, sd: str = "", **how: int | bool | None) -> int:
         """Returns the block's first column."""
@@ -92,6 +116,11 @@ class _Builder:
             group = Coefficients(len(names), prior, list(self.sds).index(sd) if sd else None)
             self.blocks.append(_Block(names, group, matrix, **how))  # type: ignore[arg-type]
         return first
+
+    def report(self, kind: CombinationKind, name: str, first: int, weights: Floats, **about: str) -> None:
+        """`weights` are those of the terms from the `first` onwards."""
+        row = np.pad(weights, (first, 0))
+        self.combinations.append(Combination(kind, name, row, row, **about))
 
     def choose_effects(self, sits_on: str) -> Density:
         self.effects = self.choices.prior(
@@ -115,6 +144,7 @@ class _Builder:
                 "--effects-prior-on reference, which makes the results depend a little on the reference."
             )
         self.add([f"level[{name}]" for name in names], replace(prior, scale=prior.scale / math.sqrt(2)), members)
+        self.on_pairs = True
         return np.asarray(identity - identity[home])
 
     def add_classes(self) -> None:
@@ -123,11 +153,11 @@ class _Builder:
             raise ModelError("Class effects need at least two classes.")
         for name, row in zip(names, self.add_levels("class", names, members), strict=True):
             if row.any():
-                self.reported[f"class[{name}]"] = 0, row
+                self.report("class", f"class[{name}]", 0, row, label=name)
         several = [c for c in range(len(names)) if members[:, c].sum() > 1]
         if self.model.class_effects == "common" or not several:
             return
-        prior = self.choices.positive("class_sd", HalfNormal(self.scale.unit), "SD of the effects within a class")
+        prior = self.choices.sampled_sd("class_sd", HalfNormal(self.scale.unit), "SD of the effects within a class")
         for c in several:
             sd = "class_sd" if self.model.class_sd == "shared" else f"class_sd[{names[c]}]"
             self.sds[sd], own = prior, np.flatnonzero(members[:, c])
@@ -139,8 +169,10 @@ class _Builder:
         prior = self.choose_effects(
             "of adding each component" + (f", taking {inactive} as inactive" if inactive else "")
         )
-        self.add([f"component[{name}]" for name in names], prior, holds)
-        self.reported |= {f"component[{name}]": (0, row) for name, row in zip(names, np.eye(len(names)), strict=True)}
+        own = [f"component[{name}]" for name in names]
+        self.add(own, prior, holds)
+        for k, name in enumerate(names):
+            self.report("component", own[k], k, np.ones(1), label=name)
 
     def add_unrelated(self) -> None:
         """Each study is measured from one of its arms, and each pair of treatments so compared has its own effect."""
@@ -166,7 +198,7 @@ class _Builder:
         if not both.any():
             raise ModelError(f"--split: no study compares {listed(self.model.split)} directly.")
         column = self.add(["difference"], self.effects.density, (first & both)[:, None].astype(float), by_arm=True)
-        self.reported["difference"] = column, np.ones(1)
+        self.report("difference", "difference", column, np.ones(1))
 
     def add_slopes(self, regression: Regression) -> None:
         """The reference has no slope, so each is that of an effect against it."""
@@ -188,19 +220,31 @@ class _Builder:
                 )
             if how in ("class", "independent"):
                 first = self.add(own, prior, members, slope_of=c)
-                self.reported |= {name: (first + k, np.ones(1)) for k, name in enumerate(own)}
+                for k, name in enumerate(names):
+                    self.report("slope", own[k], first + k, np.ones(1), label=name, column=column)
                 continue
             first = self.add([column], prior, members.sum(axis=1, keepdims=True), slope_of=c)
-            self.reported[column] = first, np.ones(1)
+            self.report("slope", column, first, np.ones(1), column=column)
             if how == "exchangeable":
                 sd = f"interaction_sd[{column}]"
-                self.sds[sd] = self.choices.positive(
+                self.sds[sd] = self.choices.sampled_sd(
                     "interaction_sd", HalfNormal(unit), f"SD of the slopes on {column}"
                 )
                 self.add([f"deviation[{name}]" for name in own], STANDARD_NORMAL, members, sd, slope_of=c)
-                self.reported |= {
-                    name: (first, np.r_[1.0, row]) for name, row in zip(own, np.eye(len(own)), strict=True)
-                }
+                for k, deviation in enumerate(np.eye(len(own))):
+                    self.report("slope", own[k], first, np.r_[1.0, deviation], label=names[k], column=column)
+
+    def _completed(self, levels: Floats) -> Iterator[Combination]:
+        """With a weight for every term, and each class with the mean of its members as its evidence."""
+        class_means: dict[str | None, Floats] = {}
+        if self.model.class_effects:
+            classes, members = class_membership(self.network, "--class-effects")
+            means = members.T @ levels / members.sum(axis=0)[:, None]
+            means -= members[self.network.reference_index] @ means
+            class_means = dict(zip(classes, means, strict=True))
+        for item in self.combinations:
+            row = np.pad(item.row, (0, levels.shape[1] - len(item.row)))
+            yield replace(item, row=row, evidence=class_means[item.label] if item.kind == "class" else row)
 
     def finish(self, regression: Regression | None) -> Terms:
         network, names = self.network, [name for block in self.blocks for name in block.names]
@@ -215,27 +259,18 @@ class _Builder:
                 arms[:, span] *= regression.design[:, block.slope_of, None]
             elif not block.by_arm:
                 levels[:, span] = block.matrix
-        reported = {name: np.pad(row, (at, len(names) - at - len(row))) for name, (at, row) in self.reported.items()}
-        evidence = dict(reported)
-        if self.model.class_effects:
-            classes, members = class_membership(network, "--class-effects")
-            means = members.T @ levels / members.sum(axis=0)[:, None]
-            means -= members[network.reference_index] @ means
-            evidence |= {f"class[{name}]": row for name, row in zip(classes, means, strict=True) if row.any()}
-        comparisons = {pair: np.eye(1, len(names), k)[0] for k, pair in enumerate(self.pairs)}
-        groups = tuple(block.group for block in self.blocks)
         return Terms(
-            tuple(names),
-            groups,
-            self.sds,
-            arms,
-            levels,
-            slopes,
-            reported,
-            evidence,
-            comparisons,
-            pooled,
-            self.symmetric,
+            names=tuple(names),
+            groups=tuple(block.group for block in self.blocks),
+            sds=self.sds,
+            arms=arms,
+            levels=levels,
+            slopes=slopes,
+            combinations=tuple(self._completed(levels)),
+            comparisons={pair: np.eye(1, len(names), k)[0] for k, pair in enumerate(self.pairs)},
+            pooled=pooled,
+            symmetric=self.symmetric,
+            on_pairs=self.on_pairs,
         )
 
 

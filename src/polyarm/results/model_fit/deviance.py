@@ -4,7 +4,7 @@ A point is an arm, or a whole study of contrasts. pD is the mean residual devian
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -29,9 +29,7 @@ class ModelFit:
 
     def _stretches(self) -> Iterator[tuple[Studies, slice, Ints, Floats]]:
         """Some studies of a group at a time, the first arm of each point, and draws (draw, study, point, predictor)."""
-        design, values = self.posterior.design, self.posterior.values
-        stride = -(-values[:, :, 0].size // _MOST_DRAWS)
-        predictors = values[:, ::stride, values.shape[2] - design.problem.predictor_count :]
+        design, predictors = self.posterior.design, self.posterior.thinned(_MOST_DRAWS).flat_predictors
         for group, arms in zip(design.problem.studies, design.group_arms, strict=True):
             size = max(_NUMBERS_AT_ONCE // (predictors[:, :, 0].size * group.predictors.shape[1]), 1)
             for first in range(0, len(arms), size):
@@ -86,9 +84,9 @@ class ModelFit:
     @cached_property
     def loo(self) -> pd.DataFrame:
         """Large networks use fewer draws. `pareto_k` is infinite for a point that many draws give no density for."""
-        values, arm_count = self.posterior.values, len(self.posterior.design.network.study)
+        arm_count = len(self.posterior.design.network.study)
         wanted = np.clip(_LOO_NUMBERS // arm_count, *_LOO_DRAWS)
-        thinned = replace(self.posterior, values=values[:, :: -(-values[:, :, 0].size // wanted)].copy())
+        thinned = self.posterior.thinned(wanted).compact()
         found = np.empty((arm_count, 3))
         for group, arms, densities, inverses in predictive_densities(thinned):
             constant = TRAITS[group.likelihood].constant(group.data, group.start.shape[2]).ravel()

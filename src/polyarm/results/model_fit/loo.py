@@ -153,11 +153,11 @@ class _Given:
         return Integral.of(np.where(np.isnan(logs), -np.inf, logs + volume))
 
 
-def _expansion(posterior: Posterior, means: Floats, group: Studies, arms: Ints, kept: Ints) -> tuple[Expanded, Bools]:
+def _expansion(posterior: Posterior, group: Studies, arms: Ints, kept: Ints) -> tuple[Expanded, Bools]:
     """Of the `kept` observations, about their mode given the mean of what is shared; and which studies have one."""
-    problem, start = posterior.design.problem, mean_point(posterior.design.problem, means, group)
+    problem, start = posterior.design.problem, mean_point(posterior.means, group)
     group, point = _some_observations(group, kept), replace(start, eta=start.eta[:, kept])
-    taus = means[problem.coefficient_count :][: len(problem.taus)]
+    taus = posterior.means.taus
     for _ in range(_NEWTON_STEPS):
         part, last = expand(group, point, problem.baseline_centre, correlated=problem.has_factor(group)), point
         part = replace(part, is_lkj=problem.lkj is not None)
@@ -168,29 +168,29 @@ def _expansion(posterior: Posterior, means: Floats, group: Studies, arms: Ints, 
 
 
 def _given(posterior: Posterior, group: Studies) -> _Given:
-    problem, values = posterior.design.problem, posterior.values.reshape(-1, posterior.values.shape[2])
+    problem, coefficients = posterior.design.problem, posterior.coefficients.reshape(posterior.count, -1)
     if problem.lkj is None:
-        factors = np.sqrt(group.variances(posterior.taus.reshape(len(values), -1)))[..., None] * np.eye(
+        factors = np.sqrt(group.variances(posterior.taus.reshape(posterior.count, -1)))[..., None] * np.eye(
             group.z.shape[2]
         )
     else:
         factors = deviation_factors(posterior)[:, None]
     exchangeable = None
     if group.baseline_design is not None:
-        means = values[:, problem.mean_columns] @ group.baseline_design.T
-        exchangeable = means[:, :, None], posterior.hyperparameters[..., -1].reshape(-1, 1, 1)
-    return _Given(problem, group, values[:, group.columns], factors, exchangeable)
+        means = coefficients[:, problem.mean_columns] @ group.baseline_design.T
+        exchangeable = means[:, :, None], posterior.baseline_sd.reshape(-1, 1, 1)
+    return _Given(problem, group, coefficients[:, group.columns], factors, exchangeable)
 
 
 @np.errstate(invalid="ignore", divide="ignore", over="ignore")
-def _predictive(posterior: Posterior, means: Floats, group: Studies, arms: Ints, random: np.random.Generator) -> Floats:
+def _predictive(posterior: Posterior, group: Studies, arms: Ints, random: np.random.Generator) -> Floats:
     """(2, study, point, draw): the logs of unbiased estimates of the predictive density, and of its inverse."""
     given, everything = _given(posterior, group), np.arange(group.data.shape[1])
-    whole = given.integral(everything, _expansion(posterior, means, group, arms, everything)[0], random)
+    whole = given.integral(everything, _expansion(posterior, group, arms, everything)[0], random)
     logs = np.repeat(np.array([whole.log.T, whole.log_of_inverse.T])[:, :, None], len(everything), axis=2)
     for left_out in everything if len(everything) > 1 else ():
         others = np.delete(everything, left_out)
-        near, settled = _expansion(posterior, means, group, arms, others)
+        near, settled = _expansion(posterior, group, arms, others)
         rest = given.integral(others, near, random)
         logs[:, :, left_out] += np.where(settled[:, None], [rest.log_of_inverse.T, rest.log.T], np.nan)
     return logs
@@ -201,13 +201,13 @@ def predictive_densities(posterior: Posterior) -> Iterator[tuple[Studies, Ints, 
 
     They lack the constant that the engine leaves out of a likelihood, and are NaN where an integral cannot be taken.
     """
-    design, means = posterior.design, posterior.values.mean(axis=(0, 1))
+    design = posterior.design
     random = np.random.default_rng([posterior.seed, 1005])
     for group, arms in zip(design.problem.studies, design.group_arms, strict=True):
-        numbers = posterior.values[:, :, 0].size * _SAMPLES * group.offset.shape[1]
+        numbers = posterior.count * _SAMPLES * group.offset.shape[1]
         step = max(_NUMBERS_AT_ONCE // numbers, 1)
         for first in range(0, len(arms), step):
             some = group.some(slice(first, first + step))
             points = arms[first : first + step, : some.data.shape[1]]
-            densities, inverses = _predictive(posterior, means, some, points, random).reshape(2, points.size, -1)
+            densities, inverses = _predictive(posterior, some, points, random).reshape(2, points.size, -1)
             yield some, points.ravel(), densities, inverses

@@ -7,7 +7,7 @@ import numpy as np
 from polyarm.arrays import Floats, Ints
 from polyarm.engine.coordinates.expansion import Point, expand, expand_prior, inside, linear_design, times
 from polyarm.engine.problem import Problem, Studies
-from polyarm.results.posterior import Posterior
+from polyarm.results.posterior import Means, Posterior
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +44,9 @@ def _quadratic(group: Studies, point: Point) -> tuple[Floats, Floats]:
     return expansion.quadratic - excess, expansion.linear - times(excess, centre)
 
 
-def mean_point(problem: Problem, means: Floats, group: Studies) -> Point:
+def mean_point(means: Means, group: Studies) -> Point:
     """A group's predictors, baselines and coefficients, from the `means` of the draws."""
-    eta, coefficients = means[len(means) - problem.predictor_count :][group.predictors], means[group.columns]
+    eta, coefficients = means.predictors[group.predictors], means.coefficients[group.columns]
     baselines = times(np.asarray(np.linalg.pinv(group.b)), eta - group.offset - times(group.x, coefficients))
     for k, prior in enumerate(group.baseline_priors):
         baselines[:, k] = inside(prior, Point.first(group).baselines[:, k], baselines[:, k])
@@ -63,9 +63,9 @@ def expanded_at(problem: Problem, group: Studies, arms: Ints, point: Point) -> E
 
 
 def expansions(posterior: Posterior) -> list[Expanded]:
-    problem, means = posterior.design.problem, posterior.values.mean(axis=(0, 1))
+    problem = posterior.design.problem
     return [
-        expanded_at(problem, group, arms, mean_point(problem, means, group))
+        expanded_at(problem, group, arms, mean_point(posterior.means, group))
         for group, arms in zip(problem.studies, posterior.design.group_arms, strict=True)
     ]
 

@@ -103,7 +103,7 @@ def show_predictions(fit: Fitted) -> Iterator[Section]:
 
 
 def show_coefficients(fit: Fitted) -> Iterator[Section]:
-    if set(fit.design.terms.reported) - {"difference"}:
+    if any(item.kind != "difference" for item in fit.design.terms.combinations):
         above = [f"As {fit.design.scale.link_label}s; a slope is for one unit of its covariate."]
         yield estimate_section("Coefficients", above, fit.coefficients(), ["parameter", "category"])
 
