@@ -77,7 +77,9 @@ def test_a_success_rule_that_flips_is_serious():
     fit = three_arms(better="higher", threshold=-0.42, **PLACEMENTS["uncentred_normal_effects"])
     leak = fit.leak()
     assert list(leak.table["success"]) == [True] * 4 + [False] * 7  # the exact bound passes -0.42 between 3 and 4
-    assert "is met as observed, but would not be at 4, 5" in findings_of(fit, "leak", "serious")[0].message
+    assert (
+        "is met as observed, but would not be at 4, 5" in findings_of(fit, "leak.through_prior", "serious")[0].message
+    )
     assert three_arms(better="lower", prior_on="centred").leak().flips is False
 
 

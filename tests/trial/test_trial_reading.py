@@ -56,7 +56,8 @@ def test_the_control_comes_first_and_doses_in_order(arms, expected):
 
 def test_the_arms_are_found_by_name_or_the_choice_is_stated():
     table = TABLE.rename(columns={"arm": "what they got"})
-    assert "taken from 'sex'" in pa.fit_trial("cured ~ sex + `what they got`", table).findings[0].message
+    (note,) = findings_of(pa.fit_trial("cured ~ sex + `what they got`", table), "data.arms_from_formula")
+    assert "'sex'" in note.message
     assert pa.fit_trial("cured ~ sex + `what they got`", table, treatment="what they got").data.arms == ("A", "B", "C")
 
 
@@ -69,7 +70,7 @@ def test_incomplete_rows_are_left_out_aloud():
     table = TABLE.assign(cured=TABLE["cured"].where(TABLE.index > 0), sex=TABLE["sex"].where(TABLE.index != 3))
     fit = pa.fit_trial("cured ~ arm + sex", table)
     assert list(fit.absolute()["patients"]) == [28, 30, 30]
-    assert "Left out 2 rows without sex or the outcome: 2 in A" in findings_of(fit, "data", "caution")[0].message
+    assert "2 rows without sex or the outcome: 2 in A" in findings_of(fit, "data.incomplete_rows", "caution")[0].message
 
 
 @pytest.mark.parametrize(
@@ -158,5 +159,5 @@ def test_a_trials_file_is_filtered_and_its_hidden_rows_noted_as_a_networks_are(t
         pa.fit_trial("events ~ arm", tmp_path / "trial.xlsx", n="n", where=w, draws=100) for w in ((), "age>=50")
     )
     assert (whole.data.patients.sum(), older.data.patients.sum()) == (38, 20)
-    assert "hides row 4" in str(whole.findings)
-    assert "hides" not in str(older.findings)
+    assert "row 4" in findings_of(whole, "data.hidden_rows")[0].message
+    assert not findings_of(older, "data.hidden_rows")

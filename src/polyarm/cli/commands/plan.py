@@ -1,6 +1,7 @@
 """`polyarm plan`"""
 
 import argparse
+from typing import Any
 
 from polyarm.cli.flags import add_flags, add_json_flag, add_scheduler_flag, keywords, show
 from polyarm.trial.options import PLAN_GROUPS
@@ -18,7 +19,7 @@ def run(arguments: argparse.Namespace) -> int:
     from polyarm.jobs.parallel import scheduler_executor
     from polyarm.trial.planning.simulating import plan_trial
 
-    options = {"arms": (), "n": None} | keywords(arguments, PLAN_GROUPS.values())
+    options: dict[str, Any] = {"arms": (), "n": None} | keywords(arguments, PLAN_GROUPS.values())
     with scheduler_executor(arguments.scheduler) as executor:
         plan = plan_trial(**options, executor=executor)
     show(arguments, plan.to_dict, plan.sections)
