@@ -18,15 +18,13 @@ OF_THE_SMD = {"model_fit", "residual_deviance", "i_squared"}
 RECOMPUTED = dict.fromkeys(["smd", "patient_rows_smd", "rhodes_unnamed", "unstated_contrasts"], OF_THE_SMD)
 RECOMPUTED |= {"by_class": {"contraction"}, "split": {"rhat"}}  # the last is of a separate run of the sampler
 SERIOUS = {
-    **dict.fromkeys(["smd", "patient_rows_smd", "rhodes_unnamed", "unstated_contrasts"], "standardised mean"),
-    **dict.fromkeys(["baseline_risk", "baseline_risk_normal"], "--baselines exchangeable"),
-    "by_class": "taus of classes",
-    "ratios_from_arm_sizes": "covariance",
-    "guessed_reference": "--reference",
-    "caret": "I(year**2)",
-    "observed_baseline": "baseline_risk",
-    "averaged_covariate": "each arm's mean",
-    "empty_component": "empty",
+    **dict.fromkeys(["smd", "patient_rows_smd", "rhodes_unnamed", "unstated_contrasts"], "refit.smd_variance"),
+    **dict.fromkeys(["baseline_risk", "baseline_risk_normal"], "refit.independent_baselines"),
+    "by_class": "refit.class_taus",
+    "ratios_from_arm_sizes": "refit.covariance_from_sizes",
+    **dict.fromkeys(
+        ["guessed_reference", "caret", "observed_baseline", "averaged_covariate", "empty_component"], "refit.refused"
+    ),
 }
 
 
@@ -70,15 +68,15 @@ def test_its_data_and_draws_are_those_in_the_file(name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_only_a_corrected_model_is_told_to_refit(name):
-    messages = [item.message for item in findings_of(pa.load(FOLDER / f"{name}.nc"), "refit", "serious")]
-    assert bool(messages) == (name in SERIOUS)
-    assert all("refit" in message.lower() for message in messages)
-    assert SERIOUS.get(name, "") in " ".join(messages)
+    codes = {item.code for item in findings_of(pa.load(FOLDER / f"{name}.nc"), "refit", "serious")}
+    assert SERIOUS[name] in codes if name in SERIOUS else not codes
 
 
-@pytest.mark.parametrize(("name", "words"), [("raw_ratios", "ratios"), ("normal_sd", "--arm-sd estimated")])
-def test_what_may_be_wrong_is_a_caution(name, words):
-    assert words in findings_of(pa.load(FOLDER / f"{name}.nc"), "refit", "caution")[0].message
+@pytest.mark.parametrize(
+    ("name", "code"), [("raw_ratios", "refit.possible_ratios"), ("normal_sd", "refit.small_arm_sd")]
+)
+def test_what_may_be_wrong_is_a_caution(name, code):
+    assert findings_of(pa.load(FOLDER / f"{name}.nc"), code, "caution")
 
 
 @pytest.mark.parametrize("name", ["smd", "ratios_from_arm_sizes", "guessed_reference"])

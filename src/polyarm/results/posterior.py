@@ -250,8 +250,10 @@ class Posterior:
 
     def spread(self, spread: Spread) -> Floats:
         if spread.kind == "correlation":
-            return self.correlations[(..., *spread.place)]
-        return (self.taus if spread.kind == "tau" else self.coefficient_sds)[(..., *spread.place)]
+            row, column = spread.place
+            return self.correlations[:, :, row, column]
+        (index,) = spread.place
+        return (self.taus if spread.kind == "tau" else self.coefficient_sds)[:, :, index]
 
     def spreads(self) -> Floats:
         """(..., spread): each of `Design.spreads`."""

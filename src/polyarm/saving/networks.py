@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, fields
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,77 +13,48 @@ from polyarm.analysis import data_origin
 from polyarm.arrays import Floats
 from polyarm.data.network import ARM_COLUMNS, Network
 from polyarm.engine.sampler.converging import Run
-from polyarm.errors import DataError, ModelError
+from polyarm.errors import ModelError
 from polyarm.files import PathLike, expanded
 from polyarm.model.design import Design
-from polyarm.model.options import Model, Priors, Sampling
-from polyarm.rendering.characters import harmless
 from polyarm.results.fitted import Fitted
 from polyarm.results.named_draws import named_draws, parameter_draws
-from polyarm.saving import outdated
-from polyarm.saving.container import damaged, read_container, write_container
-from polyarm.saving.record import (
-    Record,
-    decoded,
-    encoded,
-    network_record,
-    options_record,
-    resolved_record,
-    restore,
-    restore_design,
-    restore_network,
-)
+from polyarm.saving import format1, outdated
+from polyarm.saving.container import SAMPLE, common_groups, loading, netcdf_labels, read_container, write_container
+from polyarm.saving.format1 import Record
+from polyarm.saving.record import resolved_record, restore_design, restore_network
 from polyarm.version import __version__
 
 if TYPE_CHECKING:
     import xarray as xr
-
-_SAMPLE = ("chain", "draw")
 
 
 def _names(design: Design) -> dict[str, Sequence[str]]:
     return {"coefficient": design.coefficient_names, "hyperparameter": design.hyperparameter_names}
 
 
-def _labels(names: Sequence[str]) -> NDArray[Any]:
-    return np.array([harmless(name) for name in names], object)  # NetCDF cannot hold a null character
-
-
 def _record(fit: Fitted) -> Record:
     return {
-        "network": network_record(fit.network),
-        "model": options_record(fit.model),
-        "priors": options_record(fit.model.priors),
-        "sampling": options_record(fit.sampling),
+        "network": format1.NETWORK.write(fit.network),
+        "model": format1.MODEL.write(fit.model),
+        "priors": format1.PRIORS.write(fit.model.priors),
+        "sampling": format1.SAMPLING.write(fit.sampling),
         "resolved": resolved_record(fit.design, fit.model),
-        "outdated": encoded(fit.outdated),
-        "run": asdict(fit.run),
+        "outdated": format1.FINDINGS.write(fit.outdated),
+        "codes": {"notes": [note.code for note in fit.network.notes], "outdated": [item.code for item in fit.outdated]},
+        "run": format1.RUN.write(fit.run),
         "names": _names(fit.design),
         "labels": {name: quantity.axes for name, quantity in parameter_draws(fit).items()},
     }
-
-
-def _posterior(fit: Fitted) -> "xr.Dataset":
-    import xarray as xr
-
-    variables = {}
-    for name, quantity in named_draws(fit).items():
-        about = {"long_name": harmless(quantity.meaning)}
-        if free := [", ".join(labels) for labels, _, bounded in quantity.columns() if not bounded]:
-            about["not_bounded"] = harmless("; ".join(free))
-        coordinates = {axis: _labels(labels) for axis, labels in quantity.axes.items()}
-        variables[name] = xr.DataArray(quantity.draws, coordinates, (*_SAMPLE, *coordinates), attrs=about)
-    return xr.Dataset(variables, attrs={"inference_library": "polyarm", "inference_library_version": __version__})
 
 
 def _parameters(fit: Fitted) -> "xr.Dataset":
     import xarray as xr
 
     posterior, names = fit.posterior, _names(fit.design)
-    dataset = xr.Dataset({"predictor": ((*_SAMPLE, "arm", "arm_predictor"), posterior.predictors)})
+    dataset = xr.Dataset({"predictor": ((*SAMPLE, "arm", "arm_predictor"), posterior.predictors)})
     for kind, draws in zip(names, (posterior.coefficients, posterior.hyperparameters), strict=True):
         if names[kind]:
-            dataset[kind] = xr.DataArray(draws, {f"{kind}_name": _labels(names[kind])}, (*_SAMPLE, f"{kind}_name"))
+            dataset[kind] = xr.DataArray(draws, {f"{kind}_name": netcdf_labels(names[kind])}, (*SAMPLE, f"{kind}_name"))
     return dataset
 
 
@@ -92,25 +63,16 @@ def _observed(network: Network) -> "xr.Dataset":
 
     columns = {name: getattr(network, name) for name in ARM_COLUMNS if not np.isnan(getattr(network, name)).all()}
     coordinates = {
-        "study": ("arm", _labels(network.studies)[network.study]),
-        "treatment": ("arm", _labels(network.treatments)[network.treatment]),
-        **({"category": ("category", _labels(network.categories))} if "counts" in columns else {}),
+        "study": ("arm", netcdf_labels(network.studies)[network.study]),
+        "treatment": ("arm", netcdf_labels(network.treatments)[network.treatment]),
+        **({"category": ("category", netcdf_labels(network.categories))} if "counts" in columns else {}),
     }
     return xr.Dataset({name: (("arm", "category")[: a.ndim], a) for name, a in columns.items()}, coordinates)
 
 
 def save(fit: Fitted, path: PathLike) -> None:
-    import xarray as xr
-
-    sample = {name: np.arange(size) for name, size in zip(_SAMPLE, fit.values.shape, strict=False)}
-    groups = {
-        "posterior": _posterior(fit).assign_coords(sample),
-        "sample_stats": xr.Dataset({"diverging": (_SAMPLE, fit.diverged)}, sample),
-        "observed_data": _observed(fit.network),
-        "parameters": _parameters(fit).assign_coords(sample),
-        "polyarm": xr.Dataset({"record": np.bytes_(json.dumps(_record(fit)))}),
-    }
-    write_container(path, groups, data_origin(fit.network))
+    groups = common_groups(named_draws(fit), fit.diverged, _parameters(fit), _record(fit))
+    write_container(path, groups | {"observed_data": _observed(fit.network)}, data_origin(fit.network))
 
 
 def _places(saved: Sequence[str], wanted: Sequence[str]) -> list[int]:
@@ -130,7 +92,7 @@ def _values(arrays: Mapping[str, NDArray[Any]], record: Record, design: Design, 
         raise ValueError("its draws do not match its data")
     places = {kind: _places(record["names"][kind], names) for kind, names in _names(design).items()}
     parts = [arrays[f"parameters/{kind}"][:, :, chosen] for kind, chosen in places.items() if chosen]
-    values = np.empty((*sample, sum(map(len, places.values())) + design.problem.predictor_count))
+    values = np.empty((*sample, design.problem.places.width))
     return np.concatenate([*parts, predictors.reshape(*sample, -1)], axis=2, out=values)
 
 
@@ -150,7 +112,9 @@ def _verify(fit: Fitted, arrays: Mapping[str, NDArray[Any]], record: Record) -> 
 def _restored(arrays: Mapping[str, NDArray[Any]]) -> Fitted:
     record = json.loads(arrays["polyarm/record"].tobytes())
     network = restore_network(record["network"])
-    model = restore(Model, record["model"] | {"priors": restore(Priors, record["priors"])})
+    codes = record.get("codes", {})
+    network = replace(network, notes=format1.with_codes(network.notes, codes.get("notes")))
+    model = replace(format1.MODEL.read(record["model"]), priors=format1.PRIORS.read(record["priors"]))
     if outdated.is_from_first_release(record):
         network = outdated.with_reading_faults(network)
         fitted, design = restore_design(
@@ -159,14 +123,14 @@ def _restored(arrays: Mapping[str, NDArray[Any]]) -> Fitted:
         corrected = outdated.corrections(network, model, design)
     else:
         fitted, design = restore_design(network, model, record["resolved"])
-        corrected = decoded(record["outdated"])
-    known = {declared.name for declared in fields(Run)}
-    run = Run(**{name: value for name, value in record["run"].items() if name in known})
+        corrected = format1.with_codes(format1.FINDINGS.read(record["outdated"]), codes.get("outdated"))
+    known = record["run"].keys() & format1.RUN.types  # a later version's further diagnostics change no result
+    run = format1.RUN.read({key: record["run"][key] for key in known})
     values, diverged = _values(arrays, record, design, run), arrays["sample_stats/diverging"].astype(bool)
     fit = Fitted(
         network=network,
         model=fitted,
-        sampling=restore(Sampling, record["sampling"]),
+        sampling=format1.SAMPLING.read(record["sampling"]),
         design=design,
         values=values,
         run=run,
@@ -184,11 +148,5 @@ def load_fitted(path: PathLike) -> Fitted:
     """
     source = expanded(path)
     arrays = read_container(source)
-    try:
+    with loading(source):
         return _restored(arrays)
-    except (ModelError, DataError) as error:
-        raise DataError(f"{source} cannot be loaded: {error}") from None
-    except KeyError as error:
-        raise damaged(source, f"it lacks {error}") from None
-    except (ValueError, TypeError, IndexError, AttributeError, RecursionError, OverflowError) as error:
-        raise damaged(source, error) from None

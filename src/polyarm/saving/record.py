@@ -1,80 +1,29 @@
-"""What a saved fit says of its data and model, as JSON values: every field and option, whether or not a default."""
+"""Rebuild the network and the design of a saved fit, and refuse any that is not the one that was fitted."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, fields, replace
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 
 from polyarm.data.limits import check_limit
 from polyarm.data.network import ARM_COLUMNS, Network
-from polyarm.data.options import ReadOptions
 from polyarm.errors import ModelError
-from polyarm.findings import Finding, listed
+from polyarm.findings import listed
 from polyarm.model.design import Design, build_design, check_category_count
 from polyarm.model.effects.components import component_design, is_additive
 from polyarm.model.effects.terms import ordered_treatments
 from polyarm.model.observations import cells
 from polyarm.model.options import Model
 from polyarm.model.priors.distributions import parse_prior
-from polyarm.options import Options, declared_options, written
+from polyarm.saving.format1 import NETWORK, Record
 from polyarm.version import __version__
-
-Record: TypeAlias = dict[str, Any]
-Value = TypeVar("Value")
-
-_DTYPES: dict[str, Any] = {"float": float, "integer": np.intp, "boolean": bool, "text": object}
-_KINDS = {"f": "float", "i": "integer", "u": "integer", "b": "boolean"}
-
-
-def options_record(options: Options) -> Record:
-    values = {declared.name: getattr(options, declared.name) for declared in declared_options(type(options))}
-    return {name: None if value is None else written(value) for name, value in values.items()}
-
-
-def restore(kind: type[Value], record: Record) -> Value:
-    """A dataclass from its fields. One that it has gained since keeps its default."""
-    if unknown := sorted(record.keys() - {declared.name for declared in fields(kind)}):  # type: ignore[arg-type]
-        raise ModelError(f"it holds {listed(unknown)}, which polyarm {__version__} does not know. Upgrade polyarm.")
-    return kind(**record)
-
-
-def encoded(value: Any) -> Any:
-    """A list stands for a tuple, and an object with one key for the type that the key names."""
-    if isinstance(value, np.ndarray):
-        return {_KINDS.get(value.dtype.kind, "text"): value.tolist()}
-    if isinstance(value, Mapping):
-        return {"mapping": {name: encoded(item) for name, item in value.items()}}
-    if isinstance(value, Finding):
-        return {"finding": asdict(value)}
-    if isinstance(value, ReadOptions):
-        return {"options": options_record(value)}
-    if isinstance(value, tuple):
-        return [encoded(item) for item in value]
-    return value.item() if isinstance(value, np.generic) else value
-
-
-def decoded(value: Any) -> Any:
-    if not isinstance(value, dict):
-        return tuple(map(decoded, value)) if isinstance(value, list) else value
-    ((kind, content),) = value.items()
-    if kind == "mapping":
-        return {name: decoded(item) for name, item in content.items()}
-    if kind == "finding":
-        code = content.get("code", content["check"])
-        return Finding(code, content["severity"], tuple(content["subjects"]), content["message"])
-    return restore(ReadOptions, content) if kind == "options" else np.array(content, _DTYPES[kind])
-
-
-def network_record(network: Network) -> Record:
-    network = replace(network, source_path="")  # a fit that is shared must not tell the user's folders
-    return {declared.name: encoded(getattr(network, declared.name)) for declared in fields(network)}
 
 
 def restore_network(record: Record) -> Network:
     """Within the limits that reading applies, so that no file can ask for a larger model than data could."""
-    network = restore(Network, {name: decoded(value) for name, value in record.items()})
+    network = NETWORK.read(record)
     check_limit("studies", len(network.studies))
     check_limit("treatments", len(network.treatments))
     check_category_count(network)
