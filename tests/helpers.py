@@ -38,3 +38,9 @@ def findings_of(fit, name, severity=None):
 
 def tables(fit):
     return fit.document().results.frames()
+
+
+def told(network, code, severity=None):
+    """The message of the one note of reading that has this code."""
+    (note,) = found(network.notes, code, severity)
+    return note.message

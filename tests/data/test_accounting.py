@@ -6,6 +6,7 @@ import shlex
 
 import pytest
 import renderings
+from helpers import told
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from renderings import LAYOUTS, delimited
@@ -94,7 +95,7 @@ def test_round_numbers_that_add_up_by_chance_are_kept(read_text):
     rows = "S,A,5,50\nS,B,6,50\nT,A,7,50\nT,B,4,50\nU,A,12,100\nU,B,10,100\n"
     network = read_text(f"study,treatment,r,n\n{rows}V,A,9,80\nV,B,3,80")
     assert len(network.studies) == 4
-    assert "--exclude U" in network.notes[0].message
+    assert "--exclude U" in told(network, "data.maybe_totals")
     assert len(read_text(f"study,treatment,r,n\n{rows}").studies) == 2
     assert len(read_text(f"study,treatment,r,n\n{rows}", keep_sums=True).studies) == 3
 

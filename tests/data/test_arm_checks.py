@@ -4,15 +4,12 @@ from importlib.resources import files
 
 import numpy as np
 import pytest
+from helpers import found, told
 
 from polyarm.reading.networks import read
 
 HEADER = "study,treatment,events,n\n"
 RESPONSES = "complete,partial,less_than_partial"
-
-
-def cautions(network):
-    return " ".join(note.message for note in network.notes if note.severity == "caution")
 
 
 def test_one_message_lists_every_faulty_row(refusal):
@@ -76,22 +73,22 @@ def test_arm_labels_tell_identical_arms_apart(read_text):
 
 
 @pytest.mark.parametrize(
-    ("rows", "said"),
+    ("rows", "code", "named"),
     [
-        ("S,A,11,90\nS,B,22,90\nT,A,11,90\nT,B,22,90", "identical data: S = T"),
-        ("Li 2001a,A,1,9\nLi 2001a,B,2,9\nLi 2001b,A,1,9\nLi 2001b,C,3,9", "have an identical arm"),
-        ("S,A,1,9\nS,B,2,9\nS,Total,3,18", "Left out as totals: row 4"),
-        ("S,A,1,9\nS,B,2,9\nT,C,1,9", "single arm compares nothing: T, C (row 4)"),
-        ("S,A,1,9\nS,B,2,9\nS,C,NR,9", "no outcome reported: S, C (row 4)"),
+        ("S,A,11,90\nS,B,22,90\nT,A,11,90\nT,B,22,90", "data.identical_studies", "S = T"),
+        ("Li 2001a,A,1,9\nLi 2001a,B,2,9\nLi 2001b,A,1,9\nLi 2001b,C,3,9", "data.identical_arms", "Li 2001b"),
+        ("S,A,1,9\nS,B,2,9\nS,Total,3,18", "data.total_rows", "row 4"),
+        ("S,A,1,9\nS,B,2,9\nT,C,1,9", "data.single_arm_studies", "T, C (row 4)"),
+        ("S,A,1,9\nS,B,2,9\nS,C,NR,9", "data.unreported_arms", "S, C (row 4)"),
     ],
 )
-def test_cautions(read_text, rows, said):
-    assert said in cautions(read_text(HEADER + rows))
+def test_cautions(read_text, rows, code, named):
+    assert named in told(read_text(HEADER + rows), code, "caution")
 
 
 def test_two_trials_under_one_name(read_text):
     network = read_text("study,year,trt,r,n\nLi,2001,A,1,9\nLi,2001,B,2,9\nLi,2005,A,3,9\nLi,2005,C,4,9")
-    assert "read as one trial" in cautions(network)
+    assert "Li" in told(network, "data.shared_study_name", "caution")
 
 
 @pytest.mark.parametrize(("one", "other"), [("Aspirin", "aspirin"), ("A + B", "B+A"), ("t-PA 10 mg", "tPA 10mg")])
@@ -124,7 +121,7 @@ def test_a_disconnected_network_lists_its_parts(read_text, refusal):
 def test_the_likelihood_follows_the_columns(read_text, refusal):
     rates = "study,treatment,events,n,exposure\nS,A,1,9,20\nS,B,2,9,21"
     assert read_text(rates).likelihood == "poisson"
-    assert "--likelihood binomial" in read_text(rates).notes[0].message
+    assert "--likelihood binomial" in told(read_text(rates), "data.counts_over_exposure")
     assert read_text(rates, likelihood="binomial").covariates["exposure"].tolist() == [20, 21]
     assert "--likelihood" in refusal("study,treatment,events,n,mean,sd\nS,A,1,9,2,1\nS,B,2,9,2,1")
 
@@ -139,12 +136,13 @@ def test_follow_up_is_told_from_person_time(read_text, refusal):
 def test_a_standard_error_is_used_as_given_beside_an_sd(read_text):
     network = read_text("study,treatment,mean,std.dev,std.err,n\nS,A,1,4,4,16\nS,B,2,4,,16")
     assert (network.se.tolist(), network.sd.tolist()) == ([4, 1], [4, 4])
-    assert "not sd / sqrt(n) in S" in cautions(network)
+    assert [note.subjects for note in found(network.notes, "data.sd_disagrees", "caution")] == [("S",)]
 
 
 def test_an_se_typed_as_an_sd_is_pointed_out(read_text):
     rows = (f"S{k},{arm},{k},{sd},100\n" for k, sd in enumerate([10, 11, 9, 1]) for arm in "AB")
-    assert "The SD in S3" in cautions(read_text("study,treatment,mean,sd,n\n" + "".join(rows)))
+    network = read_text("study,treatment,mean,sd,n\n" + "".join(rows))
+    assert [note.subjects for note in found(network.notes, "data.unusual_sd", "caution")] == [("S3",)]
 
 
 def test_ordered_categories_keep_their_blanks(read_text, refusal):
@@ -168,7 +166,7 @@ def test_continuous_patient_rows(read_text):
     assert (network.from_patients, network.n.tolist(), network.mean.tolist()) == (True, [3, 1], [3, 7])
     assert network.sd.tolist() == pytest.approx([7**0.5, 0])
     assert {name: values.tolist() for name, values in network.covariates.items()} == {"age": [55, 40]}
-    assert "1 patient with no outcome" in cautions(network)
+    assert "1 patient" in told(network, "data.missing_outcomes", "caution")
 
 
 def test_binary_count_and_category_patient_rows(read_text):

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import told
 
 from polyarm.analysis import Analysis
 from polyarm.errors import InputError
@@ -68,7 +69,9 @@ def test_excluding_a_contrast_studys_baseline_keeps_its_other_contrasts(read_tex
     network = read_text(text, exclude_treatments="Placebo", merge="P=Placebo")
     assert (network.treatments, network.diff.tolist()) == (("A", "B"), [0, -3])
     assert network.variance == pytest.approx([0.16, 0.16])
-    assert "Placebo, and with them T (27 patients)" in str(network.notes)
+    message = told(network, "data.excluded_treatments")
+    assert "Placebo" in message
+    assert "T (27 patients)" in message
 
 
 @pytest.mark.parametrize(
@@ -129,9 +132,8 @@ def test_the_se_of_a_difference_is_not_taken_for_an_arms(read_text, ignore):
 
 def test_a_further_arm_under_any_name_is_pointed_out(read_text, refusal):
     header = "study,Experimental events,Experimental total,Control events,Control total,High events,High total"
-    (caution,) = (note for note in read_text(f"{header}\nS,1,10,2,11,3,12").notes if note.severity == "caution")
-    assert "(12 patients)" in caution.message
-    assert "n3i may count" in str(read_text("study,ai,n1i,ci,n2i,ei,n3i\nS,1,10,2,11,3,12").notes)
+    assert "(12 patients)" in told(read_text(f"{header}\nS,1,10,2,11,3,12"), "data.unread_arm_columns", "caution")
+    assert "n3i" in told(read_text("study,ai,n1i,ci,n2i,ei,n3i\nS,1,10,2,11,3,12"), "data.unread_arm_sizes")
     text = "study,treatment,comparator,r.e,r.c,r.e2,n.e,n.c,n.e2\nS,A,P,1,2,3,9,9,9"
     assert "--treatment COLUMN,COLUMN,COLUMN" in refusal(text, events="r.e,r.c,r.e2")
 

@@ -5,6 +5,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import told
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -188,7 +189,7 @@ def test_contrasts_mix_with_counts(read_text):
 def test_counts_are_preferred_to_the_estimates_made_from_them(read_text):
     text = "study,ai,n1i,ci,n2i,yi,vi\nS,1,9,2,9,-0.8,1.8"
     assert not read_text(text).is_contrast.any()
-    assert "not 'yi'" in str(read_text(text).notes)
+    assert "'yi'" in told(read_text(text), "data.estimate_unused")
     assert read_text(text, diff="yi").diff.tolist() == [0, -0.8]
 
 
@@ -202,3 +203,16 @@ def test_parkinsons_agrees_in_its_three_forms(shared):
     arm, *others = (crude_estimates(read(shared / f"reference/data/parkinsons_{form}.csv")) for form in forms)
     for other in others:
         np.testing.assert_allclose(other[["estimate", "se"]], arm[["estimate", "se"]], atol=0.002)
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "code", "severity"),
+    [
+        ("S,A,,,50\nS,B,-1,0.2,50\nS,C,1,0.2,50", {}, "data.covariance_from_sizes", "note"),
+        ("S,A,,,\nS,B,-1,0.2,\nS,C,1,0.2,", {"assume_equal_arms": True}, "data.covariance_from_equal_arms", "caution"),
+        ("S,A,,0.21,\nS,B,-1,0.21,\nS,C,1,0.31,", {}, "data.covariance_from_rounding", "caution"),
+    ],
+)
+def test_an_assumed_covariance_is_a_caution(read_text, rows, options, code, severity):
+    network = read_text(f"study,treatment,diff,se,n\n{rows}", measure="md", **options)
+    assert [(note.code, note.severity, note.subjects) for note in network.notes] == [(code, severity, ("S",))]

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xlsxwriter
+from helpers import found, told
 
 from polyarm.errors import DataError
 from polyarm.reading.networks import read
@@ -55,14 +56,14 @@ def test_the_analyses_are_listed_with_their_flags(refusal):
 def test_applicability_counts_each_patient_once(read_text):
     overall = read_text(DATA_ROWS, where=analysis(1, 1))
     assert (overall.n.tolist(), overall.reference) == ([52, 101, 31, 30], "Control")
-    assert "--measure rr" in str(overall.notes)
+    assert "--measure rr" in told(overall, "data.review_risk_ratios")
     assert read_text(DATA_ROWS, where=f"Subgroup=Low,{analysis(1, 1)}").n.tolist() == [52, 51, 31, 30]
 
 
 def test_means_that_the_review_standardised_are_standardised(read_text):
     network = read_text(DATA_ROWS, where=analysis(1, 2))
     assert (network.measure, network.mean.tolist()) == ("smd", [50, 40, 4.5, 4])
-    assert "no SD: Cedar (41 patients)" in str(network.notes)
+    assert "Cedar (41 patients)" in told(network, "data.review_rows_left_out")
     assert read_text(DATA_ROWS, where=analysis(1, 2), measure="md").measure == "md"
 
 
@@ -164,8 +165,8 @@ def test_hidden_sheets_are_passed_over_and_hidden_rows_pointed_out(tmp_path):
             current.set_row(place, options={"hidden": True})
     network = read(tmp_path / "data.xlsx")
     assert network.studies == ("S", "T")
-    assert [note.severity for note in network.notes if "hides row 4 and 5" in note.message] == ["caution"]
-    assert "hides" not in str(read(tmp_path / "data.xlsx", where="study=S").notes)
+    assert "row 4 and 5" in told(network, "data.hidden_rows", "caution")
+    assert not found(read(tmp_path / "data.xlsx", where="study=S").notes, "data.hidden_rows")
     assert read(tmp_path / "data.xlsx", sheet="Old").studies == ("S",)
 
 
@@ -175,7 +176,7 @@ def test_hidden_rows_in_open_document(tmp_path):
         for name in shown.namelist():
             last_row = rb"(.*)<table:table-row"
             hidden.writestr(name, re.sub(last_row, rb'\g<0> table:visibility="filter"', shown.read(name)))
-    assert "hides row 5" in str(read(tmp_path / "data.ods").notes)
+    assert "row 5" in told(read(tmp_path / "data.ods"), "data.hidden_rows")
 
 
 def test_declared_and_named_encodings(tmp_path):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import renderings
+from helpers import told
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from renderings import FORMATS, LAYOUTS
@@ -137,7 +138,7 @@ def test_a_control_repeated_across_comparisons_is_counted_once_and_reported(read
         ("S1", [("Control", 9, 50), ("Treatment", 5, 50), ("Treatment", 7, 50)]),
         ("S2", [("Control", 3, 20), ("Treatment", 3, 20)]),
     ]
-    assert any("counted once: S1: Control" in note.message for note in network.notes)
+    assert "S1: Control" in told(network, "data.copies_assumed")
 
 
 def test_cochrane_rows_of_several_analyses_are_not_pooled(read_text, refusal):
@@ -150,7 +151,7 @@ def test_cochrane_rows_of_several_analyses_are_not_pooled(read_text, refusal):
     assert '--where "Analysis number=1"' in refusal(text)
     network = read_text(text, where={"Analysis number": 1})
     assert network.events.tolist() == [9, 5, 4, 2]
-    assert "Left out 1 row" in str(network.notes)
+    assert "1 row" in told(network, "data.filtered_rows")
 
 
 def test_wide_means_and_rates(read_text):

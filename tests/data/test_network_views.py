@@ -7,6 +7,7 @@ import tomllib
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import found, told
 
 from polyarm.data import geometry
 from polyarm.data.comparing import compare, describe
@@ -133,7 +134,8 @@ def test_revising_equals_reading_with_the_options(smoking_network):
         options["exclude"],
         (("Self-help", "Group counselling"),),
     )
-    assert all(said in str(revised.notes) for said in ("Left out by --exclude", "are merged as Group counselling"))
+    assert found(revised.notes, "data.excluded_studies")
+    assert "Group counselling" in told(revised, "data.merged_treatments")
     assert revise(revised, **options).notes == revised.notes
     assert revised != smoking_network
 

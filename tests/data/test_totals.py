@@ -1,6 +1,7 @@
 """Totals are left out wherever they stand, and studies or arms that add up by chance are kept."""
 
 import pytest
+from helpers import found, told
 
 HEADER = "study,event.e,n.e,event.c,n.c"
 ROWS = {
@@ -21,10 +22,6 @@ def table(order):
     return "\n".join([HEADER, *(f"{name},{ROWS[name]}" for name in order.split())])
 
 
-def cautions(network):
-    return " ".join(note.message for note in network.notes if note.severity == "caution")
-
-
 @pytest.mark.parametrize(
     "order",
     [
@@ -40,13 +37,13 @@ def cautions(network):
 def test_totals_are_left_out_wherever_they_stand(read_text, order):
     network = read_text(table(order))
     assert network.studies == tuple(name for name in order.split() if len(name) == 1)
-    assert "Left out as sums" in cautions(network)
+    assert found(network.notes, "data.sums_left_out", "caution")
 
 
 def test_a_total_is_left_out_with_one_of_its_studies(read_text):
     network = read_text(table("A B C ABC"), exclude="A")
     assert network.studies == ("B", "C")
-    assert "286 patients" in cautions(network)
+    assert "286 patients" in told(network, "data.sums_left_out", "caution")
 
 
 def test_a_total_in_a_table_sorted_by_treatment(read_text):
@@ -71,7 +68,7 @@ def test_a_pooled_estimate_is_known_by_its_name(read_text):
 def test_a_sum_of_round_sizes_that_is_named_like_a_study_is_kept(read_text, names):
     network = read_text(f"{HEADER}\n" + "{},5,50,6,50\n{},7,50,4,50\n{},12,100,10,100".format(*names))
     assert network.studies == names
-    assert "(200 patients)" in cautions(network)
+    assert "(200 patients)" in told(network, "data.maybe_totals", "caution")
 
 
 def test_contrasts_whose_sizes_alone_add_up_are_kept(read_text):

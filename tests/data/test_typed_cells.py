@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import told
 
 from polyarm.data import limits
 from polyarm.errors import DataError, InputError
@@ -58,7 +59,7 @@ def test_an_unquoted_comma_is_caught_although_the_last_column_is_blank(refusal):
 
 
 def test_a_short_row_is_reported(read_text):
-    assert "Too few cells in row 3" in str(read_text("study,treatment,events,n,age\nS,A,1,20,61\nS,B,30,62\n").notes)
+    assert "row 3" in told(read_text("study,treatment,events,n,age\nS,A,1,20,61\nS,B,30,62\n"), "data.short_rows")
 
 
 def test_minus_signs_and_mean_with_sd_in_one_cell(read_text, refusal):
@@ -97,9 +98,9 @@ def test_titles_headings_totals_and_footnotes(read_text):
     """)
     assert (network.studies, network.events.tolist()) == (("Ames", "Bell"), [1, 2, 3, 4])
     assert network.covariates["Year"].tolist() == [1990, 1990, 1994, 1994]
-    assert all(
-        said in str(network.notes) for said in ("totals: row 12", "comments: row 10 and 11", "'Source: the authors'")
-    )
+    assert "row 12" in told(network, "data.total_rows")
+    assert "row 10 and 11" in told(network, "data.comment_rows")
+    assert "'Source: the authors'" in told(network, "data.empty_studies")
 
 
 def test_a_forgotten_study_name_is_not_filled_in(refusal):
