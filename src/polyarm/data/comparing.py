@@ -1,8 +1,8 @@
 """Describe a network, and compare two renderings of the same data."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,19 @@ from polyarm.data import geometry
 from polyarm.data.network import Network
 from polyarm.data.outcomes import extreme_outcomes
 
+_Key = TypeVar("_Key")
 _Difference: TypeAlias = tuple[str, str, str, Any, Any]
 _Columns: TypeAlias = dict[str, NDArray[Any]]
 
 
 def describe(network: Network) -> dict[str, Any]:
-    """Counts, how each column was read, and frames of the `treatments` and the `comparisons`."""
+    """Counts, how each column was read, and frames of the `treatments` and the `comparisons`.
+
+    Parameters
+    ----------
+    network
+        From `polyarm.read`. Its notes are returned as `findings`.
+    """
     studies, patients = geometry.studies_per_treatment(network), np.bincount(network.treatment, network.n)
     treatments = pd.DataFrame({"treatment": network.treatments, "studies": studies, "patients": patients})
     order = [network.treatments.index(name) for name in geometry.treatment_order(network)]
@@ -53,6 +60,13 @@ def compare(network: Network, other: Network) -> pd.DataFrame:
     The order of rows, the layout and a contrast study's choice of baseline make no difference. Where the two share no
     study name, or no treatment name, and have equally many, they are paired in order and each pair is a row.
     Covariates are compared where both have them.
+
+    Parameters
+    ----------
+    network
+        From `polyarm.read`. The rows of the result use its names.
+    other
+        The same data, read from another source.
     """
     mine, theirs = _columns(network), _columns(other)
     studies, treatments = _paired(network.studies, other.studies), _paired(network.treatments, other.treatments)
@@ -64,24 +78,20 @@ def compare(network: Network, other: Network) -> pd.DataFrame:
         rows.append(("", "", "likelihood", network.likelihood, other.likelihood))
     if network.measure and other.measure and network.measure != other.measure:
         rows.append(("", "", "measure", network.measure, other.measure))
-    rows += [("", "", name, "present", "absent") for name in mine if name not in theirs]
-    rows += [("", "", name, "absent", "present") for name in theirs if name not in mine]
+    rows += [("", "", name, *sides) for name, sides in _unmatched(mine, theirs)]
     for name in sorted((network.covariates.keys() & other.covariates.keys()) - mine.keys() - theirs.keys()):
         mine[name], theirs[name] = network.covariates[name], other.covariates[name]
     here, there = _arms(network, network.studies, network.treatments, mine), _arms(other, studies, treatments, theirs)
-    rows += [
-        (study, treatment, "arm", "present", "absent")
-        for study, treatment, k in here
-        if (study, treatment, k) not in there
-    ]
-    rows += [
-        (study, treatment, "arm", "absent", "present")
-        for study, treatment, k in there
-        if (study, treatment, k) not in here
-    ]
+    rows += [(study, treatment, "arm", *sides) for (study, treatment, _), sides in _unmatched(here, there)]
     if matched := sorted((here[arm], there[arm]) for arm in here.keys() & there.keys()):
         rows += _cells(network, mine, theirs, np.array(matched))
     return pd.DataFrame(rows, columns=["study", "treatment", "column", "value", "other"], dtype=object)
+
+
+def _unmatched(here: Collection[_Key], there: Collection[_Key]) -> Iterator[tuple[_Key, tuple[str, str]]]:
+    """What only one side has, with the words for each side."""
+    yield from ((key, ("present", "absent")) for key in here if key not in there)
+    yield from ((key, ("absent", "present")) for key in there if key not in here)
 
 
 def _paired(names: Sequence[str], others: Sequence[str]) -> Sequence[str]:

@@ -49,11 +49,17 @@ def crude_estimates(network: Network, scale: Scale | str | None = None, *, corre
     """`treatment` minus `versus` for every two arms of a study that differ in treatment, and every outcome reported.
 
     `versus` is the earlier in `Network.treatments`; `arm` and `versus_arm` are rows of the network. Where `zero_cell`
-    is true and there is no `correction` (see `crude_arms`), `estimate` may be infinite, or NaN if both arms are at
-    the same extreme.
+    is true and there is no `correction`, `estimate` may be infinite, or NaN if both arms are at the same extreme.
 
-    `scale` is logit, log, probit or cloglog for risks, log_rate for counts over time, and md, smd or rom for means.
-    The default is that of the network's measure.
+    Parameters
+    ----------
+    network
+        From `polyarm.read`.
+    scale
+        logit, log, probit or cloglog for risks, log_rate for counts over time, and md, smd or rom for means. The
+        default is that of the network's measure. Contrasts are taken as given.
+    correction
+        Added to the events and non-events of every arm of a study with a zero cell in that outcome; often 0.5.
     """
     scale = _chosen(network, scale)
     level, variance, zero = crude_arms(network, scale, correction=correction)

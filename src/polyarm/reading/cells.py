@@ -61,6 +61,13 @@ def first_rows(codes: Ints) -> Ints:
     return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
 
 
+def is_first(codes: Ints) -> Bools:
+    """Whether each row is the first with its code."""
+    first = np.zeros(len(codes), dtype=bool)
+    first[first_rows(codes)] = True
+    return first
+
+
 def filled_above(blank: Bools) -> Ints:
     """For each row, the last one so far that is not blank, or -1."""
     return np.maximum.accumulate(np.where(blank, -1, np.arange(len(blank))))

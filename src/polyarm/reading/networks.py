@@ -12,8 +12,8 @@ from polyarm.data.options import ReadOptions
 from polyarm.errors import DataError, InputError
 from polyarm.files import file_hash, place_of
 from polyarm.findings import listed
-from polyarm.options import declared_options
-from polyarm.reading.cells import clean, first_rows
+from polyarm.options import declared_options, keywords_of
+from polyarm.reading.cells import clean
 from polyarm.reading.columns.exports import rows_to_read
 from polyarm.reading.columns.layouts import Long, choose_likelihood, to_long
 from polyarm.reading.columns.roles import find_candidates
@@ -28,12 +28,18 @@ from polyarm.reading.shapes.totals import find_totals
 from polyarm.reading.sources import load_table, source_name, with_hidden_rows_noted
 
 
+@keywords_of(ReadOptions)
 def read(source: Any, **options: Any) -> Network:
     """Read a network from a file, or from a pandas or polars data frame.
 
-    The format, the layout and the usual column names are recognised; `ReadOptions` lists the options for the rest.
+    The format, the layout and the usual column names are recognised; options name the rest.
     `Network.columns` says how each column was read, and `Network.notes` what was left out, derived or assumed.
     Faulty or ambiguous data raise one `DataError` that lists the rows at fault.
+
+    Parameters
+    ----------
+    source
+        A path, or a data frame. A row may be an arm, a study, a comparison or a patient.
     """
     known = [declared.name for declared in declared_options(ReadOptions)]
     if unknown := [name for name in options if name not in known]:
@@ -149,10 +155,8 @@ def _classes(rows: Rows, options: ReadOptions, log: Log) -> tuple[str, ...]:
     if (column := rows.labels.get("treatment_class")) is None:
         return ()
     text = np.where(column.missing, "", column.text)
-    found: list[set[str]] = [set() for _ in first_rows(rows.treatment)]
-    for treatment, name in zip(rows.treatment.tolist(), text, strict=True):
-        found[treatment] |= {name} - {""}
     treatments = rows.labels["treatment"].labels[1]
+    found = [set(text[rows.treatment == treatment]) - {""} for treatment in range(len(treatments))]
     unclear = [name for name, classes in zip(treatments, found, strict=True) if len(classes) != 1]
     if not unclear:
         return tuple(classes.pop() for classes in found)

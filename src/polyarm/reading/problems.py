@@ -46,8 +46,12 @@ def columns_argument(*headers: str) -> str:
     return quoted(",".join(headers).replace(", ", ","))
 
 
+def lines_listed(lines: Iterable[int]) -> str:
+    return listed([str(line) for line in sorted(set(lines))])
+
+
 def rows_listed(lines: Iterable[int]) -> str:
-    return f"row {listed([str(line) for line in sorted(set(lines))])}"
+    return f"row {lines_listed(lines)}"
 
 
 def with_patients(n: Floats) -> str:

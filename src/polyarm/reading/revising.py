@@ -111,9 +111,8 @@ def _without_treatments(network: Network, names: Sequence[str], renamed: Mapping
     message = f"Left out by --exclude-treatments: {listed(names, len(names))}"
     if emptied := [network.studies[study] for study in np.flatnonzero(arms_left < 2)]:
         message += f", and with them {listed(emptied)}"
-    rest = _with_arms(
-        network, keep, note("data.excluded_treatments", f"{message}{with_patients(network.n[~keep])}.", names), gone
-    )
+    said = note("data.excluded_treatments", f"{message}{with_patients(network.n[~keep])}.", names)
+    rest = _with_arms(network, keep, said, gone)
     return replace(rest, diff=rest.diff - rest.diff[rest.first_arm][rest.study])
 
 
@@ -146,21 +145,11 @@ def _merged(network: Network, merges: Sequence[tuple[str, str]]) -> Network:
     notes = []
     for new in dict.fromkeys(renamed.values()):
         olds = [old for old, name in zip(network.treatments, names, strict=True) if name == new]
-        notes.append(
-            note(
-                "data.merged_treatments",
-                f"{listed(olds)} {'are merged as' if len(olds) > 1 else 'is renamed'} {new}.",
-                [new],
-            )
-        )
+        done = "are merged as" if len(olds) > 1 else "is renamed"
+        notes.append(note("data.merged_treatments", f"{listed(olds)} {done} {new}.", [new]))
     if network.classes and len(set(zip(names, network.classes, strict=True))) > len(set(names)):
-        notes.append(
-            note(
-                "data.classes_dropped",
-                "Treatments of different classes are merged, so classes are not kept.",
-                severity="caution",
-            )
-        )
+        message = "Treatments of different classes are merged, so classes are not kept."
+        notes.append(note("data.classes_dropped", message, severity="caution"))
         network = replace(network, classes=())
     merged = _renamed(network, names)
     pairs = zip(network.studies, designs(network), designs(merged), strict=True)

@@ -155,11 +155,8 @@ def check_no_arm_is_left(used: Mapping[str, list[Column]], unused: Sequence[Colu
         sizes = [arm["n"].header for tag, arm in left.items() if "n" in arm and re.fullmatch(r"[3-9]i?", tag)]
         if sizes and "treatment" not in needed:
             message = f"{listed(sizes)} may count the patients of a further arm, which is left out."
-            log.note(
-                "data.unread_arm_sizes",
-                f"{message} To read it, name a column for each arm: --events A,B,C --n D,E,F.",
-                severity="caution",
-            )
+            message += " To read it, name a column for each arm: --events A,B,C --n D,E,F."
+            log.note("data.unread_arm_sizes", message, severity="caution")
         return
     headers = [column.header for arm in arms.values() for column in arm.values()]
     flags = []
@@ -172,8 +169,5 @@ def check_no_arm_is_left(used: Mapping[str, list[Column]], unused: Sequence[Colu
     if not named and any(map(_ARM_TAG.fullmatch, arms)):
         raise DataError(message)
     patients = [numbers(arm["n"], Notation(), whole=True)[0] for arm in arms.values() if "n" in arm]
-    log.note(
-        "data.unread_arm_columns",
-        f"{message} They are left out{with_patients(np.array(patients))}.",
-        severity="caution",
-    )
+    message += f" They are left out{with_patients(np.array(patients))}."
+    log.note("data.unread_arm_columns", message, severity="caution")

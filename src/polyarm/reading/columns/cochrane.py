@@ -11,7 +11,7 @@ import numpy as np
 from polyarm.arrays import Bools, Floats
 from polyarm.data.options import Measure, ReadOptions
 from polyarm.errors import DataError
-from polyarm.findings import counted, listed
+from polyarm.findings import Severity, counted, listed
 from polyarm.likelihoods.measures import MEASURES
 from polyarm.likelihoods.registry import likelihood_named
 from polyarm.reading.cells import Column, first_rows, group
@@ -72,6 +72,9 @@ class _Export:
     def sides(self, role: str) -> list[str]:
         return [column.header for side in ("treated", "control") if (column := self.column(f"{side} {role}"))]
 
+    def noted(self, code: str, message: str, severity: Severity = "note") -> "_Export":
+        return replace(self, table=self.table.noted(code, message, severity))
+
     def without(self, rows: Bools, why: str) -> "_Export":
         if not rows.any():
             return self
@@ -80,12 +83,8 @@ class _Export:
         study = self.column("study")
         names = listed(study.take(rows).labels[1]) if study else rows_listed(self.table.line[rows])
         patients = with_patients((self.values("treated n") + self.values("control n"))[rows])
-        return replace(
-            self,
-            table=self.table.take(~rows).noted(
-                "data.review_rows_left_out", f"Left out, as {why}: {names}{patients}.", "caution"
-            ),
-        )
+        rest = replace(self, table=self.table.take(~rows))
+        return rest.noted("data.review_rows_left_out", f"Left out, as {why}: {names}{patients}.", "caution")
 
 
 def _is_revman(table: Table) -> bool:
@@ -127,10 +126,8 @@ def _without_headings(table: Table) -> Table:
     if heading.all():
         raise DataError("This RevMan export has totals and no studies. Export it again with the study data.")
     studies = replace(table, columns=tuple(columns)).take(~heading)
-    return studies.noted(
-        "data.review_headings",
-        "RevMan's rows for comparisons, outcomes and subgroups are headings and totals, not studies.",
-    )
+    message = "RevMan's rows for comparisons, outcomes and subgroups are headings and totals, not studies."
+    return studies.noted("data.review_headings", message)
 
 
 def one_analysis(table: Table, options: ReadOptions) -> tuple[Table, dict[str, Any]]:
@@ -141,21 +138,15 @@ def one_analysis(table: Table, options: ReadOptions) -> tuple[Table, dict[str, A
     kind = _kind(export)
     implied: dict[str, Any]
     if kind == "events":
-        roles = {"events": export.sides("events"), "n": export.sides("n")}
         export = export.without(_has_zero(export, "n"), "an arm has no patients")
-        implied = {"likelihood": "binomial", **roles}
+        implied = {"likelihood": "binomial", "events": export.sides("events"), "n": export.sides("n")}
         export = _with_measure_noted(export)
     elif kind == "mean":
         roles = {role: export.sides(role) for role in ("mean", "sd", "n")}
         export = export.without(_has_zero(export, "n") | _has_zero(export, "sd"), "an arm has no patients or no SD")
         implied = {"measure": _measure_of_means(export), **roles}
         if implied["measure"] and not options.measure:
-            export = replace(
-                export,
-                table=export.table.noted(
-                    "data.review_standardised", "The review standardised these means, and so does this."
-                ),
-            )
+            export = export.noted("data.review_standardised", "The review standardised these means, and so does this.")
     else:
         export, implied = _contrasts(export, kind)
     if study := export.column("study"):
@@ -207,7 +198,7 @@ def _applicable(export: _Export) -> _Export:
     if subgroup and len(subgroup.labels[1]) > 1:
         choice = where_flag(f"{subgroup.header}={subgroup.at(0)}")
         message = f"The review does not pool these subgroups, and this does. To read one, give {choice}."
-        return replace(export, table=export.table.noted("data.subgroups_pooled", message, "caution"))
+        return export.noted("data.subgroups_pooled", message, "caution")
     return export
 
 
@@ -254,9 +245,8 @@ def _stated_measure(export: _Export) -> Measure | None:
 def _mostly(export: _Export, expected: Floats) -> bool:
     """Whether the estimates that the review prints are these, in most of the rows that have one."""
     printed = export.values("estimate")
-    close = np.isclose(printed, expected, rtol=0.01, atol=0.006)[
-        (printed != 0) & np.isfinite(expected) & (expected != 0)
-    ]
+    comparable = (printed != 0) & np.isfinite(expected) & (expected != 0)
+    close = np.isclose(printed, expected, rtol=0.01, atol=0.006)[comparable]
     return bool(len(close) and close.mean() > 0.5)
 
 
@@ -283,12 +273,7 @@ def _with_measure_noted(export: _Export) -> _Export:
         risk_ratios = _stated_measure(export) == "rr" or _mostly(export, treated / control)
     if export.options.measure or not risk_ratios:
         return export
-    return replace(
-        export,
-        table=export.table.noted(
-            "data.review_risk_ratios", "The review gives risk ratios. For those, give --measure rr."
-        ),
-    )
+    return export.noted("data.review_risk_ratios", "The review gives risk ratios. For those, give --measure rr.")
 
 
 def _contrasts(export: _Export, kind: str) -> tuple[_Export, dict[str, Any]]:

@@ -52,9 +52,8 @@ def filtered(table: Table, options: ReadOptions) -> Table:
     if not keep.any():
         raise DataError(f"--where: no row has {said}.")
     table = _with_names_passed_on(table, keep, study, options)
-    return table.take(keep).noted(
-        "data.filtered_rows", f"Left out {counted(int((~keep).sum()), 'row')} by --where {said}."
-    )
+    message = f"Left out {counted(int((~keep).sum()), 'row')} by --where {said}."
+    return table.take(keep).noted("data.filtered_rows", message)
 
 
 def _headings_and_totals(table: Table, study: Ints, options: ReadOptions) -> Bools:

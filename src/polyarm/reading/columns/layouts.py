@@ -70,24 +70,19 @@ def _suggested(found: Candidates, log: Log) -> str | None:
         if counts == means:
             raise DataError("The data have both events and means. Choose with --likelihood binomial|poisson|normal.")
     if counts and found.arms and not any(map(found.has, ("n", "non_events", "exposure"))) and found.has("time"):
-        log.note(
-            "data.time_as_exposure", "With no numbers of patients, the time of each arm is read as its person-time."
-        )
+        message = "With no numbers of patients, the time of each arm is read as its person-time."
+        log.note("data.time_as_exposure", message)
         for roles in found.arms.values():
             roles["exposure"] = roles.pop("time", [])
     if counts and found.has("exposure") and "risk" not in asked:
         if found.has("n"):
-            log.note(
-                "data.counts_over_exposure",
-                "Events are read as counts over their exposure. For events out of n, give --likelihood binomial.",
-            )
+            message = "Events are read as counts over their exposure. For events out of n, give --likelihood binomial."
+            log.note("data.counts_over_exposure", message)
         return "poisson"
     unused = [column for column in found.table.columns if ROLES.get(key(column.header)) == "exposure"]
     if counts and options.n and unused and not options.time:
-        log.note(
-            "data.exposure_unused",
-            f"Events are read as out of n. For counts over time, give --exposure {quoted(unused[0].header)}.",
-        )
+        message = f"Events are read as out of n. For counts over time, give --exposure {quoted(unused[0].header)}."
+        log.note("data.exposure_unused", message)
     return "binomial" if counts else "normal" if means else None
 
 
@@ -150,19 +145,15 @@ def _wanted(found: Candidates, likelihood: Likelihood | None, log: Log) -> list[
     if not outcomes and found.has("diff") and (precise or options.diff or not found.has("outcome")):
         return ["n", *CONTRAST]
     if not outcomes:
-        return (
-            ["n", "outcome", "exposure", "y", "variance"] if not found.has("outcome") else ["n", "outcome", "exposure"]
-        )
+        return ["n", "outcome", "exposure"] if found.has("outcome") else ["n", "outcome", "exposure", "y", "variance"]
     if not options.diff and not any(column.missing.any() for column in outcomes if found.has("diff")):
         # With means in the long layout, `se` may belong to the differences; that is settled study by study.
         shares_se = found.has("diff") and "se" in wanted and "se" in found.row and not found.arms
         shares_se &= not (options.mean and options.se)
         if found.has("diff") and precise and not shares_se:
             header = found.columns("diff")[0].header
-            log.note(
-                "data.estimate_unused",
-                f"The arms' own data are used, not '{header}'. To use that instead, name it with --diff.",
-            )
+            message = f"The arms' own data are used, not '{header}'. To use that instead, name it with --diff."
+            log.note("data.estimate_unused", message)
         return list(dict.fromkeys([*wanted, *(CONTRAST if shares_se else ("variance",) if "y" in wanted else ())]))
     return list(dict.fromkeys([*wanted, *(CONTRAST if precise else ())]))
 
@@ -205,12 +196,9 @@ def _stacked(found: Candidates, wanted: list[str], log: Log) -> Long:
     in_pairs = "diff_se" in roles or (len(arms) == 2 and "arm_count" not in shared and not against_first)
     if "study" not in shared:
         shared["study"] = Column.of("", np.arange(1.0, rows + 1))
-        message = (
-            "There is no study column, so each row is a study. If rows share a trial, name the column with --study."
-        )
         log.note(
             "data.rows_as_studies",
-            message,
+            "There is no study column, so each row is a study. If rows share a trial, name the column with --study.",
             severity="caution" if in_pairs and len(roles["treatment"].labels[1]) > 2 else "note",
         )
     repeat = np.repeat(np.arange(rows), len(arms))

@@ -101,6 +101,10 @@ def _sizes(long: Long) -> Floats:
     return numbers(long.roles["n"], Notation(), whole=True)[0]
 
 
+def _rows_and_patients(long: Long, marked: Bools) -> str:
+    return f"{rows_listed(long.line[marked])}{with_patients(_sizes(long)[marked])}"
+
+
 def _without_totals(long: Long, log: Log) -> Long:
     """A trial may be called TOTAL, but then its name is in capitals and its arms have treatments."""
     study, treatment = long.roles["study"], long.roles["treatment"]
@@ -109,7 +113,7 @@ def _without_totals(long: Long, log: Log) -> Long:
     total |= (above >= 0) & total[above] & ~treatment.blank[above]  # the further arms of a total that is named once
     total |= treatment.marks(_TOTAL.fullmatch)
     if total.any():
-        message = f"Left out as totals: {rows_listed(long.line[total])}{with_patients(_sizes(long)[total])}."
+        message = f"Left out as totals: {_rows_and_patients(long, total)}."
         log.note("data.total_rows", message, severity="note" if treatment.blank[total].all() else "caution")
     return long.take(~total)
 
@@ -119,7 +123,7 @@ def _without_comments(long: Long, log: Log) -> Long:
     marked = long.roles["study"].marks(lambda text: text.startswith("#"))
     if marked.all() or not marked.any():
         return long
-    message = f"Left out as comments: {rows_listed(long.line[marked])}{with_patients(_sizes(long)[marked])}."
+    message = f"Left out as comments: {_rows_and_patients(long, marked)}."
     log.note("data.comment_rows", message, severity="caution" if _has_values(long)[marked].any() else "note")
     return long.take(~marked)
 
@@ -166,12 +170,8 @@ def _without_empty_rows(long: Long, log: Log) -> Long:
         for row in np.flatnonzero(empty & has_values).tolist():
             log.fault(int(long.line[row]), f"Row {long.line[row]} ({study.at(row)}) has an arm with no treatment.")
         if (sized := empty & ~has_values & (_sizes(long) > 1)).any():
-            left_out = f"{rows_listed(long.line[sized])}{with_patients(_sizes(long)[sized])}"
-            log.note(
-                "data.arms_with_only_size",
-                f"Left out, having a size but no treatment or outcome: arms in {left_out}.",
-                severity="caution",
-            )
+            message = f"Left out, having a size but no treatment or outcome: arms in {_rows_and_patients(long, sized)}."
+            log.note("data.arms_with_only_size", message, severity="caution")
         codes, names = study.labels
         if gone := [names[code] for code in np.setdiff1d(codes[empty], codes[~empty])]:
             log.note("data.empty_studies", f"Left out, having no arms: {listed([repr(name[:60]) for name in gone])}.")

@@ -55,9 +55,8 @@ def read_delimited(text: str, options: ReadOptions) -> Table:
     short = rows[(length[rows] < min(width, int(length[rows].max()))) & (length[rows] > 2)]
     if not len(short):
         return table
-    return table.noted(
-        "data.short_rows", f"Too few cells in {rows_listed(short + 1)}. The last columns are taken as blank.", "caution"
-    )
+    message = f"Too few cells in {rows_listed(short + 1)}. The last columns are taken as blank."
+    return table.noted("data.short_rows", message, "caution")
 
 
 def _has_row_names(text: str, grid: Texts, length: Ints, header: int, delimiter: str) -> bool:

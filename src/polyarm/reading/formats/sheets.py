@@ -46,11 +46,9 @@ def _choose(
 
 
 def _noted(table: Table, names: Sequence[str], place: int, kind: str) -> Table:
-    return (
-        table.noted("data.one_of_several_tables", f"Read the {kind} '{names[place]}', one of {len(names)}.")
-        if names[1:]
-        else table
-    )
+    if len(names) == 1:
+        return table
+    return table.noted("data.one_of_several_tables", f"Read the {kind} '{names[place]}', one of {len(names)}.")
 
 
 def read_workbook(content: bytes, options: ReadOptions) -> Table:

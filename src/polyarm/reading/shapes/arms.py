@@ -124,7 +124,7 @@ def _check_columns(rows: Rows, likelihood: Likelihood) -> None:
 
 def _check_time(rows: Rows, options: ReadOptions) -> None:
     """netmeta and meta call person-time `time`. Follow-up is usually the same for all arms of a study."""
-    differs = np.abs(rows["time"] - rows["time"][first_rows(rows.study)][rows.study]) > 0
+    differs = np.abs(rows["time"] - rows.at_first_row(rows["time"])) > 0
     if differs.any() and not options.time:
         columns = columns_argument(rows.headers["time"])
         raise DataError(
@@ -139,8 +139,7 @@ def _check_exposure(rows: Rows, options: ReadOptions) -> None:
     if options.exposure or not known.any():
         return
     rows = rows.take(known)
-    first = first_rows(rows.study)[rows.study]
-    time, size = (np.log(rows[role] / rows[role][first]) for role in ("exposure", "n"))
+    time, size = (np.log(rows[role] / rows.at_first_row(rows[role])) for role in ("exposure", "n"))
     unmoved = np.abs(time).sum() <= np.abs(time - size).sum() / 3
     if unmoved and (np.abs(size).max() > 0.2 or np.median(rows["exposure"] / rows["n"]) < 0.2):
         columns = columns_argument(rows.headers["exposure"])
@@ -215,14 +214,18 @@ def _with_contrast_arms(
     return arms.take(np.argsort(rows.study[order], kind="stable"))
 
 
+def _left_out(rows: Rows, marked: Bools, why: str) -> str:
+    arms = [f"{rows.name(row)} (row {rows.line[row]})" for row in np.flatnonzero(marked).tolist()]
+    return f"Left out{rows.patients(marked)}, {why}: {'; '.join(arms)}."
+
+
 def _reported(rows: Rows, likelihood: Likelihood, log: Log) -> Rows:
     absent = ~has_outcome(rows, likelihood) & np.isnan(rows["diff"])
     if absent.all():
         raise DataError("No arm has an outcome.")
     if not absent.any():
         return rows
-    arms = [f"{rows.name(row)} (row {rows.line[row]})" for row in np.flatnonzero(absent).tolist()]
-    message = f"Left out{rows.patients(absent)}, with no outcome reported: {'; '.join(arms)}."
+    message = _left_out(rows, absent, "with no outcome reported")
     log.note("data.unreported_arms", message, rows.study_names(absent), "caution")
     return rows.take(~absent)
 
@@ -236,9 +239,7 @@ def _comparative(rows: Rows, log: Log) -> Rows:
             "right one (--study COLUMN)? Each arm needs its own row or columns; a contrast needs --diff and --versus."
         )
     if alone.any():
-        arms = [f"{rows.name(row)} (row {rows.line[row]})" for row in np.flatnonzero(alone).tolist()]
-        message = f"Left out{rows.patients(alone)}, as a study with a single arm compares nothing: {'; '.join(arms)}."
-        message += " Check the study names."
+        message = _left_out(rows, alone, "as a study with a single arm compares nothing") + " Check the study names."
         log.note("data.single_arm_studies", message, rows.study_names(alone), "caution")
         rows = rows.take(~alone)
     return rows.take(np.argsort(first_rows(rows.study)[rows.study], kind="stable"))

@@ -11,8 +11,8 @@ from polyarm.data.limits import check_limit
 from polyarm.data.options import ReadOptions
 from polyarm.findings import Severity, listed
 from polyarm.likelihoods.measures import MEASURES
-from polyarm.reading.cells import first_rows, group
-from polyarm.reading.problems import Log
+from polyarm.reading.cells import first_rows, group, is_first
+from polyarm.reading.problems import Log, lines_listed
 from polyarm.reading.shapes.covariance import Contrasts, may_be_log_ratios, shared_variance
 from polyarm.reading.shapes.estimates import on_link_scale, standard_errors
 from polyarm.reading.shapes.rows import Rows
@@ -71,10 +71,10 @@ def to_contrast_arms(rows: Rows, in_pairs: bool, measure: str | None, options: R
     given, rows = rows, on_link_scale(rows, measure, options, log)
     stated = ~np.isnan(given["diff"])
     unknown = np.isnan(rows["se"]) & ~(given["lower"] <= given["upper"])
-    rows.refuse(stated & unknown, log, lambda _: "a contrast needs its se, or both confidence limits.")
+    rows.refuse(stated & unknown, log, "a contrast needs its se, or both confidence limits.")
     versus = _partners(rows, stated, log) if in_pairs else _baselines(rows, stated, log)
     log.stop_on_faults()
-    arm = group(rows.study, rows.treatment) if in_pairs else np.arange(len(rows))
+    arm = rows.treatment_in_study if in_pairs else np.arange(len(rows))
     first = first_rows(arm)
     contrast = np.flatnonzero(stated)
     diff, variance = np.zeros(len(first)), np.zeros(len(first))
@@ -92,7 +92,7 @@ def to_contrast_arms(rows: Rows, in_pairs: bool, measure: str | None, options: R
         try:
             diff[arms], variance[arms], origin = _solve(study, measure, options)
         except _Unusable as why:
-            lines = listed([str(line) for line in np.unique(rows.line[np.r_[own_rows, versus[own_rows]]])])
+            lines = lines_listed(rows.line[np.r_[own_rows, versus[own_rows]]])
             log.fault(int(rows.line[own_rows[0]]), f"Study '{name}' (rows {lines}): {why}")
         else:
             baseline[arms[0]] = True
@@ -113,26 +113,25 @@ def _partners(rows: Rows, stated: Bools, log: Log) -> Ints:
     index = np.arange(len(rows))
     partner = np.bincount(line, index).astype(np.intp)[line] - index
     alone = np.bincount(line)[line] != 2
-    rows.refuse(alone, log, lambda _: "a comparison needs two treatments.")
+    rows.refuse(alone, log, "a comparison needs two treatments.")
     partner[alone] = index[alone]
-    rows.refuse(~alone & ~stated & ~stated[partner] & (index < partner), log, lambda _: "the contrast is missing.")
+    rows.refuse(~alone & ~stated & ~stated[partner] & (index < partner), log, "the contrast is missing.")
     mine, theirs = rows.treatment, rows.treatment[partner]
-    rows.refuse(stated & ~alone & (mine == theirs), log, lambda _: "a treatment is compared with itself.")
+    rows.refuse(stated & ~alone & (mine == theirs), log, "a treatment is compared with itself.")
     return partner
 
 
 def _baselines(rows: Rows, stated: Bools, log: Log) -> Ints:
     """For each row, its study's row with no contrast."""
     blanks = rows.in_study(~stated)
-    first = np.isin(np.arange(len(rows)), first_rows(rows.study))
     header = rows.headers["diff"]
     advice = (
         f"the study has no baseline arm. Add a row for it with '{header}' blank, or name each row's comparator with "
         "--versus COLUMN. If the values describe single arms, name their column with --mean."
     )
-    rows.refuse(first & (blanks == 0), log, lambda _: advice)
+    rows.refuse(is_first(rows.study) & (blanks == 0), log, advice)
     several = f"'{header}' is blank in several rows of the study. Only the baseline arm has none; is it entered twice?"
-    rows.refuse(~stated & (blanks > 1), log, lambda _: several)
+    rows.refuse(~stated & (blanks > 1), log, several)
     baseline = np.zeros(len(rows), dtype=np.intp)
     baseline[rows.study[~stated]] = np.flatnonzero(~stated)
     return baseline[rows.study]
@@ -162,6 +161,7 @@ def _solve(study: _Study, measure: str | None, options: ReadOptions) -> tuple[Fl
         other = study.treated + study.versus
         diff = np.zeros(arms)
         diff[other] = np.where(study.versus == 0, study.diff, -study.diff)
+        origin: _Origin | None
         if np.isnan(study.baseline_se):
             shared, origin = _variance_from_sizes(study, other, diff[other], measure, options)
         else:

@@ -1,6 +1,7 @@
 """Published estimates, with a standard error, a variance or an interval, as differences on the link scale."""
 
 import re
+from functools import partial
 from statistics import NormalDist
 
 import numpy as np
@@ -98,6 +99,10 @@ def _check_not_ratios(rows: Rows, measure: str | None, log: Log) -> None:
         )
 
 
+def _with_interval(rows: Rows, row: int) -> str:
+    return f"{shown(rows['diff'][row])} ({shown(rows['lower'][row])} to {shown(rows['upper'][row])})"
+
+
 def _intervals_are_of_ratios(rows: Rows, interval: Bools, measure: str | None) -> bool:
     """A ratio and its limits are positive, and it is in the middle of them on the log scale."""
     header, negative = rows.headers["diff"], (rows["diff"] <= 0) | (rows["lower"] < 0)
@@ -106,7 +111,7 @@ def _intervals_are_of_ratios(rows: Rows, interval: Bools, measure: str | None) -
         return False
     if measure is None:
         row = int(interval.argmax())
-        example = f"{shown(rows['diff'][row])} ({shown(rows['lower'][row])} to {shown(rows['upper'][row])})"
+        example = _with_interval(rows, row)
         raise DataError(
             f"'{header}' looks like a ratio, as in {example} of row {rows.line[row]}, but nothing says so. Give "
             "--measure hr|or|rr|irr|rom for ratios, --measure md|smd for differences, "
@@ -139,10 +144,8 @@ def on_link_scale(rows: Rows, measure: str | None, options: ReadOptions, log: Lo
     _check_intervals(rows, given, ratios, log)
     slack, se_slack = _finest(rows, given), _finest(rows, se[None])[0]
     if ratios:
-        log.note(
-            "data.ratios_logged",
-            f"'{rows.headers['diff']}' is read as ratios ({measure}), and analysed as their logarithms.",
-        )
+        message = f"'{rows.headers['diff']}' is read as ratios ({measure}), and analysed as their logarithms."
+        log.note("data.ratios_logged", message)
         given = np.where(given > 0, given, np.nan)
         given, slack = np.log(given), slack / given
     width = 2 * NormalDist().inv_cdf((1 + options.confidence) / 2)
@@ -150,17 +153,11 @@ def on_link_scale(rows: Rows, measure: str | None, options: ReadOptions, log: Lo
     interval_slack = (slack[0] + slack[2]) / width
     derived = ~np.isnan(from_interval) & (np.isnan(se) | (ratios and not options.diff_scale))
     if derived.any():
-        log.note(
-            "data.se_from_interval",
-            f"Standard errors are derived from {100 * options.confidence:g}% confidence intervals.",
-        )
+        message = f"Standard errors are derived from {100 * options.confidence:g}% confidence intervals."
+        log.note("data.se_from_interval", message)
     if studies := rows.study_names(~derived & (np.abs(from_interval - se) > interval_slack + se_slack + se / 5)):
-        log.note(
-            "data.interval_disagrees",
-            f"The interval and the se disagree in {listed(studies)}. The se is used.",
-            studies,
-            "caution",
-        )
+        message = f"The interval and the se disagree in {listed(studies)}. The se is used."
+        log.note("data.interval_disagrees", message, studies, "caution")
     se, se_slack = np.where(derived, from_interval, se), np.where(derived, interval_slack, se_slack)
     return rows.with_values(diff=given[1], se=se, slack=slack[1], se_slack=se_slack)
 
@@ -174,10 +171,7 @@ def _finest(rows: Rows, values: Floats) -> Floats:
 
 def _check_intervals(rows: Rows, given: Floats, ratios: bool, log: Log) -> None:
     lower, diff, upper = given
-
-    def stated(row: int) -> str:
-        return f"{shown(diff[row])} ({shown(lower[row])} to {shown(upper[row])})"
-
+    stated = partial(_with_interval, rows)
     disordered = (lower > diff) | (diff > upper) | (lower >= upper)
     rows.refuse(disordered, log, lambda row: f"{stated(row)} is not an estimate inside its interval.")
     if ratios:

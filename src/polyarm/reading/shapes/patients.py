@@ -14,6 +14,7 @@ from polyarm.likelihoods.base import Likelihood
 from polyarm.likelihoods.registry import likelihood_named
 from polyarm.reading.cells import first_rows, group
 from polyarm.reading.problems import Log, as_argument, columns_argument, shown
+from polyarm.reading.shapes.repeats import on_a_later_line
 from polyarm.reading.shapes.rows import Rows, same_arm
 from polyarm.reading.shapes.validating import check_values
 from polyarm.reading.vocabulary import key
@@ -50,11 +51,8 @@ def to_arms(rows: Rows, likelihood: Likelihood | None, log: Log) -> tuple[Rows, 
     values = {role: np.bincount(arm, values).astype(float) for role, values in rows.values.items()} | {"n": n}
     values = likelihood.summarise_patients(rows, arm, values)
     if "time" in likelihood.patient_columns and any(key(name) == "time" for name in rows.covariates):
-        log.note(
-            "data.event_times_unused",
-            "Events are counted out of patients. Their times, and any censoring, are not used.",
-            severity="caution",
-        )
+        message = "Events are counted out of patients. Their times, and any censoring, are not used."
+        log.note("data.event_times_unused", message, severity="caution")
     if "time" in values:
         values["time"] = _one_time(rows, arms["time"], arm)
     log.note("data.patient_rows", f"{counted(len(rows), 'row')} are read as patients, in {counted(len(arms), 'arm')}.")
@@ -90,17 +88,16 @@ def _suggested(rows: Rows, role: str) -> str:
 
 def _check(rows: Rows, likelihood: Likelihood, log: Log) -> None:
     check_values(rows, log)
-    events = rows["events"]
     name = next((name for name in rows.covariates if key(name) in _IDENTIFIERS), None)
     if name and not likelihood.patient_rows_add_up:
         patient = group(same_arm(rows), labels := rows.covariates[name])
         known = labels != "" if labels.dtype == object else ~np.isnan(labels)
         advice = f"'{name}' repeats an earlier row's. Give one row a patient, or choose a visit with --where."
-        rows.refuse(known & (rows.line != rows.line[first_rows(patient)][patient]), log, lambda _: advice)
+        rows.refuse(known & on_a_later_line(rows, patient), log, advice)
     for fault in likelihood.patient_faults(rows):
         rows.refuse_fault(fault, np.True_, log)
     if "exposure" in rows.values:
-        rows.refuse(np.isnan(rows["exposure"]) & ~np.isnan(events) & ~rows.unreadable, log, lambda _: "no exposure.")
+        rows.refuse(np.isnan(rows["exposure"]) & ~np.isnan(rows["events"]) & ~rows.unreadable, log, "no exposure.")
 
 
 def _with_known_outcome(rows: Rows, likelihood: Likelihood, log: Log) -> Rows:
@@ -145,9 +142,8 @@ def _arm_covariates(rows: Rows, arm: Ints, log: Log) -> dict[str, NDArray[Any]]:
                 covariates[name] = np.bincount(arm, np.where(known, values, 0)) / np.bincount(arm, known)
             averaged.append(name)
     if averaged:
-        log.note(
-            "data.averaged_covariates", f"Each arm has the mean of its patients' known values of {listed(averaged)}."
-        )
+        message = f"Each arm has the mean of its patients' known values of {listed(averaged)}."
+        log.note("data.averaged_covariates", message)
     if dropped:
         log.note("data.varying_text", f"Text that differs within an arm cannot be a covariate: {listed(dropped)}.")
     return covariates

@@ -24,7 +24,7 @@ def telling_column(rows: Rows, repeated: Bools) -> Column | None:
     candidates: dict[str, NDArray[Any]] = {name: values for name, values in rows.covariates.items() if name}
     if "time" in rows.values and ", " not in rows.headers["time"]:
         candidates[rows.headers["time"]] = rows["time"]
-    arm = group(rows.study, rows.treatment)[repeated]
+    arm = rows.treatment_in_study[repeated]
     best, best_merit = None, (False, 0)
     for header, values in candidates.items():
         column = Column.of(header, values)
@@ -48,7 +48,7 @@ def is_occasion(column: Column, rows: Bools) -> bool:
 
 def _same_patients(rows: Rows, repeated: Bools, column: Column) -> bool:
     """Whether some study's repeated arms have the same sizes, or at several times nearly the same."""
-    arm = group(rows.study, rows.treatment)
+    arm = rows.treatment_in_study
     if np.isnan(rows["n"]).all():
         return bool(_OCCASION.search(column.header))
     most = np.zeros(len(rows))

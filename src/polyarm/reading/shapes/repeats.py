@@ -7,7 +7,7 @@ import numpy as np
 
 from polyarm.arrays import Bools, Ints
 from polyarm.findings import listed
-from polyarm.reading.cells import first_rows, group
+from polyarm.reading.cells import first_rows, group, is_first
 from polyarm.reading.problems import Log, as_argument
 from polyarm.reading.shapes.repeat_advice import TIME_POINT, advice_on_repeats, is_occasion, telling_column
 from polyarm.reading.shapes.rows import Rows, same_arm
@@ -17,12 +17,6 @@ WHETHER_DIVIDED = (
     "Give --shared-control divided if the group was divided between the comparisons, or --shared-control repeated if "
     "each row has all of it."
 )
-
-
-def is_first(codes: Ints) -> Bools:
-    first = np.zeros(len(codes), dtype=bool)
-    first[first_rows(codes)] = True
-    return first
 
 
 def refuse_twice(rows: Rows, marked: Bools, advice: str, log: Log) -> None:
@@ -59,7 +53,7 @@ def check_repeated_arms(rows: Rows, in_pairs: bool, allowed: bool, log: Log) -> 
     repeated = np.bincount(arm)[arm] > 1
     if not repeated.any():
         return
-    identical = ~is_first(group(arm, *rows.values.values()))
+    identical = ~is_first(rows.alike(arm))
     doubled = (rows.in_study(~repeated) == 0) & (rows.in_study(is_first(arm)) > 1)
     baselines = rows.in_study(np.isnan(rows["diff"]))
     doubled &= (baselines > 1) | (rows.in_study(~np.isnan(rows["diff"])) == 0)
@@ -84,7 +78,7 @@ def check_repeated_contrasts(rows: Rows, log: Log) -> None:
     """With one contrast a row."""
     if not len(rows):
         return
-    if (again := on_a_later_line(rows, comparison_numbers(rows, group(rows.study, rows.treatment)))).any():
+    if (again := on_a_later_line(rows, comparison_numbers(rows, rows.treatment_in_study))).any():
         marked = rows.in_study(again) > 0
         advice = "Remove one entry, or give separate arms their own treatment names."
         if telling_column(rows, marked) or len(np.unique(rows.treatment[marked])) == 2:
@@ -103,12 +97,8 @@ def note_time_points_in_names(rows: Rows, log: Log) -> None:
         studies = [name for names in repeats for name in names]
         patients = rows.patients(rows.labels["study"].marks(set(later).__contains__))
         message = f"{listed(studies)} look like trials at several time points, whose patients then count again"
-        log.note(
-            "data.repeated_time_points",
-            f"{message}{patients}. If so, give --exclude {as_argument(later)}.",
-            studies,
-            "caution",
-        )
+        message += f"{patients}. If so, give --exclude {as_argument(later)}."
+        log.note("data.repeated_time_points", message, studies, "caution")
 
 
 def note_shared_names(rows: Rows, log: Log) -> None:
@@ -118,22 +108,18 @@ def note_shared_names(rows: Rows, log: Log) -> None:
     apart &= rows.in_study(~np.isnan(rows["diff"])) == 0  # contrasts must fit together, which two trials' would not
     for name, values in rows.covariates.items():
         if key(name) == "year" and values.dtype != object:
-            apart |= np.abs(values - values[first_rows(rows.study)][rows.study]) > 0
+            apart |= np.abs(values - rows.at_first_row(values)) > 0
     if studies := rows.study_names(apart & (np.bincount(rows.study)[rows.study] > 3)):
         message = f"Rows of {listed(studies)} lie apart in the file, or differ in year, and are read as one trial."
-        log.note(
-            "data.shared_study_name",
-            f"{message} If they are separate trials, give each its own name.",
-            studies,
-            "caution",
-        )
+        message += " If they are separate trials, give each its own name."
+        log.note("data.shared_study_name", message, studies, "caution")
 
 
 def note_shared_arms(rows: Rows, log: Log) -> None:
     """A multi-arm trial split into "Smith 2001a" and "Smith 2001b" counts its control arm twice."""
     names = rows.labels["study"].labels[1]
     stems = np.array([re.sub(r"(?<=(19|20)\d\d)\D.*", "", name) for name in names], dtype=object)
-    arm = group(stems[rows.study], rows.treatment, *rows.values.values())
+    arm = rows.alike(stems[rows.study], rows.treatment)
     shared = (np.bincount(arm, is_first(group(arm, rows.study)))[arm] > 1) & np.isnan(rows["diff"])
     if studies := rows.study_names(shared & (rows.in_study(~shared) > 0)):
         message = f"{listed(studies)} have an identical arm. If they are one multi-arm trial, give them one name."
@@ -142,7 +128,7 @@ def note_shared_arms(rows: Rows, log: Log) -> None:
 
 def note_twin_studies(rows: Rows, log: Log) -> None:
     """The same numbers under two names may be one trial published twice. With few events it is often chance."""
-    arm = group(rows.treatment, *rows.values.values())
+    arm = rows.alike(rows.treatment)
     shared = np.bincount(arm)[arm] > 1
     telling = ~(np.bincount(rows.study, rows["events"])[rows.study] < 20)
     arms_of = defaultdict(list)

@@ -49,6 +49,16 @@ class Rows:
         return self.labels["treatment"].labels[0]
 
     @property
+    def treatment_in_study(self) -> Ints:
+        """Number the distinct pairs of a study and a treatment."""
+        return group(self.study, self.treatment)
+
+    @property
+    def sd(self) -> Floats:
+        """As given, or else as the se of the mean implies it."""
+        return np.where(np.isnan(self["sd"]), self["se"] * np.sqrt(self["n"].clip(0)), self["sd"])
+
+    @property
     def categories(self) -> list[str]:
         return [role for role in self.values if role.startswith("category ")]
 
@@ -74,6 +84,14 @@ class Rows:
         """For each row, how many rows of its study are marked."""
         return np.bincount(self.study[marked], minlength=len(self))[self.study]
 
+    def at_first_row(self, values: NDArray[Any]) -> NDArray[Any]:
+        """For each row, the value in the first row of its study."""
+        return values[first_rows(self.study)][self.study]
+
+    def alike(self, *keys: NDArray[Any]) -> Ints:
+        """Number the sets of rows that agree in `keys` and in every number."""
+        return group(*keys, *self.values.values())
+
     def study_names(self, marked: Bools) -> list[str]:
         names = self.labels["study"].labels[1]
         return [names[study] for study in np.unique(self.study[marked])]
@@ -95,12 +113,12 @@ class Rows:
         ]
         return f"{self.where(row)}: {', '.join(given) or 'no values'}"
 
-    def refuse(self, marked: Bools, log: Log, why: Callable[[int], str]) -> None:
-        """Report a fault in each marked row."""
+    def refuse(self, marked: Bools, log: Log, why: str | Callable[[int], str]) -> None:
+        """Report a fault in each marked row. `why` is the reason, or gives it for a row."""
         faulty = np.flatnonzero(marked).tolist()
         log.unlisted += max(0, len(faulty) - MOST_LISTED)
         for row in faulty[:MOST_LISTED]:
-            log.fault(int(self.line[row]), f"{self.where(row)}: {why(row)}")
+            log.fault(int(self.line[row]), f"{self.where(row)}: {why if isinstance(why, str) else why(row)}")
 
     def refuse_fault(self, fault: Fault, among: Bools | np.bool_, log: Log) -> None:
         def why(row: int) -> str:

@@ -48,8 +48,7 @@ def check_units_beside_means(arms: Rows, contrast: Bools, options: ReadOptions) 
     """Mean differences imply about the SD that the arms have. Standardised ones imply an SD of 1."""
     if _is_stated(arms, options) or not MEASURES[options.measure or "md"].in_outcome_units:
         return
-    sd = np.where(np.isnan(arms["sd"]), arms["se"] * np.sqrt(arms["n"]), arms["sd"])[~contrast]
-    sd = sd[~np.isnan(sd)]
+    sd = arms.sd[~contrast & ~np.isnan(arms.sd)]
     implied = _implied_sd(arms)
     if len(sd):
         apart = contrast & ((implied < sd.min() / 2) | (implied > sd.max() * 2))
@@ -71,14 +70,12 @@ def check_units_beside_means(arms: Rows, contrast: Bools, options: ReadOptions) 
 def standardised(arms: Rows, log: Log) -> Rows:
     """Mean differences as Hedges' g, by the SD that their standard errors and the arms' sizes imply."""
     advice = "standardising a mean difference needs each arm's n, of at least 2."
-    arms.refuse(~(arms["n"] >= 2), log, lambda _: advice)
+    arms.refuse(~(arms["n"] >= 2), log, advice)
     log.stop_on_faults()
     patients = np.bincount(arms.study, arms["n"])[arms.study]
     freedom = np.bincount(arms.study, arms["n"] - 1)[arms.study]
     sd = _implied_sd(arms) / (1 - 3 / (4 * freedom - 1))
     diff = arms["diff"] / sd
-    log.note(
-        "data.standardised_contrasts",
-        f"'{arms.headers['diff']}' is standardised by the SD that each study's standard errors and sizes imply.",
-    )
+    message = f"'{arms.headers['diff']}' is standardised by the SD that each study's standard errors and sizes imply."
+    log.note("data.standardised_contrasts", message)
     return arms.with_values(diff=diff, variance=arms["variance"] / sd**2 + diff**2 / (2 * patients))

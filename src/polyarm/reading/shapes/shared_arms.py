@@ -8,11 +8,11 @@ from polyarm.arrays import Bools, Floats
 from polyarm.data.geometry import joined
 from polyarm.data.options import ReadOptions
 from polyarm.findings import listed
-from polyarm.reading.cells import Column, first_rows, group
+from polyarm.reading.cells import Column, first_rows, group, is_first
 from polyarm.reading.columns.roles import is_count
 from polyarm.reading.problems import Log, shown
 from polyarm.reading.shapes.repeat_advice import advice_on_repeats, choice_of_rows, is_occasion, telling_column
-from polyarm.reading.shapes.repeats import WHETHER_DIVIDED, comparison_numbers, is_first, on_a_later_line, refuse_twice
+from polyarm.reading.shapes.repeats import WHETHER_DIVIDED, comparison_numbers, on_a_later_line, refuse_twice
 from polyarm.reading.shapes.rows import Rows, same_arm
 
 
@@ -22,8 +22,8 @@ def as_strata(rows: Rows, arms: Bools, log: Log) -> Rows:
     Under one baseline, a difference in risk between subgroups would pass for an effect or for heterogeneity.
     Comparisons that share an arm stay together.
     """
-    two_treatments = rows.in_study(is_first(group(rows.study, rows.treatment))) == 2
-    same = group(rows.study, rows.treatment, *rows.values.values())
+    two_treatments = rows.in_study(is_first(rows.treatment_in_study)) == 2
+    same = rows.alike(rows.study, rows.treatment)
     unshared = ~arms | on_a_later_line(rows, comparison_numbers(rows, same))
     same = group(same, np.where(unshared, rows.line, 0))
     line = group(rows.line)
@@ -34,10 +34,8 @@ def as_strata(rows: Rows, arms: Bools, log: Log) -> Rows:
     split = two_treatments & (rows.in_study(is_first(group(rows.study, stratum))) > 1)
     if not split.any():
         return rows
-    log.note(
-        "data.separate_comparisons",
-        f"Comparisons in different patients count as separate studies in {listed(rows.study_names(split))}.",
-    )
+    message = f"Comparisons in different patients count as separate studies in {listed(rows.study_names(split))}."
+    log.note("data.separate_comparisons", message)
     study = rows.labels["study"]
     names = np.where(split, study.text + " (row " + stratum.astype(str).astype(object) + ")", study.text)
     return replace(rows, labels=rows.labels | {"study": Column.of(study.header, names)})
@@ -47,7 +45,7 @@ def with_shared_arms_once(
     rows: Rows, arms: Bools, custom_divides: bool, options: ReadOptions, log: Log
 ) -> tuple[Rows, Bools]:
     """With one comparison a row, a multi-arm study repeats an arm, or divides it. Also returns which rows are kept."""
-    same = group(rows.study, rows.treatment, *rows.values.values())
+    same = rows.alike(rows.study, rows.treatment)
     line = group(rows.line)
     twin = np.bincount(line, is_first(group(line, same)))[line] < np.bincount(line)[line]  # two like arms on one line
     repeated = arms & ~is_first(same) & ~twin
@@ -78,7 +76,7 @@ def with_shared_arms_once(
 
 def with_identical_arms_once(rows: Rows, arms: Bools, divided: bool, log: Log) -> tuple[Rows, Bools]:
     """With one arm a row, a control may be typed again beside each treatment. Also returns which rows are kept."""
-    same = group(same_arm(rows), *rows.values.values())
+    same = rows.alike(same_arm(rows))
     repeated = arms & ~is_first(same)
     _note_shared(rows, repeated, divided, log)
     if divided:
@@ -93,9 +91,9 @@ def _arm_names(rows: Rows, marked: Bools) -> str:
 def _note_shared(rows: Rows, copies: Bools, divided: bool, log: Log) -> None:
     if not copies.any():
         return
-    done = (
-        "divided between comparisons is put together" if divided else "repeated in several comparisons is counted once"
-    )
+    done = "repeated in several comparisons is counted once"
+    if divided:
+        done = "divided between comparisons is put together"
     log.note("data.arm_copies", f"An arm {done}: {_arm_names(rows, copies)}.", rows.study_names(copies))
 
 

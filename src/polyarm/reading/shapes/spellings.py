@@ -5,11 +5,9 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 
-import numpy as np
-
 from polyarm.findings import listed
 from polyarm.reading.cells import clean
-from polyarm.reading.problems import Log, as_argument
+from polyarm.reading.problems import Log, as_argument, lines_listed
 from polyarm.reading.shapes.rows import Rows
 
 _SIGNIFICANT = re.compile(r"\d+(?:[.,]\d+)*|^-|-$|[^\s_.,'’`\u0300-\u036f-]")
@@ -36,6 +34,6 @@ def check_spellings(rows: Rows, merge: Sequence[tuple[str, str]], log: Log) -> N
         )
     for names in spellings(rows.labels["study"].labels[1]):
         marked = rows.labels["study"].marks(names.__contains__)
-        lines = listed([str(line) for line in np.unique(rows.line[marked])])
+        lines = lines_listed(rows.line[marked])
         message = f"Studies {listed([repr(name) for name in names])} (rows {lines}) differ only in spelling."
         log.fault(int(rows.line[marked][0]), f"{message} Spell one study one way, and give two studies distinct names.")

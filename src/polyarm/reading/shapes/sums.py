@@ -7,7 +7,6 @@ import numpy as np
 
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.findings import listed
-from polyarm.reading.cells import group
 from polyarm.reading.numbers import rounding
 from polyarm.reading.problems import Log, rows_listed
 from polyarm.reading.shapes.rows import Rows
@@ -59,7 +58,7 @@ def outcome_is_telling(rows: Rows, whole: Ints) -> bool:
 def without_parts(rows: Rows, log: Log) -> Rows:
     """Leave out the subgroups of a study that, for every treatment, also has a row for all of them together."""
     size = sizes_of(rows)
-    arm = group(rows.study, rows.treatment)
+    arm = rows.treatment_in_study
     whole = (2 * size == np.bincount(arm, size)[arm]) & (np.bincount(arm)[arm] > 2)
     parts = np.zeros(len(rows), dtype=bool)
     lacking = rows.in_study(np.bincount(arm, whole)[arm] != 1)
@@ -115,11 +114,7 @@ def without_pooled_arms(rows: Rows, log: Log) -> Rows:
     if studies := rows.study_names(doubtful):
         arms = listed([rows.where(row) for row in np.flatnonzero(doubtful).tolist()])
         message = f"The numbers in {arms} are the sums of other arms of the study{rows.patients(doubtful)}."
-        log.note(
-            "data.maybe_pooled_arms",
-            f"{message} If they are those arms together, remove them or their parts.",
-            studies,
-            "caution",
-        )
+        message += " If they are those arms together, remove them or their parts."
+        log.note("data.maybe_pooled_arms", message, studies, "caution")
     note_sums(rows, pooled, "sums of other arms", log)
     return rows.take(~pooled)

@@ -53,12 +53,8 @@ def without_totals(rows: Rows, in_pairs: bool, log: Log) -> Rows:
     total, doubtful = find_totals(rows, in_pairs)
     if studies := rows.study_names(doubtful):
         message = f"The numbers of {listed(studies)} are the sums of other studies'{rows.patients(doubtful)}."
-        log.note(
-            "data.maybe_totals",
-            f"{message} If those are totals, give --exclude {as_argument(studies)}.",
-            studies,
-            "caution",
-        )
+        message += f" If those are totals, give --exclude {as_argument(studies)}."
+        log.note("data.maybe_totals", message, studies, "caution")
     note_sums(rows, total, "sums of other rows", log)
     return rows.take(~total)
 

@@ -7,7 +7,7 @@ import numpy as np
 from polyarm.arrays import Bools
 from polyarm.findings import listed
 from polyarm.likelihoods.base import Likelihood
-from polyarm.reading.cells import first_rows, group
+from polyarm.reading.cells import group, is_first
 from polyarm.reading.columns.roles import is_count
 from polyarm.reading.numbers import rounding
 from polyarm.reading.problems import Log, columns_argument, shown
@@ -44,14 +44,14 @@ def check_arms(rows: Rows, likelihood: Likelihood, arms: Bools, log: Log) -> Non
     checked = arms & present & ~rows.unreadable
     if not likelihood.is_continuous:
         blank = arms & ~present & ~rows.unreadable & ~rows.unreported & ~np.isnan(rows[likelihood.size])
-        rows.refuse(blank, log, lambda _: "the count is blank. Write 0 for none, or NR to leave the arm out.")
+        rows.refuse(blank, log, "the count is blank. Write 0 for none, or NR to leave the arm out.")
     if rows.categories:
         _check_categories(rows, checked, log)
     for fault in likelihood.faults(rows):
         rows.refuse_fault(fault, checked, log)
     if "time" in rows.values:
         advice = f"no follow-up time. Fill it in, or give --ignore {columns_argument(rows.headers['time'])}."
-        rows.refuse(checked & np.isnan(rows["time"]), log, lambda _: advice)
+        rows.refuse(checked & np.isnan(rows["time"]), log, advice)
     if likelihood.uses_arm_sd:
         _note_spreads(rows, checked, log)
 
@@ -67,12 +67,11 @@ def _check_categories(rows: Rows, checked: Bools, log: Log) -> None:
         return f"the categories ({parts}) sum to {shown(total[row])}, but n is {shown(n[row])}.{again}"
 
     rows.refuse(checked & ~np.isnan(n) & (total != n), log, wrong_sum)
-    rows.refuse(checked & np.isnan(n) & (total == 0), log, lambda _: "every category is 0.")
+    rows.refuse(checked & np.isnan(n) & (total == 0), log, "every category is 0.")
     if "n" not in rows.values and checked.any() and (np.abs(total[checked] - 100) <= 1).all():
         message = "The categories of every arm sum to about 100. They must be counts of patients, not percentages."
         log.note("data.maybe_percentages", message, severity="caution")
-    patterns = np.zeros(len(rows), dtype=bool)
-    patterns[first_rows(group(rows.study, checked, *blank.T))] = True
+    patterns = is_first(group(rows.study, checked, *blank.T))
     if studies := rows.study_names(rows.in_study(patterns & checked) > 1):
         message = f"Arms of {listed(studies)} have different categories blank. A blank is an unreported cut-off, not 0."
         log.note("data.blank_categories", message, studies, "caution")
@@ -83,21 +82,13 @@ def _note_spreads(rows: Rows, checked: Bools, log: Log) -> None:
     sd, se, n = rows["sd"], rows["se"], np.where(rows["n"] > 0, rows["n"], np.nan)
     apart = np.abs(sd / np.sqrt(n) - se) > rounding(se) + rounding(sd) / np.sqrt(n) + 0.25 * se
     if studies := rows.study_names(checked & apart):
-        log.note(
-            "data.sd_disagrees",
-            f"The se is not sd / sqrt(n) in {listed(studies)}. The se is used as given.",
-            studies,
-            "caution",
-        )
-    spread = np.where(np.isnan(sd), se * np.sqrt(n), sd)
+        message = f"The se is not sd / sqrt(n) in {listed(studies)}. The se is used as given."
+        log.note("data.sd_disagrees", message, studies, "caution")
+    spread = rows.sd
     known = checked & (spread > 0)
     if len(np.unique(rows.study[known])) >= 4:
         typical = np.median(spread[known])
         if studies := rows.study_names(known & ((spread < typical / 4) | (spread > typical * 4))):
             message = f"The SD in {listed(studies)} is over 4 times, or under a quarter of, the usual {typical:.3g}."
-            log.note(
-                "data.unusual_sd",
-                f"{message} Check for an SE typed as an SD, the reverse, or another scale.",
-                studies,
-                "caution",
-            )
+            message += " Check for an SE typed as an SD, the reverse, or another scale."
+            log.note("data.unusual_sd", message, studies, "caution")
