@@ -10,9 +10,9 @@ from .api.exports import joint_draws as joint_draws
 from .api.exports import report as report
 from .api.fits import Fit as Fit
 from .api.fits import fit as fit
+from .api.loading import load as load
 from .api.result import Result as Result
 from .api.sources import analyse as analyse
-from .api.sources import load as load
 from .api.trials import TrialFit as TrialFit
 from .api.trials import fit_trial as fit_trial
 from .data.network import Network as Network

@@ -91,7 +91,7 @@ def places():
     [
         ("network.likelihood == 'poisson'", 1),
         ("kind not in ('or', 'rr') or scale.link != 'log'", 2),
-        ("group.likelihood == Kernel.POISSON", 1),
+        ("group.kernel == Kernel.POISSON", 1),
         ("likelihood == 'gamma'", 1),
         ("COUNTED = ('or', 'rr')\nmeasure in COUNTED", 1),
         ("FAST = int(Kernel.POISSON)\ncode == FAST", 1),
@@ -106,7 +106,6 @@ def test_the_counter_finds_each_kind_of_test(source, count):
     assert len(lines_with_tests(source)) == count
 
 
-@pytest.mark.xfail(reason="the trial still tests names", strict=False)
 def test_few_tests_of_likelihood_link_or_measure_remain():
     found = places()
     assert len(found) <= MOST, "\n".join(found)

@@ -1,43 +1,29 @@
-"""From a data file, an analysis file or a saved fit, with options that override it, to a fit."""
+"""From a data file, an analysis file or a saved fit, with options that override it, to a fit.
+
+The sampler is imported only for a fit, so that `polyarm check` starts quickly.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from polyarm.analysis import GROUPS, Analysis, analysis_at
-from polyarm.api.fits import Fit
-from polyarm.api.trials import TrialFit
 from polyarm.data.network import Network
 from polyarm.data.options import ReadOptions
 from polyarm.errors import InputError
 from polyarm.files import PathLike, expanded
 from polyarm.findings import listed
-from polyarm.model.design import build_design
 from polyarm.model.options import REPORTING_OPTIONS
-from polyarm.options import declared_options, homes_of, keywords_of
+from polyarm.options import declared_options, keywords_of
 from polyarm.reading.networks import read_with
 from polyarm.reading.revising import revise
-from polyarm.results.fitting import fit_with
 from polyarm.saving.container import holds_trial, is_container
-from polyarm.saving.networks import load_fitted
-from polyarm.saving.trials import load_trial
-from polyarm.trial.fitted import TrialOptions
-from polyarm.trial.options import TRIAL_GROUPS, SuccessRule, TrialMethod
-from polyarm.trial.posterior import check_rule
-from polyarm.trial.reading.formula import TrialFormula
+
+if TYPE_CHECKING:
+    from polyarm.api.fits import Fit
 
 # These need no second reading of the data.
 _REVISIONS = ("reference", "better", "exclude", "exclude_treatments", "merge", "components")
-
-
-def load(path: PathLike) -> Fit | TrialFit:
-    """The network's or trial's fit that `save` wrote, with the same tables and findings. Nothing in it is run as code.
-
-    A file that is truncated, changed, foreign or of a later format raises `DataError`.
-    """
-    if holds_trial(expanded(path)):
-        return TrialFit.of(load_trial(path))
-    return Fit.of(load_fitted(path))
 
 
 def is_saved(source: PathLike) -> bool:
@@ -45,30 +31,7 @@ def is_saved(source: PathLike) -> bool:
     return path.suffix.lower() == ".nc" or is_container(path)
 
 
-def saved_trial(source: PathLike, formula: str | None, options: Mapping[str, Any]) -> TrialFit:
-    """With another success rule or method, if the options ask for one. Any other must repeat what was saved."""
-    saved = load(source)
-    if not isinstance(saved, TrialFit):
-        raise InputError(f"{source} is a saved network, not a single trial. Use polyarm fit, and no --formula.")
-    asked = TrialOptions.of(**saved.options.to_dict() | dict(options))
-    before, after = saved.options.to_dict(), asked.to_dict()
-    fixed = [
-        group.flag(name)
-        for key, (group, name) in homes_of(*TRIAL_GROUPS.values()).items()
-        if group not in (SuccessRule, TrialMethod) and before.get(key) != after.get(key)
-    ]
-    if formula is not None and TrialFormula.parse(formula).text != saved.data.formula:
-        fixed.insert(0, "--formula")
-    if fixed:
-        raise InputError(
-            f"{listed(fixed)} would change the posterior or its sampling, and a saved trial is not refitted. Start "
-            f"from the original data{f', {saved.data.source}' if saved.data.source else ''}."
-        )
-    check_rule(asked.rule, saved.data.scale)
-    return replace(saved, options=asked)
-
-
-def _revised(saved: Fit, flags: Mapping[str, Any]) -> tuple[Network, Analysis]:
+def _revised(saved: "Fit", flags: Mapping[str, Any]) -> tuple[Network, Analysis]:
     """Exclusions and merges add to those that the saved network has had."""
     model = saved.reported(**{key: flags[key] for key in flags.keys() & REPORTING_OPTIONS}).model
     made, analysis = saved.network.options, Analysis.of(saved.network, model, saved.sampling).with_options(flags)
@@ -90,14 +53,17 @@ class Source:
 
     network: Network
     analysis: Analysis
-    saved: Fit | None = None
+    saved: "Fit | None" = None
 
     @classmethod
     def open(cls, source: PathLike, options: Mapping[str, Any]) -> "Source":
         if is_saved(source):
-            saved = load(source)
-            if isinstance(saved, TrialFit):
+            from polyarm.api.fits import Fit
+            from polyarm.saving.networks import load_fitted
+
+            if holds_trial(expanded(source)):
                 raise InputError(f"{source} is a saved trial, not a network. Use polyarm trial, report or export.")
+            saved = Fit.of(load_fitted(source))
             return cls(*_revised(saved, options), saved)
         analysis = analysis_at(source).with_options(options)
         return cls(read_with(analysis.data, analysis.read), analysis)
@@ -115,7 +81,11 @@ class Source:
             and replace(saved.network, better=self.network.better) == self.network
         )
 
-    def fit(self) -> Fit:
+    def fit(self) -> "Fit":
+        from polyarm.api.fits import Fit
+        from polyarm.model.design import build_design
+        from polyarm.results.fitting import fit_with
+
         network, model, sampling = self.network, self.analysis.model, self.analysis.sampling
         if self.saved and self.keeps_draws:
             return replace(
@@ -125,7 +95,7 @@ class Source:
 
 
 @keywords_of(*GROUPS)
-def analyse(source: PathLike, **options: Any) -> Fit:
+def analyse(source: PathLike, **options: Any) -> "Fit":
     """What `polyarm fit SOURCE` does: `analyse("smoking.toml", effects="common")`. Check `Fit.reliable`.
 
     Parameters

@@ -59,7 +59,8 @@ def fit_trial_source(arguments: argparse.Namespace, outputs: Sequence[Output]) -
     arms = names(arguments.leak or "")
     if len(arms) > 3:
         raise InputError(f"--leak: expected TREATMENT,VERSUS,OTHER, got {arguments.leak!r}.")
-    from polyarm.api.sources import is_saved, saved_trial
+    from polyarm.api.loading import saved_trial
+    from polyarm.api.sources import is_saved
     from polyarm.api.trials import fit_trial
     from polyarm.jobs.parallel import scheduler_executor
 

@@ -36,9 +36,6 @@ class Kernel(IntEnum):
     STUDENT = 9  # estimate, 1 / its standard error, the degrees of freedom of that; its mean
 
 
-Likelihood = Kernel  # to delete
-
-
 class Pool(IntEnum):
     """What a study's baseline prior makes of its risks; `pooling.py` has the mathematics."""
 
@@ -73,7 +70,7 @@ class Coefficients:
 class Studies:
     """Studies of one shape. Every array's first axis is the study; a study has observations * width predictors."""
 
-    likelihood: Kernel
+    kernel: Kernel
     data: Floats  # (study, observation, field)
     start: Floats  # (study, observation, width): crude, finite predictors at which to begin the search for the mode
     offset: Floats  # (study, predictor)

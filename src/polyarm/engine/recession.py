@@ -50,7 +50,7 @@ class _Limits:
 
     @classmethod
     def of(cls, group: Studies, x: Floats, b: Floats) -> "_Limits":
-        signs, applies, tight = TRAITS[group.likelihood].limits(group.data, group.start.shape[2])
+        signs, applies, tight = TRAITS[group.kernel].limits(group.data, group.start.shape[2])
         design = np.dstack([x, b]).reshape(*group.start.shape, -1)
         rows = ((signs @ design) * applies[..., None]).reshape(len(x), -1, design.shape[3])
         return cls(group, rows, tight.reshape(len(x), -1) | ~rows.any(axis=2))

@@ -1,4 +1,4 @@
-"""The `pooled` placement in the BUGS language. `engine/pooling.py` has its reasons."""
+"""The `pooled` placement in the BUGS language. `engine/kernels/pooling.py` has its reasons."""
 
 from typing import Any
 

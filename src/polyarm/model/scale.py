@@ -6,8 +6,7 @@ import numpy as np
 
 from polyarm.data.network import Network
 from polyarm.errors import ModelError
-from polyarm.likelihoods.measures import MEASURES
-from polyarm.likelihoods.measures import Scale as Scale
+from polyarm.likelihoods.measures import MEASURES, Scale
 from polyarm.likelihoods.registry import likelihood_of
 from polyarm.model.options import Model
 

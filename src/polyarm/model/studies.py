@@ -84,7 +84,7 @@ class Grouping:
         if shares.shape[1] > 1:  # a multinomial deviation is one for each category
             shares = np.repeat(shares, z.shape[2] // shares.shape[1], axis=1)
         studies = Studies(
-            likelihood=observations.kernel,
+            kernel=observations.kernel,
             data=observations.data[arms],
             start=observations.start[arms],
             offset=offset,

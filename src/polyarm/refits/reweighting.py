@@ -78,7 +78,7 @@ def log_ratios(posterior: Posterior) -> Iterator[tuple[int, Floats]]:
         for k, index in enumerate(design.network.study[part.arms[:, 0]].tolist()):
             study = group.some(slice(k, k + 1))
             eta = predictors[:, group.predictors[k]]
-            exact = evaluate(group.likelihood, group.data[k], eta.reshape(count, *group.start.shape[1:]))[0].sum(axis=1)
+            exact = evaluate(group.kernel, group.data[k], eta.reshape(count, *group.start.shape[1:]))[0].sum(axis=1)
             mean, z = coefficients[:, group.columns[k]] @ group.x[k].T, group.z[k]
             if study.pooling is not None:  # m has the plain prior, so the rest counts with the likelihood
                 baseline = (eta - group.offset[k] - mean) @ study.pooling.shares[0]

@@ -62,7 +62,7 @@ class TrialObservations:
             x[:count, 1] = to_parameters[self.x.shape[1] + self.sd_index]
         shape = blocks, rows // blocks * width
         return Studies(
-            likelihood=self.traits.kernel,
+            kernel=self.traits.kernel,
             data=data.reshape(blocks, rows // blocks, -1),
             start=start.reshape(blocks, -1, width),
             offset=np.zeros(shape),

@@ -32,7 +32,7 @@ def _quantiles(log_density: Floats) -> Floats:
 def fit_bend(group: Studies, point: Point, expansion: Expansion) -> Floats | None:
     root = expansion.study.baseline_root
     skewed = np.flatnonzero((np.abs(root) > _NEARLY_NORMAL).any(axis=(1, 2)))
-    unsuited = not likelihoods.TRAITS[group.likelihood].is_bent
+    unsuited = not likelihoods.TRAITS[group.kernel].is_bent
     if unsuited or not len(skewed) or any(prior.bounded for prior in group.baseline_priors):
         return None
     bend = np.tile([0.0, 1.0, 0.0], (*root.shape[:2], 1))
@@ -40,7 +40,7 @@ def fit_bend(group: Studies, point: Point, expansion: Expansion) -> Floats | Non
     for i in range(root.shape[1]):
         along = root[skewed, :, i]
         moved = eta + _GRID[:, None, None, None] * times(b, along).reshape(eta.shape)
-        log_density = likelihoods.evaluate(group.likelihood, group.data[skewed], moved)[0].sum(axis=2)
+        log_density = likelihoods.evaluate(group.kernel, group.data[skewed], moved)[0].sum(axis=2)
         for j, prior in enumerate(group.baseline_priors):
             baselines = point.baselines[skewed, j] + _GRID[:, None] * along[:, j]
             log_density += priors.evaluate(prior, baselines.ravel()).reshape(baselines.shape)

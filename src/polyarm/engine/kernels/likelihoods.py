@@ -217,6 +217,4 @@ def predictive_statistics(group: Studies, eta: Floats, random: np.random.Generat
 
     `eta` is (draw, study, observation, width), and each draw gives one simulated set of data.
     """
-    return TRAITS[group.likelihood].simulate(
-        group.data, eta, random, lambda data: evaluate(group.likelihood, data, eta)[0]
-    )
+    return TRAITS[group.kernel].simulate(group.data, eta, random, lambda data: evaluate(group.kernel, data, eta)[0])

@@ -137,7 +137,7 @@ def pooling_excess(group: Studies, eta: Floats, baseline: Floats) -> Floats:
     """What pooling adds to the log prior of a study's baselines, given `eta` (..., study, predictor) and the first."""
     pooling, prior, rows = group.pooling, group.baseline_priors[0], eta.shape[-1]
     assert pooling is not None
-    width = group.start.shape[2] if group.likelihood == Kernel.MULTINOMIAL else 1
+    width = group.start.shape[2] if group.kernel == Kernel.MULTINOMIAL else 1
     tables = pooling_table(pooling).reshape(len(pooling.shares), -1)
     flat, work = np.array(eta, order="C").reshape(-1, rows), np.zeros((1 + (4 + POOLING_COLUMNS) * rows, LANES))
     record = np.array([as_record(prior)], DENSITY)

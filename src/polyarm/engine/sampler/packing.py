@@ -179,11 +179,11 @@ class _Builder:
 
     def _shape(self, group: Studies) -> dict[str, int]:
         problem, sloped = self.problem, group.g is not None
-        capped = TRAITS[group.likelihood].is_capped
+        capped = TRAITS[group.kernel].is_capped
         bounded = capped or any(p.bounded for p in group.baseline_priors)
         shared = len(problem.taus) <= 1 and not problem.has_factor(group) and problem.student_df is None
         shape = Shape(
-            likelihood=group.likelihood,
+            likelihood=group.kernel,
             observations=group.start.shape[1],
             width=group.start.shape[2],
             fields=group.data.shape[2],

@@ -219,7 +219,7 @@ class Population:
         observations, unit, ones = self.design.observations, self.design.scale.unit, np.ones((len(self.arms), 1, 1))
         start = observations.start[self.arms, None]
         arms = Studies(
-            likelihood=observations.kernel,
+            kernel=observations.kernel,
             data=observations.data[self.arms, None],
             start=start,
             offset=0 * ones[:, 0],

@@ -42,7 +42,7 @@ class ModelFit:
         """`data_points` is what a point's deviance should be near; `leverage` is its share of pD."""
         network, parts = self.posterior.design.network, []
         for group, some, arms, eta in self._stretches():
-            kernel, data = group.likelihood, group.data[some]
+            kernel, data = group.kernel, group.data[some]
             traits = TRAITS[kernel]
             plug_in = traits.at_mean_fitted(data, eta)
             value, slope = evaluate(kernel, data, plug_in)
@@ -76,9 +76,9 @@ class ModelFit:
         """(draw, point), in the order of `points`, with at most 10,000 evenly spaced draws."""
         order, values = [], []
         for group, some, arms, eta in self._stretches():
-            constant = TRAITS[group.likelihood].constant(group.data[some], eta.shape[3])
+            constant = TRAITS[group.kernel].constant(group.data[some], eta.shape[3])
             order.append(arms)
-            values.append((evaluate(group.likelihood, group.data[some], eta)[0] + constant).reshape(len(eta), -1))
+            values.append((evaluate(group.kernel, group.data[some], eta)[0] + constant).reshape(len(eta), -1))
         return np.asarray(np.hstack(values)[:, np.argsort(np.concatenate(order))])
 
     @cached_property
@@ -89,7 +89,7 @@ class ModelFit:
         thinned = self.posterior.thinned(wanted).compact()
         found = np.empty((arm_count, 3))
         for group, arms, densities, inverses in predictive_densities(thinned):
-            constant = TRAITS[group.likelihood].constant(group.data, group.start.shape[2]).ravel()
+            constant = TRAITS[group.kernel].constant(group.data, group.start.shape[2]).ravel()
             known = np.isfinite(inverses).mean(axis=1)
             densities, inverses = _filled(densities), _filled(inverses)
             log_weights, pareto_k = smoothed_weights(inverses)

@@ -129,7 +129,7 @@ class _Given:
             own = baselines[:, :, k]
             density = priors.evaluate(prior, own.ravel()).reshape(own.shape)
             total += np.where((own > prior.lower) & (own < prior.upper), density, -np.inf)
-        if TRAITS[self.group.likelihood].is_capped:
+        if TRAITS[self.group.kernel].is_capped:
             total[(eta >= 0).any(axis=2)] = -np.inf
         return total
 
@@ -148,7 +148,7 @@ class _Given:
         eta = known[..., None] + design @ own
 
         arranged = eta.reshape(len(eta), *group.start.shape, _SAMPLES)[:, :, kept].transpose(0, 4, 1, 2, 3)
-        likelihood = evaluate(group.likelihood, group.data[:, kept], arranged)[0].sum(axis=3).swapaxes(1, 2)
+        likelihood = evaluate(group.kernel, group.data[:, kept], arranged)[0].sum(axis=3).swapaxes(1, 2)
         logs = likelihood + self._log_prior(units, baselines, eta) - _log_student((steps**2).sum(axis=2), size, df)
         return Integral.of(np.where(np.isnan(logs), -np.inf, logs + volume))
 
