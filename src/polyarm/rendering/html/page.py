@@ -10,7 +10,6 @@ from functools import cached_property
 from itertools import cycle, groupby
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from polyarm.files import REPORT_MARK
@@ -87,6 +86,8 @@ class Page:
         return {drawing.name: Picture.of(drawing) for section in shown for drawing in section.figures}
 
     def as_html(self) -> bytes:
+        from jinja2 import Environment, PackageLoader, StrictUndefined
+
         environment = Environment(
             loader=PackageLoader("polyarm.rendering.html"),
             autoescape=True,
