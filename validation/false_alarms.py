@@ -1,6 +1,8 @@
-"""How often the audit cries wolf on sound networks, and how often it finds a planted fault.
+"""How often the audit cries wolf on sound networks, reassures falsely on faulty ones, and names a planted fault.
 
-Run as `python -m validation.false_alarms`. It fails if more than 5% of the sound networks get a serious finding.
+Run as `python -m validation.false_alarms`. It fails if more than 5% of the sound networks get a serious finding, if
+fewer than 70% of their plainly true claims hold against every threat, or if a false claim holds in more than 5% of the
+networks with any planted fault.
 """
 
 import argparse
@@ -9,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -18,16 +20,20 @@ from scipy.special import expit
 import polyarm as pa
 from benchmarks.simulated import web
 from polyarm.arrays import Floats
+from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import run_checks
+from polyarm.checks.quick import designs
 from polyarm.checks.refitting import inconsistency, influence
 from polyarm.checks.refitting.splitting import directed_splits
 from polyarm.data.geometry import studies_per_treatment
+from polyarm.findings import most_serious_first
 from polyarm.jobs.parallel import Failure, run_jobs
-from polyarm.refits.auditee import Auditee
+from validation.planted import FAULTS, false_claim
 
 Value = TypeVar("Value")
 
-MOST_FALSE_ALARMS = 0.05
+MOST_FALSE_ALARMS, MOST_FALSE_REASSURANCE, LEAST_HOLDING = 0.05, 0.05, 0.7
+PLAIN_Z, PLAIN_STUDIES = 5, 10
 INCONSISTENCIES, OUTLIERS = (0.5, 1.0), (1.0, 2.0)  # on the link scale; the patients' SD is 2 for means
 _KINDS = ("binomial", "normal", "binomial", "poisson", "contrast")
 
@@ -36,24 +42,29 @@ _KINDS = ("binomial", "normal", "binomial", "poisson", "contrast")
 class Simulation:
     """4 to 8 treatments in 3 to 5 times as many studies, a fifth of them with three arms.
 
+    A `rich` one has 2 to 5 treatments in 6 to 12 times as many studies.
+
     One network in four has no heterogeneity and is fitted with common effects; the rest have a tau of up to 0.4.
     """
 
     seed: int
     arms: pd.DataFrame
     predictor: Floats
+    effects: Floats
 
     @classmethod
-    def of(cls, seed: int) -> "Simulation":
+    def of(cls, seed: int, *, rich: bool = False) -> "Simulation":
         random = np.random.default_rng([seed, 0])
-        treatments = int(random.integers(4, 9))
-        design = web(treatments * int(random.integers(3, 6)), treatments, seed=seed)
+        treatments = int(random.integers(2, 6) if rich else random.integers(4, 9))
+        studies = treatments * int(random.integers(6, 13) if rich else random.integers(3, 6))
+        design = web(studies, treatments, (2,) if treatments == 2 else (2, 2, 2, 2, 3), seed)
         study, treatment = np.repeat(np.arange(len(design)), list(map(len, design))), np.concatenate(design)
         tau = random.uniform(0, 0.4) * (seed % 4 > 0)
-        predictor = random.normal(-0.8, 0.5, len(design))[study] + random.normal(0, 0.4, treatments)[treatment]
+        baselines, effects = random.normal(-0.8, 0.5, len(design)), random.normal(0, 0.4, treatments)
+        predictor = baselines[study] + effects[treatment]
         n = random.integers(50, 300, len(design))[study] + random.integers(0, 6, len(study))
         arms = pd.DataFrame({"study": [f"S{s}" for s in study], "treatment": [f"T{t}" for t in treatment], "n": n})
-        return cls(seed, arms, predictor + random.normal(0, tau / np.sqrt(2), len(study)))
+        return cls(seed, arms, predictor + random.normal(0, tau / np.sqrt(2), len(study)), effects)
 
     def network(self) -> pa.Network:
         random, arms, kind = np.random.default_rng([self.seed, 1]), self.arms, _KINDS[self.seed % len(_KINDS)]
@@ -69,7 +80,7 @@ class Simulation:
             arms = arms[["study", "treatment"]].assign(
                 diff=(arms["mean"] - first["mean"]).where(later), se=np.hypot(se, first["se"]).where(later, se)
             )
-        return pa.read(arms, better="higher")
+        return pa.read(arms, better="higher", reference="T0")
 
     def fit(self) -> pa.Fit:
         return pa.fit(self.network(), pa.Model(effects="random" if self.seed % 4 else "common"), threads=1)
@@ -79,9 +90,23 @@ class Simulation:
         return replace(self, predictor=self.predictor + size * (-1) ** (self.seed // 20) * chosen.to_numpy())
 
 
-def sound(seed: int) -> set[tuple[str, str]]:
-    """The checks and severities of a sound network's findings."""
-    return {(finding.check, finding.severity) for finding in pa.audit(Simulation.of(seed).fit()).findings}
+class Sound(NamedTuple):
+    """Its findings' checks and severities; and for each plainly true claim, the threats that it is not safe from."""
+
+    findings: set[tuple[str, str]]
+    unmet: list[set[str]]
+
+
+def sound(seed: int, *, rich: bool = False) -> Sound:
+    simulation = Simulation.of(seed, rich=rich)
+    audit = pa.audit(simulation.fit())
+    direct = audit.tables["direct"].query("versus == 'T0'").set_index("treatment")["studies"]
+    claims, unmet = audit.tables["claims"].query("claim != 'best' and status != 'holds'"), []
+    for row in audit.fit.relative_effects().itertuples():
+        truth = simulation.effects[int(row.treatment[1:])] - simulation.effects[0]
+        if np.sign(truth) * row.mean / row.sd > PLAIN_Z and direct.get(row.treatment, 0) >= PLAIN_STUDIES:
+            unmet.append(set(claims.loc[claims["treatment"] == row.treatment, "check"]))
+    return Sound({(finding.check, finding.severity) for finding in audit.findings}, unmet)
 
 
 def planted_inconsistency(size: float, seed: int) -> str | None:
@@ -92,9 +117,9 @@ def planted_inconsistency(size: float, seed: int) -> str | None:
     pair = splits[np.random.default_rng([seed, 2]).integers(len(splits))]
     studies = [str(name) for name, own in simulation.arms.groupby("study") if set(pair) <= set(own["treatment"])]
     findings = run_checks(
-        [inconsistency.CHECK], Auditee(simulation.shifted(studies, pair[0], size).fit(), splits=splits)
+        [designs.CHECK, inconsistency.CHECK], Auditee(simulation.shifted(studies, pair[0], size).fit(), splits=splits)
     ).findings
-    return next((item.severity for item in findings if set(pair) <= set(item.subjects)), "note")
+    return next((item.severity for item in most_serious_first(findings) if set(pair) <= set(item.subjects)), "note")
 
 
 def planted_outlier(size: float, seed: int) -> str:
@@ -114,30 +139,62 @@ def _each(job: Callable[[int], Value], count: int) -> list[Value]:
     return [item for item in results if item is not None and not isinstance(item, Failure)]
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sound", type=int, default=200, help="networks without a fault (default: 200)")
-    parser.add_argument("--planted", type=int, default=100, help="networks for each planted fault (default: 100)")
-    arguments = parser.parse_args()
-    found = _each(sound, arguments.sound)
-    counts = Counter(pair for pairs in found for pair in pairs)
-    alarms = sum(any(severity == "serious" for _, severity in pairs) for pairs in found)
-    print(
-        f"{alarms} of {len(found)} sound networks have a serious finding.\n\n| Check | serious | caution "
-        "|\n|---|---|---|"
-    )
+def _false_alarms(found: list[Sound], title: str) -> bool:
+    counts = Counter(pair for item in found for pair in item.findings)
+    alarms = sum(any(severity == "serious" for _, severity in item.findings) for item in found)
+    print(f"\n{alarms} of {len(found)} {title} networks have a serious finding.\n")
+    print("| Check | serious | caution |\n|---|---|---|")
     for check in sorted({check for check, severity in counts if severity != "note"}):
         print(f"| `{check}` | {counts[check, 'serious']} | {counts[check, 'caution']} |", flush=True)
+    return alarms <= MOST_FALSE_ALARMS * len(found)
+
+
+def _usefulness(found: list[Sound]) -> bool:
+    unmet = [checks for item in found for checks in item.unmet]
+    holding = unmet.count(set())
+    print(f"\n{holding} of {len(unmet)} plainly true claims hold against every threat. The others do not against:")
+    print(dict(Counter(check for checks in unmet for check in checks)), flush=True)
+    return holding >= LEAST_HOLDING * len(unmet)
+
+
+def _false_reassurance(count: int) -> bool:
+    print("\n| Planted | Networks | False claims | holds | open | fails |\n|---|---|---|---|---|---|")
+    holding = []
+    for fault in FAULTS:
+        seen = Counter(_each(partial(false_claim, fault), count))
+        print(
+            f"| {fault.name} | {count} | {count - seen['none']} | {seen['holds']} | {seen['open']} | {seen['fails']} |",
+            flush=True,
+        )
+        holding.append(seen["holds"])
+    return max(holding) <= MOST_FALSE_REASSURANCE * count
+
+
+def _detection(count: int) -> None:
     print("\n| Planted | Size | Networks | Named in a finding | Of which serious |\n|---|---|---|---|---|")
     faults = {"inconsistency": (planted_inconsistency, INCONSISTENCIES), "outlier": (planted_outlier, OUTLIERS)}
     for name, (plant, sizes) in faults.items():
-        for size in sizes if arguments.planted else ():
-            seen = Counter(_each(partial(plant, size), arguments.planted))
-            print(
-                f"| {name} | {size:g} | {seen.total()} | {seen.total() - seen['note']} | {seen['serious']} |",
-                flush=True,
-            )
-    return int(alarms > MOST_FALSE_ALARMS * len(found))
+        for size in sizes:
+            seen = Counter(_each(partial(plant, size), count))
+            named = seen.total() - seen["note"]
+            print(f"| {name} | {size:g} | {seen.total()} | {named} | {seen['serious']} |", flush=True)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sound", type=int, default=200, help="networks without a fault (default: 200)")
+    parser.add_argument("--rich", type=int, default=200, help="and with many studies a comparison (default: 200)")
+    parser.add_argument("--faulty", type=int, default=200, help="networks for each false claim (default: 200)")
+    parser.add_argument("--planted", type=int, default=100, help="networks for each fault to name (default: 100)")
+    arguments, passed = parser.parse_args(), []
+    usual, rich = _each(sound, arguments.sound), _each(partial(sound, rich=True), arguments.rich)
+    if usual or rich:
+        passed += [_false_alarms(usual, "sound"), _false_alarms(rich, "sound and rich"), _usefulness(usual + rich)]
+    if arguments.faulty:
+        passed.append(_false_reassurance(arguments.faulty))
+    if arguments.planted:
+        _detection(arguments.planted)
+    return int(not all(passed))
 
 
 if __name__ == "__main__":

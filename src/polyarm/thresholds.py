@@ -1,5 +1,7 @@
 """Every number that decides whether a finding is made, and how grave it is. `docs/audit.md` gives the reasons."""
 
+Z_95 = 1.959964  # SDs to the end of a central 95% interval
+
 # Monte Carlo error
 NOISE = 3.0  # standard errors within which two figures are called equal
 REFIT_DRAWS = 1000  # for each of four chains
@@ -11,7 +13,8 @@ WEIGHTED_ESS = 400  # effective draws that leaving a study out by weights must k
 
 # Tests. Each level is for a whole family of tests, by Bonferroni's rule.
 SIGNIFICANT = 0.05
-INCONSISTENCY_CAUTION, INCONSISTENCY_SERIOUS = 0.1, 0.03
+SHOWN = 0.01  # below this a test shows that a threat is real
+INCONSISTENCY_CAUTION, INCONSISTENCY_SERIOUS = 0.1, 0.015
 PREDICTIVE_P = 0.01
 DUPLICATE_CHANCE = 0.02
 FUNNEL_STUDIES = 10
@@ -30,8 +33,21 @@ WEAK_LEAD, CREDIBLE_SET, SUCRA_CHANGE = 0.5, 0.9, 0.25
 CONTRACTION, SPREAD_CONTRACTION = 0.5, 0.25
 PRIOR_CONFLICT = 3.0  # prior SDs between a posterior mean and the prior's
 
+# Claims
+CLEAR_LEAD = 2 / 3  # the probability of being best from which that is claimed; it is lost below one half
+OVERTAKEN = 0.25  # and materially so below this
+CLOSE_CALL = 0.3  # SDs from its limit within which a claim without a study is settled by a long refit
+CLOSE_CALL_DRAWS = 5000
+STILL_AHEAD = 0.43  # SDs by which it must stay ahead of each rival in an approximation: a probability of 2/3
+SELECTION = (10.0, 100.0)  # how many times likelier a significant result is to be published
+USUAL_SD = 0.25  # the scale of the prior for heterogeneity and inconsistency in approximations, for a log ratio
+LOG_ODDS_AN_SD = 1.81  # which turns that into SDs of a continuous outcome
+FEW_CONTRASTS = 5  # to spare, up to which the prior on tau may set the intervals
+PRIOR_SETS_WIDTH = 1.5  # the ratio of an interval's widths under a doubled and a halved prior on tau
+
 # The refits
 CORRECTIONS = (0.0, 0.5, 1.0, 2.0, 3.0)
+USUAL_CORRECTION = 1.0  # the largest that another analyst would choose
 WEAKLY_INFORMATIVE_SD = 2.5
 WIDER, WIDER_SPREAD = 4.0, 2.0  # factors on the scale of a prior for a location, and for an SD
 

@@ -7,8 +7,8 @@ from audited import arms, binary, found, only, outcome
 from scipy import stats
 
 import polyarm as pa
+from polyarm.checks.auditee import Auditee
 from polyarm.checks.refitting import prior
-from polyarm.refits.auditee import Auditee
 from polyarm.refits.outliers import observed
 
 COMMON = pa.Model(effects="common")

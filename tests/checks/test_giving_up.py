@@ -9,7 +9,7 @@ import polyarm as pa
 from polyarm.checks.refitting import prior
 from polyarm.engine.sampler.chains import Sampler
 from polyarm.model.options import Sampling
-from polyarm.refits import auditee as refits
+from polyarm.refits import jobs as refits
 from tests.helpers import binary
 
 SLOW = Path(__file__).parents[1] / "faults" / "models" / "slow_audit.csv"

@@ -5,9 +5,9 @@ import pytest
 from audited import binary, example, example_audit, found, only, outcome
 
 import polyarm as pa
+from polyarm.checks.auditee import Auditee
 from polyarm.checks.refitting import effects_model, inconsistency
 from polyarm.checks.refitting.splitting import directed_splits
-from polyarm.refits.auditee import Auditee
 from validation.cases import load_cases, model_of, network_of
 
 COMMON = pa.Model(effects="common")

@@ -5,9 +5,9 @@ import pytest
 from audited import arms, binary, example, found, only, outcome
 
 import polyarm as pa
+from polyarm.checks.auditee import Auditee
 from polyarm.checks.refitting import influence
 from polyarm.engine.diagnostics.summaries import mcse
-from polyarm.refits.auditee import Auditee
 from polyarm.refits.reweighting import log_ratios
 
 TABLE = arms(["P A", "P B", "A B", "P A B"] * 4, tau=0.5)

@@ -6,9 +6,9 @@ import pytest
 from audited import arms, binary, example, found, only, outcome
 
 import polyarm as pa
+from polyarm.checks.auditee import Auditee
 from polyarm.checks.auditing import findings_without_refits
 from polyarm.checks.quick import direct, leak, residuals, small_study
-from polyarm.refits.auditee import Auditee
 
 COMMON = pa.Model(effects="common")
 SOUND = ("Placebo 20/100, A 30/100", "Placebo 25/120, A 41/120", "Placebo 18/90, B 25/90", "A 33/110, B 30/110")

@@ -10,10 +10,10 @@ import pytest
 from audited import PUBLISHED, binary, example, only, outcome
 
 import polyarm as pa
+from polyarm.checks.auditee import Auditee
 from polyarm.checks.refitting import replication
 from polyarm.cli.main import main
 from polyarm.examples import FOLDER
-from polyarm.refits.auditee import Auditee
 from polyarm.refits.published import read_published
 
 SMOKING = str(FOLDER / "smoking.toml")

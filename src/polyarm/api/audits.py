@@ -10,11 +10,10 @@ import pandas as pd
 from polyarm.api.fits import Fit
 from polyarm.api.result import Result
 from polyarm.checks.auditing import check_views, run_audit
-from polyarm.checks.verdict import verdict
 from polyarm.files import Origin
-from polyarm.findings import Finding, most_serious_first
+from polyarm.findings import Finding
 from polyarm.options import keywords_of, names
-from polyarm.refits.auditee import Audited
+from polyarm.refits.jobs import Audited
 from polyarm.views.catalogue import Catalogue
 from polyarm.views.further import FurtherTables
 from polyarm.views.network.document import NetworkDocument
@@ -28,6 +27,8 @@ class Audit(Audited, Result):
     minus `versus`, with 95% intervals. `outcome` is None unless the data have several. Where a `bounded` column is
     false the figures beside it are the prior's. Those that suit a figure:
 
+    claims
+        Each claim against each threat: `treatment versus outcome claim check status evidence`.
     correction, prior, effects_model
         One row for each variant, outcome and treatment; the reference has a row of zeros. `variant outcome treatment
         versus bounded mean sd lower median upper mcse p_above_zero p_best sucra p_best_bounded sucra_bounded`. The
@@ -87,6 +88,8 @@ class Audit(Audited, Result):
 def audit(
     fit: Fit,
     *,
+    focus: str | None = None,
+    important: float | None = None,
     published: Any = None,
     executor: Executor | None = None,
     splits: Sequence[Sequence[str]] = (),
@@ -96,6 +99,10 @@ def audit(
 
     Parameters
     ----------
+    focus
+        Claims are about this treatment against each other. Default: the model's, or each against the reference.
+    important
+        The least effect that matters, such as a ratio of 1.25. Within it, treatments are equivalent.
     published
         A file or data frame of published results to reproduce.
     executor
@@ -107,7 +114,9 @@ def audit(
     """
     if not isinstance(fit, Fit):
         raise TypeError(f"audit takes a Fit from polyarm.fit, not a {type(fit).__name__}.")
-    outcome = run_audit(fit, published, executor, splits, names(skip))
-    findings = most_serious_first(outcome.findings)
+    fit = fit.reported(
+        **{name: value for name, value in {"focus": focus, "important": important}.items() if value is not None}
+    )
+    outcome, sentences = run_audit(fit, published, executor, splits, names(skip))
     tables = {view.key: outcome.tables.get(view.key, pd.DataFrame()) for view in check_views()}
-    return Audit(fit, tables, findings, verdict(findings, outcome.holds, outcome.headlines), tuple(outcome.methods))
+    return Audit(fit, tables, tuple(outcome.findings), sentences, tuple(outcome.methods))

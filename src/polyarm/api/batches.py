@@ -16,7 +16,7 @@ from polyarm.jobs.parallel import Failure, run_jobs
 from polyarm.model.options import Model, Sampling
 from polyarm.options import keywords_of
 from polyarm.refits.answers import Leader, answer
-from polyarm.refits.auditee import succeeded
+from polyarm.refits.jobs import succeeded
 from polyarm.rendering.columns import Fixed, Label, labels
 from polyarm.rendering.printing import Printable
 from polyarm.rendering.sections import Section

@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from typing import Any
 
-from polyarm.checks.check import Check, Outcome, run_checks
+from polyarm.checks.auditee import Auditee
+from polyarm.checks.check import Check, Outcome, run_checks, table_view
+from polyarm.checks.grid import completed, failures, grid_table
 from polyarm.checks.quick import (
     assumptions,
     baseline,
     contraction,
     correction,
+    designs,
     direct,
     leak,
-    other_baselines,
     predictions,
     prior_predictive,
     ranking,
@@ -28,13 +30,17 @@ from polyarm.checks.refitting import (
     inconsistency,
     influence,
     models,
+    other_baselines,
     prior,
     replication,
+    tau_prior,
 )
 from polyarm.checks.refitting.splitting import directed_splits
+from polyarm.checks.threats import small_study as publication_bias
+from polyarm.checks.verdict import verdict
 from polyarm.errors import InputError
 from polyarm.findings import Finding, listed, most_serious_first
-from polyarm.refits.auditee import Audited, Auditee
+from polyarm.refits.jobs import Audited
 from polyarm.refits.published import read_published
 from polyarm.results.fitted import Fitted
 from polyarm.views.catalogue import View
@@ -46,6 +52,7 @@ CHECKS: list[Check[Auditee]] = [
     unbounded.CHECK,
     baseline.CHECK,
     other_baselines.CHECK,
+    tau_prior.CHECK,
     assumptions.CHECK,
     Check("reading", lambda auditee: auditee.fit.network.notes),
     correction.CHECK,
@@ -58,6 +65,7 @@ CHECKS: list[Check[Auditee]] = [
     predictions.CHECK,
     residuals.CHECK,
     small_study.CHECK,
+    designs.CHECK,
     constants.CHECK,
     prior.CHECK,
     collapsed.CHECK,
@@ -65,32 +73,40 @@ CHECKS: list[Check[Auditee]] = [
     models.CHECK,
     inconsistency.CHECK,
     influence.CHECK,
+    publication_bias.CHECK,
     replication.CHECK,
 ]
 
 
 def check_views() -> list[View[Audited]]:
-    return [view for check in CHECKS for view in check.views]
+    return [table_view("claims"), *(view for check in CHECKS for view in check.views)]
 
 
 def findings_without_refits(fit: Fitted) -> tuple[Finding, ...]:
     """Those of every check that needs no refit, most serious first. `Fit.findings` keeps them."""
-    return most_serious_first(run_checks([check for check in CHECKS if not check.refits], Auditee(fit)).findings)
+    auditee = Auditee(fit)
+    outcome = run_checks([check for check in CHECKS if not check.refits], auditee)
+    return most_serious_first([*outcome.findings, *auditee.lost])
 
 
 def run_audit(
     fit: Fitted, published: Any, executor: Executor | None, splits: Sequence[Sequence[str]], skip: Sequence[str]
-) -> Outcome:
-    """Every check but the refits of those in `skip`. The headlines end with what is missing."""
+) -> tuple[Outcome, tuple[str, ...]]:
+    """Every check but the refits of those in `skip`. With the sentences of the verdict."""
     known = [check.name for check in CHECKS if check.refits]
     if unknown := [name for name in skip if name not in known]:
         raise InputError(f"--skip: no check that refits is named {listed(unknown)}. They are {listed(known)}.")
     table = None if published is None else read_published(published, fit.network, fit.design.scale)
-    auditee = Auditee(fit, executor, table, directed_splits(fit.network, fit.model, splits))
+    auditee = Auditee(
+        fit, executor, table, directed_splits(fit.network, fit.model, splits), [fit.model.split, *map(tuple, splits)]
+    )
     outcome = run_checks([check for check in CHECKS if not (check.refits and check.name in skip)], auditee)
     outcome.findings += auditee.lost
     if skip:
         outcome.headlines.append(f"The refits for {listed(skip)} were skipped.")
     if auditee.lost or any(item.code == "sampling.check_failed" for item in outcome.findings):
         outcome.headlines.append("The audit is incomplete: see the cautions on sampling.")
-    return outcome
+    grid = completed(auditee.claims, outcome.judgements)
+    outcome.tables["claims"] = grid_table(grid)
+    outcome.findings = list(most_serious_first([*outcome.findings, *failures(grid, outcome.findings)]))
+    return outcome, verdict(fit, grid, outcome.findings, outcome.headlines)

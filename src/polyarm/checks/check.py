@@ -6,8 +6,9 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import pandas as pd
 
+from polyarm.checks.claims import Judgement
 from polyarm.findings import Finding
-from polyarm.refits.auditee import Audited
+from polyarm.refits.jobs import Audited
 from polyarm.rendering.sections import Section
 from polyarm.views.catalogue import View, always, nothing
 
@@ -19,12 +20,6 @@ class Table(NamedTuple):
 
     key: str
     rows: pd.DataFrame
-
-
-class Holds(NamedTuple):
-    """For the verdict: a clause on what was tested and stood."""
-
-    clause: str
 
 
 class Headline(NamedTuple):
@@ -39,7 +34,7 @@ class Method(NamedTuple):
     phrase: str
 
 
-Output: TypeAlias = Finding | Table | Holds | Headline | Method
+Output: TypeAlias = Finding | Table | Judgement | Headline | Method
 
 
 @dataclass
@@ -48,7 +43,7 @@ class Outcome:
 
     findings: list[Finding] = field(default_factory=list)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
-    holds: list[str] = field(default_factory=list)
+    judgements: list[Judgement] = field(default_factory=list)
     headlines: list[str] = field(default_factory=list)
     methods: list[str] = field(default_factory=list)
 
@@ -60,8 +55,8 @@ class Outcome:
                 self.tables[key] = (
                     pd.concat([self.tables[key], rows], ignore_index=True) if key in self.tables else rows
                 )
-            case Holds(clause):
-                self.holds.append(clause)
+            case Judgement():
+                self.judgements.append(output)
             case Headline(sentence):
                 self.headlines.append(sentence)
             case Method(phrase):

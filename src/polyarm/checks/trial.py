@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from polyarm.checks.check import Check
-from polyarm.checks.verdict import closing, opening
+from polyarm.checks.verdict import UNRELIABLE, what_to_read
 from polyarm.findings import Finding, listed
 from polyarm.rendering.columns import UNBOUNDED
 from polyarm.results.sampled import every_pair
@@ -126,9 +126,9 @@ TRIAL_CHECKS: list[Check[FittedTrial]] = [
 
 
 def trial_verdict(trial: FittedTrial, findings: Sequence[Finding], leak: Leak | None) -> list[str]:
-    data, said = trial.data, [opening(findings)]
+    data, said = trial.data, []
     if not trial.reliable:
-        return [*said, "Sampling was not reliable, so no estimate below should be used."]
+        return [UNRELIABLE]
     effects = [f"{effect(row, data.scale)} for {row.treatment}" for row in rows_of(trial.relative_effects())]
     said.append(f"Against {data.reference}, the {data.scale.label} (95% interval) is {listed(effects, 4)}.")
     if trial.options.rule.better:
@@ -140,4 +140,4 @@ def trial_verdict(trial: FittedTrial, findings: Sequence[Finding], leak: Leak | 
     if leak:
         does = "leaks" if leak.leaks else "does not leak"
         said.append(f"{leak.other} {does} into {leak.treatment} against {leak.versus} through a prior.")
-    return [*said, *closing(findings)]
+    return [*said, *what_to_read(findings)]

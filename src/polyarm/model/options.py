@@ -173,6 +173,20 @@ class Model(Options):
         None, number(0, ends=False), "The time at which cloglog risks are given. Default: the mean.", metavar="TIME"
     )
 
+    focus: str | None = option(
+        None,
+        text,
+        "Claims are about this treatment against each other. Default: each against the reference.",
+        metavar="NAME",
+    )
+    important: float | None = option(
+        None,
+        number(0, ends=False),
+        "The least effect that matters, such as a ratio of 1.25. Within it, treatments are equivalent.",
+        metavar="X",
+    )
+    outcome_name: str | None = option(None, text, "What the outcome is called in the results.", metavar="TEXT")
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if not isinstance(self.priors, Priors):
@@ -181,6 +195,7 @@ class Model(Options):
 
 REPORTING_OPTIONS = frozenset(
     {"at", "absolute_from", "absolute_studies", "absolute_treatment", "absolute_baseline", "absolute_rate", "follow_up"}
+    | {"focus", "important", "outcome_name"}
 )  # these change what is made of the draws, not the draws
 
 

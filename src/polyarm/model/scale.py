@@ -26,6 +26,10 @@ def outcome_unit(network: Network) -> float:
     return float(np.sqrt((arms * centred**2 + (arms - 1) * variance).sum() / (arms - 1).sum()))
 
 
+def unit_is_from_estimates(network: Network) -> bool:
+    return not np.isfinite(network.n).any()
+
+
 def choose_scale(network: Network, model: Model) -> Scale:
     if network.is_contrast.all():
         kind = "contrast"

@@ -15,7 +15,7 @@ from polyarm.plots.drawing.rulers import Ruler, padded
 from polyarm.plots.drawing.style import GREY, LIGHT, styled
 from polyarm.plots.scatters import dots, name_points, plane
 from polyarm.plots.selecting import chosen_outcome, of_outcome, only
-from polyarm.refits.auditee import Audited
+from polyarm.refits.jobs import Audited
 from polyarm.rendering.numbers import figure
 from polyarm.results.fitted import Fitted
 from polyarm.results.wording import effect_form, rows_of

@@ -17,8 +17,8 @@ from polyarm.plots.drawing.rulers import Ruler
 from polyarm.plots.drawing.style import GREY, MARGIN, PALE, SMALL, WIDTH, styled
 from polyarm.plots.refits import audit_table
 from polyarm.plots.selecting import chosen_outcome, of_outcome, only
-from polyarm.refits.auditee import Audited
 from polyarm.refits.changes import AS_FITTED
+from polyarm.refits.jobs import Audited
 from polyarm.refits.sweeping import Cell, Sweep
 from polyarm.rendering.columns import UNBOUNDED
 from polyarm.rendering.numbers import percent

@@ -59,10 +59,18 @@ class Answer:
     tau: tuple[float, float, float]  # the median and 95% interval of the mean of the taus
     figures: Floats | None = None  # for a published table, as `Published.figures` gives them
     dic: dict[str, float] | None = None
+    focused: pd.DataFrame | None = None  # the model's focus against each other treatment
 
     @cached_property
     def by_key(self) -> dict[tuple[Any, ...], Any]:
         return {(row.outcome, row.treatment, row.versus): row for row in self.effects.itertuples(index=False)}
+
+    @cached_property
+    def claimed(self) -> dict[tuple[Any, ...], Any]:
+        """The rows of the effects that claims are about."""
+        if self.focused is None:
+            return self.by_key
+        return {(row.outcome, row.treatment, row.versus): row for row in self.focused.itertuples(index=False)}
 
     def lead_records(self) -> list[dict[str, Any]]:
         """A row for each outcome's lead, with tau; one row if there is no ranking."""
@@ -74,14 +82,18 @@ class Answer:
         return float(next((row.p_best_bounded for row in own), math.nan))
 
 
-def effect_draws(fit: Fitted, posterior: Posterior) -> tuple[pd.DataFrame, Floats]:
+def effect_draws(fit: Fitted, posterior: Posterior, versus: str | None = None) -> tuple[pd.DataFrame, Floats]:
     """Labels with `bounded`, and draws (chain, draw, row): against the reference, or each unrelated comparison."""
     network, design = fit.network, fit.design
     outcomes: tuple[str | None, ...] = posterior.effect_outcomes
     if fit.is_consistent:
-        pairs, cluster = [(name, network.reference) for name in network.treatments], fit.estimates.support.cluster
-        draws = posterior.scores - posterior.scores[:, :, [network.reference_index]]
-        bounded: Bools = cluster == cluster[network.reference_index]
+        home = network.treatments.index(versus or network.reference)
+        pairs, cluster = (
+            [(name, network.treatments[home]) for name in network.treatments],
+            fit.estimates.support.cluster,
+        )
+        draws = posterior.scores - posterior.scores[:, :, [home]]
+        bounded: Bools = cluster == cluster[home]
     else:
         pairs, combinations = list(design.terms.comparisons), np.array(list(design.terms.comparisons.values()))
         draws, bounded, outcomes = posterior.combine(combinations), rows_bounded(design, combinations), categories(fit)
@@ -128,6 +140,17 @@ def rank_shares(fit: Fitted, among: Ints) -> tuple[Floats, Floats, dict[str | No
     return p_best, sucra, leads
 
 
+def _focused(fit: Fitted) -> pd.DataFrame | None:
+    """A refit without some studies may lack the focus, and then has no such effects."""
+    names, focus = fit.network.treatments, fit.model.focus
+    if focus is None or not fit.is_consistent:
+        return None
+    if focus not in names:
+        return pd.DataFrame(columns=KEYS)
+    keys, draws = effect_draws(fit, fit.posterior, focus)
+    return keys.rename(columns={"treatment": "versus", "versus": "treatment"}).assign(**summaries(-draws))
+
+
 def answer(fit: Fitted, *, figures: Callable[[Fitted], Floats] | None = None, dic: bool = False) -> Answer:
     keys, draws = effect_draws(fit, fit.posterior)
     numbers = summaries(draws) | {"mcse": mcse(draws), "p_above_zero": (draws > 0).mean(axis=(0, 1))}
@@ -148,4 +171,5 @@ def answer(fit: Fitted, *, figures: Callable[[Fitted], Floats] | None = None, di
         tuple(tau.tolist()),
         figures(fit) if figures else None,
         fit.dic() if dic else None,
+        _focused(fit),
     )

@@ -30,7 +30,11 @@ class Change:
 
 
 def _lead_changes(base: Answer, other: Answer) -> Iterator[Change]:
+    if base.effects["treatment"].nunique() < 3:  # between two, the effect says it all
+        return
     for outcome, was in base.leads.items():
+        if was.is_tie:
+            continue
         now, share = other.leads.get(outcome), other.p_best(was.leader, outcome)
         if now is None or math.isnan(share) or math.isnan(base.p_best(now.leader, outcome)):
             continue  # the two rank different treatments

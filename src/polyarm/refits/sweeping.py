@@ -23,7 +23,7 @@ from polyarm.model.scale import choose_scale
 from polyarm.options import written
 from polyarm.reading.revising import revise
 from polyarm.refits.answers import KEYS, Answer, Leader, answer
-from polyarm.refits.auditee import refit
+from polyarm.refits.jobs import refit
 from polyarm.refits.published import Published, mean_errors, read_published
 from polyarm.rendering.columns import ESTIMATE, Estimate, Fixed, Label, Number, labels
 from polyarm.rendering.printing import Printable

@@ -70,6 +70,12 @@ def describe_at(fit: Fitted) -> str:
     return _at(_reported_values(fit))
 
 
+def describe_condition(fit: Fitted) -> str:
+    """Likewise, within a sentence."""
+    values = _reported_values(fit)
+    return f" at {describe_values(values)}" if values else ""
+
+
 def describe_baseline(fit: Fitted) -> str:
     """What absolute rates are for. They take the effect at their own baseline risk, whatever the centre."""
     values = {name: value for name, value in _reported_values(fit).items() if name != BASELINE_RISK}

@@ -27,6 +27,16 @@ from polyarm.results.support import Support, leaves_unbounded
 from polyarm.results.wording import names_at
 
 
+def check_claiming(design: Design, model: Model) -> None:
+    """Refuse a focus or an important effect that no claim could use. It needs no draws."""
+    if model.focus is not None:
+        find_treatment(design.network, model.focus, "--focus")
+        if design.terms.comparisons:
+            raise ModelError("Unrelated mean effects give only the comparisons that studies made. Leave out --focus.")
+    if model.important == 1 and design.scale.is_ratio:
+        raise ModelError(f"--important: a {design.scale.label} of 1 is no effect. Give one such as 1.25.")
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Fitted(Sampled):
     """The tables of a network's fit. `polyarm.Fit` adds its findings, printing and saving."""
@@ -73,7 +83,7 @@ class Fitted(Sampled):
         return names_at(self.network.treatments, np.flatnonzero(made))
 
     def reported(self, **options: Any) -> Self:
-        """The same draws at other covariate values (`at`) or another baseline (`absolute_...`, `follow_up`)."""
+        """The same draws with other covariate values (`at`), baseline (`absolute_...`, `follow_up`) or claims."""
         if unknown := sorted(set(options) - REPORTING_OPTIONS):
             raise ModelError(
                 f"{listed(unknown)} cannot change without a refit; {listed(sorted(REPORTING_OPTIONS))} can."
@@ -84,6 +94,7 @@ class Fitted(Sampled):
             return self
         model = replace(self.model, **options)
         check_reporting(self.design, model)
+        check_claiming(self.design, model)
         return replace(self, model=model)
 
     def with_draws(self, posterior: Posterior) -> Self:
@@ -110,6 +121,13 @@ class Fitted(Sampled):
                 {**labels, "outcome": [None] * len(pairs)}, np.array(list(pairs.values()))
             )
         return fit.estimates.effects(*self._against(versus))
+
+    def focus_effects(self) -> pd.DataFrame:
+        """The model's `focus` against each other treatment."""
+        if self.model.focus is None:
+            return no_rows(*PAIR, *SUMMARIES, "bounded")
+        others, focus = self._against(self.model.focus)
+        return self.estimates.effects(focus, others)
 
     def contrast(self, treatment: str, versus: str) -> pd.DataFrame:
         """The first minus the second."""

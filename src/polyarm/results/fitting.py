@@ -18,7 +18,7 @@ from polyarm.model.objections import objections
 from polyarm.model.options import Model, Sampling
 from polyarm.model.propriety import check_proper
 from polyarm.results.absolute.baseline import check_reporting
-from polyarm.results.fitted import Fitted
+from polyarm.results.fitted import Fitted, check_claiming
 from polyarm.results.posterior import Posterior
 from polyarm.results.support import leaves_unbounded
 
@@ -50,6 +50,8 @@ def fit_with(
         raise ModelError("\n".join(found))
     check_proper(design)
     check_reporting(design, model)
+    if not is_refit:
+        check_claiming(design, model)
     draws, run = run_sampler(
         design.problem,
         options,

@@ -13,6 +13,7 @@ from polyarm.rendering.columns import UNBOUNDED
 from polyarm.rendering.numbers import interval
 from polyarm.results.arm_estimates import arm_estimates
 from polyarm.results.estimates import SUMMARIES, Estimates, no_rows, summary_table
+from polyarm.results.support import rows_bounded
 from polyarm.results.wording import effect_form
 
 
@@ -77,9 +78,12 @@ def node_split(estimates: Estimates) -> pd.DataFrame:
         "part": ["direct", "indirect", "difference"],
     }
     above = estimates.posterior.combine(difference[None])[:, :, 0] > 0
+    testable = (
+        1.0 if rows_bounded(design, difference[None])[0] else np.nan
+    )  # without indirect evidence, p is the prior's
     share = above.mean(axis=(0, 1))
     return estimates.combinations(labels, rows).assign(
-        p_value=np.tile(2 * np.minimum(share, 1 - share), 3), p_mcse=np.tile(2 * mcse(above), 3)
+        p_value=np.tile(2 * np.minimum(share, 1 - share) * testable, 3), p_mcse=np.tile(2 * mcse(above) * testable, 3)
     )
 
 

@@ -60,3 +60,7 @@ def effect(row: Row, scale: Scale, prefix: str = "") -> str:
 
 def point(value: float, scale: Scale) -> str:
     return ratio(value) if scale.is_ratio else figure(value)
+
+
+def capitalised(clause: str) -> str:
+    return clause[:1].upper() + clause[1:]

@@ -6,6 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
+from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check
 from polyarm.data.geometry import designs
 from polyarm.findings import Finding, counted, listed
@@ -15,7 +16,6 @@ from polyarm.model.effects.regression import BASELINE_RISK
 from polyarm.model.options import Priors
 from polyarm.model.priors.distributions import Prior
 from polyarm.model.priors.empirical import EmpiricalPrior
-from polyarm.refits.auditee import Auditee
 from polyarm.results.fitted import Fitted
 from polyarm.results.wording import names_at
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check
 from polyarm.findings import Finding, Severity, listed
 from polyarm.model.observations import cells
-from polyarm.refits.auditee import Auditee
 from polyarm.rendering.numbers import percent
 from polyarm.results.fitted import Fitted
 from polyarm.results.wording import names_at

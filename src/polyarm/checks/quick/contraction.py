@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from polyarm import thresholds
+from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check, Output, Table, table_view
-from polyarm.checks.evidence import spare_contrasts
 from polyarm.findings import Finding, counted, listed
-from polyarm.refits.auditee import Auditee
+from polyarm.results.direct import spare_contrasts
 from polyarm.results.fitted import Fitted
 from polyarm.results.wording import Row, frame, on, rows_of
 
@@ -84,17 +84,10 @@ def _findings(fit: Fitted, table: pd.DataFrame) -> Iterator[Finding]:
     found = weak(thresholds.SPREAD_CONTRACTION, "spread")
     if fit.design.problem.taus and not spare_contrasts(fit):
         found = [row for row in found if row.name not in fit.design.heterogeneity.names]
-        message = (
-            "The data say nothing of tau, since no informative comparison is made twice, directly or round a loop. "
-            "The prior on tau sets the width of every interval. Use an empirical prior (turner, rhodes or "
-            "lilienthal), and report --effects common beside it."
-        )
-        yield Finding("unidentified.tau", "caution", (), message)
     if found:
         message = (
             f"The data say little of {_told(found)}, which is mostly its prior (contraction in brackets), and the "
-            "intervals' widths follow it. Justify that prior; for tau, consider an empirical one (turner, rhodes "
-            "or lilienthal)."
+            "intervals' widths follow it. Justify that prior from outside the data."
         )
         yield Finding("contraction.spread", "caution", (), message)
     limit = thresholds.CONTRACTION

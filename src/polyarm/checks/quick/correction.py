@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check
 from polyarm.data.network import Network
 from polyarm.findings import Finding, listed
 from polyarm.model.observations import has_zero_cell
-from polyarm.refits.auditee import Auditee
 from polyarm.results.wording import effect, names_at, on, rows_of
 
 

@@ -7,13 +7,13 @@ import pandas as pd
 
 from polyarm import thresholds
 from polyarm.arrays import Floats
+from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check, Output, Table, table_view
-from polyarm.checks.evidence import Z_95, study_contrasts, with_names
 from polyarm.findings import Finding, listed
 from polyarm.likelihoods.crude import crude_estimates
 from polyarm.model.effects.components import is_additive
 from polyarm.refits.answers import summaries
-from polyarm.refits.auditee import Audited, Auditee
+from polyarm.refits.jobs import Audited
 from polyarm.rendering.columns import (
     Estimate,
     Fixed,
@@ -22,29 +22,24 @@ from polyarm.rendering.columns import (
 )
 from polyarm.rendering.sections import Section
 from polyarm.results.arm_estimates import CRUDE_CORRECTION
+from polyarm.results.direct import comparison_order, direct_estimates, with_names
 from polyarm.results.fitted import Fitted
 from polyarm.results.wording import MOST_ROWS, effect, effect_form, pair, rows_of
+from polyarm.thresholds import Z_95
 
 _AT_ONCE = 200  # comparisons whose draws are held together
 
 
 def _crude(fit: Fitted) -> pd.DataFrame:
     table = crude_estimates(fit.network, fit.design.scale, correction=CRUDE_CORRECTION)
+    place = {name: k for k, name in enumerate(comparison_order(fit.network, fit.model))}
+    turned = table["treatment"].map(place) < table["versus"].map(place)
+    table.loc[turned, ["treatment", "versus"]] = table.loc[turned, ["versus", "treatment"]].to_numpy()
+    table.loc[turned, "estimate"] *= -1
     return table.drop(columns=["arm", "versus_arm"]).assign(
         outcome=pd.Series([name or None for name in table["outcome"]], dtype=object),
         lower=table["estimate"] - Z_95 * table["se"],
         upper=table["estimate"] + Z_95 * table["se"],
-    )
-
-
-def _network_variances(pooled: pd.DataFrame, count: int) -> Floats:
-    """Of each comparison under inverse-variance weights: the effective resistance between its two treatments."""
-    outcome, first, second = (pooled[name].to_numpy() for name in ("outcome", "treatment", "versus"))
-    links = np.zeros((outcome.max(initial=0) + 1, count, count))
-    links[outcome, first, second] = links[outcome, second, first] = pooled["network_weight"]
-    inverse = np.linalg.pinv(links.sum(axis=2)[:, :, None] * np.eye(count) - links, 1e-13, hermitian=True)
-    return np.asarray(
-        inverse[outcome, first, first] + inverse[outcome, second, second] - 2 * inverse[outcome, first, second]
     )
 
 
@@ -62,21 +57,11 @@ def _network_estimates(fit: Fitted, pooled: pd.DataFrame) -> dict[str, Floats]:
     return found | {"bounded": cluster[first] == cluster[second]}
 
 
-def _direct(fit: Fitted, tau: float) -> pd.DataFrame:
-    contrasts = study_contrasts(fit, tau)
-    contrasts = contrasts.assign(weighted=contrasts["weight"] * contrasts["estimate"], studies=1)
-    summed = ["studies", "zero_cell", "weight", "weighted", "network_weight"]
-    pooled = contrasts.groupby(["outcome", "versus", "treatment"], as_index=False)[summed].sum()
-    mean, reach = pooled["weighted"] / pooled["weight"], Z_95 / np.sqrt(pooled["weight"])
-    table = pooled[["treatment", "versus", "outcome", "studies"]].assign(
-        zero_cell=pooled["zero_cell"] > 0,
-        direct_median=mean,
-        direct_lower=mean - reach,
-        direct_upper=mean + reach,
-        **{f"network_{name}": values for name, values in _network_estimates(fit, pooled).items()},
-        direct_share=np.minimum(_network_variances(pooled, len(fit.network.treatments)) * pooled["weight"], 1.0),
+def _direct(fit: Fitted) -> pd.DataFrame:
+    table = direct_estimates(fit)
+    return with_names(
+        fit, table.assign(**{f"network_{name}": own for name, own in _network_estimates(fit, table).items()})
     )
-    return with_names(fit, table)
 
 
 def _disagreements(fit: Fitted, table: pd.DataFrame) -> Iterator[Finding]:
@@ -116,7 +101,7 @@ def _only_indirect(fit: Fitted, table: pd.DataFrame) -> Iterator[Finding]:
 
 def _run(auditee: Auditee) -> Iterator[Output]:
     fit = auditee.fit
-    table = _direct(fit, auditee.answer.tau[0])
+    table = _direct(fit)
     if fit.is_consistent:
         yield from _disagreements(fit, table)
         yield from _only_indirect(fit, table)

@@ -11,16 +11,17 @@ import numpy as np
 
 from polyarm import thresholds
 from polyarm.arrays import Floats, Ints
+from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check, Output, Table, table_view
-from polyarm.checks.evidence import Z_95
 from polyarm.data.geometry import comparisons
 from polyarm.engine.coordinates.expansion import normal_stand_in
 from polyarm.findings import Finding
-from polyarm.refits.auditee import Auditee
 from polyarm.rendering.numbers import figure
+from polyarm.results.direct import comparison_order
 from polyarm.results.fitted import Fitted
 from polyarm.results.model_fit.quadratics import Expanded, deviation_factors, expansions
 from polyarm.results.wording import frame, rows_of
+from polyarm.thresholds import Z_95
 
 _FLAT = 1e-6  # what is left of a prior's precision when it stands for a flat one
 _LONGEST_MOVE = 4.0  # units of the link scale; the 95% interval of an arm without events has no end
@@ -89,8 +90,10 @@ def _run(auditee: Auditee) -> Iterator[Output]:
     leaks = levels @ (_responses(fit, parts, list(moves), 1.0) - _responses(fit, parts, list(moves), _FLAT))
     covariance = np.atleast_2d(np.cov(fit.posterior.coefficients.reshape(-1, levels.shape[2]), rowvar=False))
     cluster, records = fit.estimates.support.cluster, []
+    order = comparison_order(network, fit.model)
     for comparison in comparisons(network):
-        first, second = map(network.treatments.index, (comparison.treatment, comparison.versus))
+        versus, treatment = sorted((comparison.treatment, comparison.versus), key=order.index)
+        first, second = map(network.treatments.index, (treatment, versus))
         row = levels[first] - levels[second]
         if cluster[first] != cluster[second] or not row.any():
             continue
@@ -102,7 +105,7 @@ def _run(auditee: Auditee) -> Iterator[Output]:
             "arm": network.treatments[network.treatment[arms[move]]],
         }
         numbers = {"leak": size[category, move], "leak_in_sds": size[category, move] / sds[category]}
-        records.append({"treatment": comparison.treatment, "versus": comparison.versus, **source, **numbers})
+        records.append({"treatment": treatment, "versus": versus, **source, **numbers})
     if not records:
         return
     table = frame(records).sort_values("leak_in_sds", ascending=False, ignore_index=True)

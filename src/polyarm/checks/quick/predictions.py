@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from polyarm import thresholds
+from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check
 from polyarm.findings import Finding, Severity, listed
-from polyarm.refits.auditee import Auditee
 from polyarm.results.wording import effect, on, rows_of
 
 

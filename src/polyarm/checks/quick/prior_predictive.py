@@ -6,10 +6,11 @@ import numpy as np
 
 from polyarm import thresholds
 from polyarm.arrays import Floats
+from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check, Output, Table, table_view
 from polyarm.findings import Finding, listed
 from polyarm.refits.answers import effect_draws
-from polyarm.refits.auditee import Audited, Auditee
+from polyarm.refits.jobs import Audited
 from polyarm.rendering.columns import (
     Estimate,
     Label,

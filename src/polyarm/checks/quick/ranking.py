@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from polyarm import thresholds
+from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check, Headline, Output, Table, table_view
 from polyarm.checks.verdict import first_sentence
 from polyarm.findings import Finding, counted, listed
 from polyarm.refits.answers import Lead, ranked
-from polyarm.refits.auditee import Auditee
 from polyarm.rendering.numbers import percent
 from polyarm.results.ranking import HOW_TO_RANK
-from polyarm.results.wording import effect, frame, on, pair, rows_of
+from polyarm.results.wording import frame, on, rows_of
 
 
 def _table(auditee: Auditee) -> pd.DataFrame:
@@ -86,9 +86,8 @@ def _between_outcomes(table: pd.DataFrame) -> Iterator[Finding]:
 
 def _run(auditee: Auditee) -> Iterator[Output]:
     fit, leads = auditee.fit, auditee.answer.leads
-    if len(fit.network.treatments) == 2:  # the effect itself is then the headline
-        for row in rows_of(fit.relative_effects())[:2]:
-            yield Headline(f"The {fit.design.scale.label} of {pair(row)} is {effect(row, fit.design.scale)}.")
+    if len(fit.network.treatments) == 2:  # the effect says it all
+        return
     if not fit.network.better:
         yield Finding("ranking.no_direction", "note", (), HOW_TO_RANK)
     if not leads:
@@ -99,7 +98,7 @@ def _run(auditee: Auditee) -> Iterator[Output]:
     for k, (outcome, lead) in enumerate(leads.items()):
         claim = _claim(auditee, outcome, lead, table[k * size : (k + 1) * size])
         yield claim
-        if k < 2:
+        if k < 2 and not any(own.kind == "best" and own.outcome == outcome for own in auditee.claims):
             yield Headline(first_sentence(claim))
     if len(leads) > 1:
         yield from _between_outcomes(table)

@@ -7,10 +7,11 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from polyarm import thresholds
+from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check, Method, Output, Table, table_view
 from polyarm.engine.kernels.likelihoods import predictive_statistics
 from polyarm.findings import Finding, counted, listed
-from polyarm.refits.auditee import Audited, Auditee
+from polyarm.refits.jobs import Audited
 from polyarm.rendering.columns import (
     Fixed,
     Label,

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from polyarm import thresholds
+from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check, Output, Table, table_view
 from polyarm.data import geometry
 from polyarm.data.network import Network
 from polyarm.findings import Finding, counted, listed
 from polyarm.likelihoods.registry import likelihood_of
 from polyarm.model.observations import has_zero_cell
-from polyarm.refits.auditee import Auditee
 
 
 def _shape(network: Network) -> Finding:

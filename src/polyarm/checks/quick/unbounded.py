@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from polyarm.arrays import Ints
+from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check
 from polyarm.data.geometry import connected_parts
 from polyarm.findings import Finding, listed
 from polyarm.model.effects.components import is_additive
 from polyarm.model.observations import has_zero_cell
-from polyarm.refits.auditee import Auditee
 from polyarm.rendering.numbers import percent
 from polyarm.results.fitted import Fitted
 from polyarm.results.ranking import rank_draws

@@ -1,1 +1,1 @@
-"""The checks that fit other models or other data, which only an audit runs."""
+"""The checks that fit other models or other data. All but two short ones are left to an audit."""

@@ -9,11 +9,12 @@ from functools import partial
 
 import pandas as pd
 
+from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check, Output, Table, table_view
 from polyarm.data.network import Network
 from polyarm.data.outcomes import outcome_events, outcome_names
 from polyarm.model.options import Model, Sampling
-from polyarm.refits.auditee import Audited, Auditee, refit, succeeded
+from polyarm.refits.jobs import Audited, refit, succeeded
 from polyarm.rendering.columns import (
     Datum,
     Fixed,

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from polyarm import thresholds
-from polyarm.checks.check import Check, Holds, Method, Output, Table
+from polyarm.checks.auditee import Auditee
+from polyarm.checks.check import Check, Method, Output, Table
+from polyarm.checks.claims import Judgement
 from polyarm.checks.refitting.variants import effects_table, summary_table, variant_views
+from polyarm.checks.threats.refits import by_variants
 from polyarm.findings import Finding
 from polyarm.model.observations import has_zero_cell
 from polyarm.model.options import Model
-from polyarm.refits.auditee import Auditee, succeeded
-from polyarm.refits.changes import changes, largest_shift
+from polyarm.refits.changes import changes
+from polyarm.refits.jobs import succeeded
 
 
 def variants(auditee: Auditee) -> dict[str, Model]:
@@ -21,8 +22,15 @@ def variants(auditee: Auditee) -> dict[str, Model]:
     return {f"K = {constant:g}": auditee.model(zero_correction=constant) for constant in constants}
 
 
+def _phrase(constant: float) -> str:
+    return f"with a zero correction of {constant:g}" if constant else "without the zero correction"
+
+
 def _run(auditee: Auditee) -> Iterator[Output]:
     models, base, used = variants(auditee), auditee.answer, auditee.fit.model.zero_correction
+    if not models:
+        yield from (Judgement(claim, "correction", "holds", "no study has a zero cell") for claim in auditee.claims)
+        return
     own = f"K = {used:g}"
     others = {label: model for label, model in models.items() if label != own}
     refitted = auditee.answers("correction", others, thresholds.CAREFUL_DRAWS if used else thresholds.REFIT_DRAWS)
@@ -34,10 +42,14 @@ def _run(auditee: Auditee) -> Iterator[Output]:
     yield Table("correction", table)
     yield Table("correction_refits", summary_table(base, results))
     yield Method("refits under other zero corrections")
+    usual = [label for label in others if models[label].zero_correction <= max(thresholds.USUAL_CORRECTION, used)]
+    reasonable = {_phrase(models[label].zero_correction): answers[label] for label in usual if label in answers}
+    for claim in auditee.claims:
+        if {claim.treatment, claim.versus} & set(auditee.fit.made_by_correction):
+            yield Judgement(claim, "correction", "fails", "only the zero correction bounds it", is_material=True)
+        else:
+            yield by_variants(claim, "correction", reasonable, is_complete=len(reasonable) == len(usual))
     if not moved:
-        largest = np.fmax.reduce([largest_shift(base, item) for item in answers.values()])
-        if used and len(answers) > 1 and np.isfinite(largest) and not auditee.fit.made_by_correction:
-            yield Holds("no other zero correction changes a conclusion")
         return
     worst = sorted(moved, key=lambda label: moved[label].gravity, reverse=True)[: 2 if used else 1]
     told = ". ".join(f"At {label} {moved[label].text}" for label in worst)
@@ -55,4 +67,4 @@ def _run(auditee: Auditee) -> Iterator[Output]:
 
 _ABOUT = "K is added to every cell of each study that has a zero cell."
 _VIEWS = variant_views("correction", "Zero correction", _ABOUT, "Results under other zero corrections")
-CHECK = Check("correction", _run, _VIEWS, applies=variants, refits=True)
+CHECK = Check("correction", _run, _VIEWS, refits=True)

@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 
 from polyarm import thresholds
-from polyarm.checks.check import Check, Holds, Method, Output, Table, table_view
-from polyarm.checks.evidence import spare_contrasts
+from polyarm.checks.auditee import Auditee
+from polyarm.checks.check import Check, Method, Output, Table, table_view
 from polyarm.checks.refitting.models import dic_gain, model_row
 from polyarm.checks.refitting.variants import effects_table
+from polyarm.checks.threats.refits import by_heterogeneity
 from polyarm.findings import Finding
 from polyarm.refits.answers import Answer
-from polyarm.refits.auditee import Auditee, succeeded
 from polyarm.refits.changes import AS_FITTED, changes
+from polyarm.refits.jobs import succeeded
 from polyarm.rendering.numbers import interval
 
 
@@ -25,7 +26,7 @@ def _against_random(auditee: Auditee, random: Answer) -> Iterator[Finding]:
         )
         yield Finding("heterogeneity.common_too_narrow", severity, subjects, message)
     elif moved:
-        why = f"their DICs differ by {abs(gain):.1f}" if spare_contrasts(auditee.fit) else "no comparison is repeated"
+        why = f"their DICs differ by {abs(gain):.1f}" if auditee.spare_contrasts else "no comparison is repeated"
         if gain > -thresholds.DIC_CAUTION:
             message = (
                 f"The data do not choose between common and random effects ({why}), and the choice matters.{told} "
@@ -53,10 +54,10 @@ def _run(auditee: Auditee) -> Iterator[Output]:
     refitted = succeeded(auditee.answers("heterogeneity", {label: auditee.model(effects=other)}, dic=True)).get(label)
     if refitted is None or refitted.dic is None:
         return
-    findings = list(_against_common(auditee, refitted) if other == "common" else _against_random(auditee, refitted))
-    yield from findings
-    if other == "random" and not findings and spare_contrasts(fit):
-        yield Holds("random effects fit no better")
+    yield from _against_common(auditee, refitted) if other == "common" else _against_random(auditee, refitted)
+    gain = dic_gain(fit, refitted)[0]
+    for claim in auditee.claims:
+        yield by_heterogeneity(auditee, claim, refitted, gain if other == "random" else -gain)
     yield model_row(label, refitted.dic, refitted.tau[0])
     yield Table("effects_model", effects_table({AS_FITTED: base, label: refitted}))
     yield Method("a comparison of common and random effects")

@@ -8,16 +8,18 @@ import numpy as np
 import pandas as pd
 
 from polyarm import thresholds
-from polyarm.checks.check import Check, Holds, Output, Table, table_view
+from polyarm.checks.auditee import Auditee
+from polyarm.checks.check import Check, Output, Table, table_view
 from polyarm.checks.quick.residuals import point_table
 from polyarm.checks.refitting.models import FULL_MODEL, is_structured, model_row
 from polyarm.checks.refitting.splitting import SPLITS, check_splits, order_sentence
+from polyarm.checks.threats.inconsistency import judge_inconsistency
 from polyarm.data.geometry import independent_loops
 from polyarm.data.network import Network
 from polyarm.findings import Finding, listed
 from polyarm.model.options import Model, Sampling
 from polyarm.refits.answers import answer
-from polyarm.refits.auditee import Auditee, refit, refusals, succeeded
+from polyarm.refits.jobs import refit, refusals, succeeded
 from polyarm.rendering.numbers import figure
 from polyarm.results.fitted import Fitted
 
@@ -97,18 +99,20 @@ def _assuming_consistency(auditee: Auditee) -> Auditee | None:
 def _run(auditee: Auditee) -> Iterator[Output]:
     fit, table = auditee.fit, point_table(auditee.fit)
     if not auditee.splits and not independent_loops(fit.network):
-        if len(fit.network.treatments) > 2:
+        is_tested = any(own.can_disagree and own.test for own in auditee.designs.values())
+        if len(fit.network.treatments) > 2 and not is_tested:
             yield _not_assessable(fit.network)
         yield Table("deviance", table.assign(consistency=table["residual_deviance"], unrelated=np.nan))
+        yield from judge_inconsistency(auditee, splits_conflict=False)
         return
     consistent = _assuming_consistency(auditee) if auditee.splits else None
-    by_splits = list(check_splits(consistent, auditee.splits)) if consistent else []
+    by_splits = list(check_splits(consistent)) if consistent else []
     by_deviance, model_rows, found = _unrelated(auditee)
-    if by_deviance.severity != "note":
-        by_splits = [output for output in by_splits if not isinstance(output, Holds)]
     for column, label in (("consistency", _CONSISTENT), ("unrelated", _UNRELATED)):
         table[column] = found[label].points["residual_deviance"] if label in found else np.nan
     yield from (*by_splits, by_deviance, *model_rows, Table("deviance", table))
+    is_serious = any(isinstance(output, Finding) and output.severity == "serious" for output in by_splits)
+    yield from judge_inconsistency(auditee, splits_conflict=is_serious)
 
 
 CHECK = Check("inconsistency", _run, [SPLITS, table_view("deviance")], refits=True)

@@ -12,15 +12,18 @@ import pandas as pd
 
 from polyarm import plots, thresholds
 from polyarm.arrays import Floats, Ints
-from polyarm.checks.check import Check, Holds, Method, Output, Table, table_view
+from polyarm.checks.auditee import Auditee
+from polyarm.checks.check import Check, Method, Output, Table, table_view
+from polyarm.checks.claims import worst_refit
+from polyarm.checks.threats.refits import by_studies
 from polyarm.data.geometry import connected_parts, cutting_studies
 from polyarm.data.network import Network
 from polyarm.findings import Finding, counted, listed
 from polyarm.model.effects.components import is_additive
 from polyarm.model.options import Model, Sampling
 from polyarm.refits.answers import Answer, Leader, answer
-from polyarm.refits.auditee import Audited, Auditee, refit, succeeded
 from polyarm.refits.changes import changes, shifts
+from polyarm.refits.jobs import Audited, refit, refit_answer, succeeded
 from polyarm.refits.outliers import Observed, observed
 from polyarm.refits.reweighting import log_ratios
 from polyarm.rendering.columns import (
@@ -36,6 +39,7 @@ from polyarm.results.model_fit.deviance import smoothed_weights
 from polyarm.results.wording import frame, rows_of
 
 _MOST_DRAWS = 10_000
+_MOST_CLOSE_CALLS = 8
 _COLUMNS = (
     *("study", "method", "cuts_off", "pareto_k", "treatment", "versus", "outcome", "mean", "without_mean"),
     *("without_lower", "without_upper", "shift", "tau", "leader", "p_best", "p_value"),
@@ -131,6 +135,20 @@ def _plan(auditee: Auditee) -> tuple[list[dict[str, Any]], dict[str, Callable[[]
     return records, jobs
 
 
+def _settled(auditee: Auditee, results: dict[str, Without]) -> dict[str, Without]:
+    """Long refits without the studies that leave a claim so near its limit that weights cannot say on which side."""
+    answers, cuts = {study: without.answer for study, without in results.items()}, _cut_off(auditee.fit)
+    worst = [found for claim in auditee.claims if claim.is_decided and (found := worst_refit(claim, answers))]
+    close = sorted((abs(own.slack), study) for study, own in worst if abs(own.slack) < thresholds.CLOSE_CALL)
+    jobs = {}
+    for name in list(dict.fromkeys(study for _, study in close))[:_MOST_CLOSE_CALLS]:
+        study = auditee.fit.network.studies.index(name)
+        if rest := _rest(auditee, study, cuts.get(study, ())):
+            jobs[name] = partial(refit_answer, *rest, auditee.sampling(thresholds.CLOSE_CALL_DRAWS))
+    refitted = succeeded(auditee.run("influence", jobs))
+    return {study: replace(results[study], answer=own) for study, own in refitted.items()}
+
+
 def _numbers(base: Answer, without: Without) -> dict[str, Any]:
     found: dict[str, Any] = {"tau": without.answer.tau[0], "p_value": without.p_value}
     was, now, _ = max(shifts(base, without.answer), key=lambda item: item[2], default=(None, None, 0.0))
@@ -223,7 +241,11 @@ def _run(auditee: Auditee) -> Iterator[Output]:
     fit, base = auditee.fit, auditee.answer
     records, jobs = _plan(auditee)
     results = succeeded(auditee.run("influence", jobs))
+    settled = _settled(auditee, results)
+    results |= settled
     for record in records:
+        if record["study"] in settled and record["method"] == "reweighted":
+            record["method"] = "refitted"
         record |= dict.fromkeys(("treatment", "versus", "outcome", "leader"))
         if record["study"] in results:
             record |= _numbers(base, results[record["study"]])
@@ -235,8 +257,12 @@ def _run(auditee: Auditee) -> Iterator[Output]:
     yield Table("influence", table)
     if table["shift"].notna().any():
         yield Method("leaving out each study")
-    if not decisive and table["method"].isin(["reweighted", "refitted"]).all():
-        yield Holds("no single study decides a conclusion")
+    answers = {study: without.answer for study, without in results.items()}
+    cuts = {row.study: tuple(row.cuts_off) for row in rows_of(table) if row.method == "cuts"}
+    outliers = set(table["study"][table["p_value"] * table["p_value"].notna().sum() < thresholds.SHOWN])
+    failed = list(table["study"][table["method"] == "failed"])
+    for claim in auditee.claims:
+        yield by_studies(claim, answers, cuts, outliers, failed)
 
 
 CHECK = Check(

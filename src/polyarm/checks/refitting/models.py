@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from polyarm import thresholds
-from polyarm.checks.check import Check, Holds, Output, Table, table_view
+from polyarm.checks.auditee import Auditee
+from polyarm.checks.check import Check, Output, Table, table_view
 from polyarm.findings import Finding, Severity
 from polyarm.model.effects.components import is_additive
 from polyarm.refits.answers import Answer
-from polyarm.refits.auditee import Audited, Auditee, succeeded
+from polyarm.refits.jobs import Audited, succeeded
 from polyarm.rendering.columns import (
     Fixed,
     Label,
@@ -50,7 +51,6 @@ def _run(auditee: Auditee) -> Iterator[Output]:
     yield model_row(label, full.dic, full.tau[0])
     gain, severity = dic_gain(fit, full)
     if not severity:
-        yield Holds(f"a model with {label} fits no better than the {what}")
         return
     remedy = "Revise the classes" if fit.model.class_effects else "Add --component-interactions"
     message = (

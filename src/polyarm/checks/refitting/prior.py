@@ -4,21 +4,22 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from polyarm import thresholds
-from polyarm.checks.check import Check, Holds, Method, Output, Table
-from polyarm.checks.evidence import spare_contrasts
+from polyarm.checks.auditee import Auditee
+from polyarm.checks.check import Check, Method, Output, Table
+from polyarm.checks.refitting.tau_prior import by_tau_prior
 from polyarm.checks.refitting.variants import effects_table, summary_table, variant_views
-from polyarm.findings import Finding, counted, listed
+from polyarm.checks.threats.refits import by_variants
+from polyarm.findings import Finding, listed
 from polyarm.model.choices import centred_normal
 from polyarm.model.effects.components import is_additive
 from polyarm.model.options import Model, Priors
 from polyarm.model.priors.distributions import LKJ, Normal, Prior
 from polyarm.model.priors.empirical import Lilienthal
 from polyarm.refits.answers import Answer
-from polyarm.refits.auditee import Auditee, succeeded
-from polyarm.refits.changes import AS_FITTED, Change, changes, largest_shift
+from polyarm.refits.changes import AS_FITTED, Change, changes
+from polyarm.refits.jobs import is_refused, succeeded
+from polyarm.results.direct import spare_contrasts
 from polyarm.results.fitted import Fitted
 
 _LOCATIONS = ("effects", "baseline")
@@ -179,16 +180,16 @@ def _run(auditee: Auditee) -> Iterator[Output]:
     answers = succeeded(results)
     table = effects_table({AS_FITTED: base, **answers})
     table["part"] = [chosen[label].part if label in chosen else "none" for label in table["variant"]]
-    findings = list(_findings(auditee, chosen, answers))
-    largest = np.fmax.reduce([np.nan, *(largest_shift(base, item) for item in answers.values())])
-    yield from findings
+    yield from _findings(auditee, chosen, answers)
     yield Table("prior", table)
     yield Table("prior_refits", summary_table(base, {AS_FITTED: base, **results}))
     yield Method("refits under other priors")
-    if np.isfinite(largest) and not findings:
-        yield Holds(
-            f"{counted(len(answers), 'other choice')} of priors move no bounded effect by more than {largest:.2f} SDs"
-        )
+    usual = [label for label in results if not chosen[label].far_fetched]
+    reasonable = {f"with other priors ({label})": answers[label] for label in usual if label in answers}
+    is_complete = all(label in answers or is_refused(results[label]) for label in usual)
+    for claim in auditee.claims:
+        judged = by_variants(claim, "prior", reasonable, is_complete=is_complete)
+        yield judged if judged.status == "fails" else by_tau_prior(auditee, claim) or judged
 
 
 _ABOUT = "One refit for each. A shift is that of an effect's mean, in this fit's posterior SDs."

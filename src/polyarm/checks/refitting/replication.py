@@ -7,12 +7,13 @@ from itertools import product
 import pandas as pd
 
 from polyarm.arrays import Floats
+from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check, Headline, Method, Output, Table, table_view
 from polyarm.checks.refitting import constants, prior
 from polyarm.findings import Finding, listed
 from polyarm.model.options import Model
-from polyarm.refits.auditee import Audited, Auditee, succeeded
 from polyarm.refits.changes import AS_FITTED
+from polyarm.refits.jobs import Audited, succeeded
 from polyarm.refits.published import SHARES, Published, figures_of, mean_errors
 from polyarm.rendering.columns import (
     UNBOUNDED,

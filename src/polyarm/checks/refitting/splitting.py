@@ -10,15 +10,16 @@ import numpy as np
 import pandas as pd
 
 from polyarm import plots, thresholds
-from polyarm.checks.check import Holds, Method, Output, Table, table_view
-from polyarm.data.geometry import comparisons, independent_loops, splittable_comparisons
+from polyarm.checks.auditee import Auditee
+from polyarm.checks.check import Method, Output, Table, table_view
+from polyarm.data.geometry import comparisons, designs, independent_loops, splittable_comparisons
 from polyarm.data.network import Network
 from polyarm.errors import ModelError
 from polyarm.findings import Finding, counted, listed
 from polyarm.model.effects.terms import find_treatment, ordered_treatments
 from polyarm.model.options import Model, Sampling
 from polyarm.refits.answers import categories, summaries
-from polyarm.refits.auditee import Audited, Auditee, refit, refusals, succeeded
+from polyarm.refits.jobs import Audited, refit, refusals, succeeded
 from polyarm.rendering.columns import (
     Estimate,
     PValue,
@@ -26,18 +27,20 @@ from polyarm.rendering.columns import (
 )
 from polyarm.rendering.numbers import p_text
 from polyarm.rendering.sections import Drawing, Section
+from polyarm.results.direct import comparison_order, direct_estimates, with_names
 from polyarm.results.fitted import Fitted
 from polyarm.results.support import rows_bounded
 from polyarm.results.wording import Row, effect, effect_form, frame, pair, rows_of
 
 _SUMMARIES = ("mean", "sd", "lower", "median", "upper", "bounded")
+_PARTS = ("direct", "indirect", "difference")
 _LEVELS = (thresholds.INCONSISTENCY_CAUTION, thresholds.INCONSISTENCY_SERIOUS)
 _NUMBERS_AT_ONCE = 20_000_000
 
 
 def directed_splits(network: Network, model: Model, explicit: Sequence[Sequence[str]] = ()) -> list[tuple[str, str]]:
     """Every eligible comparison as (treatment, versus): as `explicit` or the model has it, or else the later first."""
-    order, eligible = ordered_treatments(network, model), splittable_comparisons(network)
+    order, eligible = comparison_order(network, model), splittable_comparisons(network)
     pairs = [sorted((item.treatment, item.versus), key=order.index) for item in eligible]
     pairs.sort(key=lambda names: [order.index(name) for name in names])
     directed = {frozenset(names): (names[1], names[0]) for names in pairs}
@@ -67,7 +70,7 @@ def _split(network: Network, model: Model, sampling: Sampling, tests: int) -> li
     """A record for each category. Further runs are pooled for as long as a p might lie on either side of a level."""
     fit = refit(network, model, sampling)
     table = fit.node_split()
-    parts = {part: rows_of(table[table["part"] == part]) for part in ("direct", "indirect", "difference")}
+    parts = {part: rows_of(table[table["part"] == part]) for part in _PARTS}
     testable = np.array([row.bounded for row in parts["difference"]])
     length = min(max(_NUMBERS_AT_ONCE // (sampling.chains * fit.design.problem.places.width), 500), 10_000)
     above, draws, effective = np.zeros(len(testable)), 0, np.zeros(len(testable))
@@ -118,7 +121,8 @@ def _conflicts(fit: Fitted, tested: list[Row], tests: int) -> Iterator[Finding]:
     settled = worst.p_upper * tests < thresholds.INCONSISTENCY_CAUTION
     grave = settled and worst.p_adjusted < thresholds.INCONSISTENCY_SERIOUS
     adjusted = p_text(worst.p_adjusted, _least_p(worst) * tests).removeprefix("= ")
-    others = [f"{pair(row)} (p {_p(row)})" for row in found[1:]]
+    least = {pair(row): _p(row) for row in reversed(found)}
+    others = [f"{name} (p {least[name]})" for name in dict.fromkeys(map(pair, found)) if name != pair(worst)]
     message = (
         f"Direct and indirect evidence {'disagree' if grave else 'may disagree'} on {pair(worst)}: the {scale.label} "
         f"is {effect(worst, scale, 'direct_')} directly and {effect(worst, scale, 'indirect_')} indirectly (p "
@@ -133,7 +137,8 @@ def _conflicts(fit: Fitted, tested: list[Row], tests: int) -> Iterator[Finding]:
 
 def _findings(fit: Fitted, table: pd.DataFrame, tests: int) -> Iterator[Output]:
     table = table.assign(distance=-(table["difference_mean"] / table["difference_sd"]).abs())
-    tested = rows_of(table.dropna(subset="p_value").sort_values(["p_value", "distance"]))
+    table = table.sort_values(["p_value", "distance"])
+    tested = rows_of(table.dropna(subset="p_value"))
     conflicts = list(_conflicts(fit, tested, tests))
     yield from conflicts
     if tested and not conflicts:
@@ -142,13 +147,15 @@ def _findings(fit: Fitted, table: pd.DataFrame, tests: int) -> Iterator[Output]:
         subjects = dict.fromkeys(name for row in tested for name in (row.treatment, row.versus))
         chance = ", which so many tests often give by chance" * (least.p_value < thresholds.SIGNIFICANT)
         message = (
-            "Node splitting found no conflict of direct and indirect evidence in "
-            f"{counted(len(tested), 'test')}{loops}. The smallest p is for {pair(least)} (p {_p(least)}){chance}. Such "
-            "tests miss all but large conflicts."
+            f"Node splitting made {counted(len(tested), 'test')}{loops}. The smallest p is for {pair(least)} (p "
+            f"{_p(least)}){chance}. That does not show consistency: such tests miss all but large conflicts."
         )
         yield Finding("inconsistency.no_conflict_found", "note", tuple(subjects), message)
-        yield Holds(f"direct and indirect evidence show no conflict in {counted(len(tested), 'test')}")
-    if loose := rows_of(table[table["p_value"].isna()].drop_duplicates(["treatment", "versus"])):
+    if loose := rows_of(
+        table.drop_duplicates(["treatment", "versus", "outcome"])
+        .query("p_value.isna()")
+        .drop_duplicates(["treatment", "versus"])
+    ):
         told = listed([f"{row.treatment} against {row.versus}" for row in loose], 4)
         message = (
             f"Inconsistency is not assessable for {told}: the data do not bound the direct or the indirect effect."
@@ -165,8 +172,8 @@ def order_sentence(fit: Fitted) -> str:
 def _show(audit: Audited) -> Iterator[Section]:
     table, scale = audit.tables["node_splits"].sort_values("p_value", kind="stable"), audit.fit.design.scale
     above = (
-        f"{scale.label.capitalize()}s. In a multi-arm trial it is the treatment's arm that is freed. "
-        f"{order_sentence(audit.fit)} Each p is two-sided, from the posterior tail of the difference."
+        f"{scale.label.capitalize()}s. Each p is two-sided. Where a multi-arm trial makes the comparison, each of the "
+        "two arms is freed in turn, and the test with the smaller p is shown."
     )
     columns = [
         *labels("outcome", "treatment", "versus"),
@@ -183,25 +190,79 @@ def _figures(audit: Audited) -> Iterator[Drawing]:
 SPLITS = table_view("node_splits", _show, figures=_figures, figure_names=["node_splits"])
 
 
-def check_splits(auditee: Auditee, splits: Sequence[tuple[str, str]]) -> Iterator[Output]:
-    """The auditee assumes consistency."""
-    fit, tests = auditee.fit, len(splits) * auditee.fit.design.effect_width
-    labels = {f"{treatment} against {versus}": (treatment, versus) for treatment, versus in splits}
-    jobs = {
-        label: partial(_split, fit.network, auditee.model(split=names), auditee.sampling(), tests)
-        for label, names in labels.items()
-    }
-    results = auditee.run("inconsistency", jobs)
-    records = [
-        whole | parts
-        for label, found in succeeded(results).items()
-        for whole, parts in zip(_network_estimates(fit, *labels[label]), found, strict=True)
+def _freed_arms(network: Network, splits: Sequence[tuple[str, str]]) -> list[tuple[str, str, str]]:
+    """Each test as treatment, versus, and whose arm is freed. That matters only in a multi-arm trial."""
+    multi_arm = [{network.treatments[t] for t in design} for design in set(designs(network)) if len(design) > 2]
+    tests = [(treatment, versus, treatment) for treatment, versus in splits]
+    return tests + [
+        (treatment, versus, versus)
+        for treatment, versus in splits
+        if any({treatment, versus} <= own for own in multi_arm)
     ]
+
+
+def _turned(record: dict[str, Any]) -> dict[str, Any]:
+    """The same split, for the comparison the other way round."""
+    opposite = {"mean": "mean", "median": "median", "lower": "upper", "upper": "lower"}
+    return record | {
+        f"{part}_{name}": -record[f"{part}_{other}"] for part in _PARTS for name, other in opposite.items()
+    }
+
+
+def _with_direct_estimates(auditee: Auditee, table: pd.DataFrame) -> pd.DataFrame:
+    """In place of the split model's own, which borrow from third arms. A split that was asked for keeps its own."""
+    if auditee.fit.design.regression:
+        return table
+    direct = {
+        (row.treatment, row.versus, row.outcome): row
+        for row in rows_of(with_names(auditee.fit, direct_estimates(auditee.fit)))
+    }
+    columns = [f"direct_{name}" for name in ("mean", "median", "lower", "upper", "sd")]
+    for k, row in enumerate(rows_of(table)):
+        own = direct.get((row.treatment, row.versus, row.outcome))
+        if own and row.direct_bounded and (row.treatment, row.versus) not in auditee.given_splits:
+            sd = (own.direct_upper - own.direct_median) / thresholds.Z_95
+            table.loc[k, columns] = [own.direct_median, own.direct_median, own.direct_lower, own.direct_upper, sd]
+    return table
+
+
+def _one_a_comparison(auditee: Auditee, table: pd.DataFrame) -> pd.DataFrame:
+    """The direction that was asked for, or else that with the smaller p; with the smaller p of the two beside it."""
+    keys = ["treatment", "versus", "outcome"]
+    is_given = [
+        (row.treatment, row.versus) in auditee.given_splits and row.freed == row.treatment for row in rows_of(table)
+    ]
+    table = table.assign(p_either=table.groupby(keys, dropna=False)["p_value"].transform("min"))
+    return (
+        table.iloc[np.lexsort((table["p_value"], ~np.array(is_given)))]
+        .drop_duplicates(keys)
+        .sort_index()
+        .reset_index(drop=True)
+    )
+
+
+def check_splits(auditee: Auditee) -> Iterator[Output]:
+    """The auditee assumes consistency."""
+    fit, arms = auditee.fit, _freed_arms(auditee.fit.network, auditee.splits)
+    tests = len(arms) * fit.design.effect_width
+    labels = {
+        f"{treatment} against {versus}, freeing {freed}": (treatment, versus, freed)
+        for treatment, versus, freed in arms
+    }
+    jobs = {}
+    for label, (treatment, versus, freed) in labels.items():
+        model = auditee.model(split=(freed, versus if freed == treatment else treatment))
+        jobs[label] = partial(_split, fit.network, model, auditee.sampling(), tests)
+    results, records = auditee.run("inconsistency", jobs), []
+    for label, found in succeeded(results).items():
+        treatment, versus, freed = labels[label]
+        for whole, parts in zip(_network_estimates(fit, treatment, versus), found, strict=True):
+            records.append(whole | {"freed": freed} | (parts if freed == treatment else _turned(parts)))
     if failed := refusals(results):
         message = f"Node splitting is {'incomplete' if records else 'not assessable'}. {failed[0]}"
         yield Finding("inconsistency.splits_failed", "note", (), message)
     if records:
-        table = frame(records)
+        table = _with_direct_estimates(auditee, frame(records))
         yield from _findings(fit, table, tests)
-        yield Table("node_splits", table)
-        yield Method("node-splitting")
+        yield Table("node_splits", _one_a_comparison(auditee, table))
+        yield Method("node-splitting in both directions")

@@ -10,8 +10,8 @@ from polyarm import plots
 from polyarm.checks.check import table_view
 from polyarm.jobs.parallel import Failure
 from polyarm.refits.answers import Answer, Leader
-from polyarm.refits.auditee import Audited
 from polyarm.refits.changes import largest_shift
+from polyarm.refits.jobs import Audited
 from polyarm.rendering.columns import (
     Fixed,
     Number,

@@ -39,6 +39,7 @@ def _standard(further: FurtherTables) -> list[View[Fitted]]:
             figures=effects.relative_figures,
             figure_names=["relative_effects", "relative_effects_bounded", *effects.numbered("studies")],
         ),
+        _of_effects("focus_effects", Fitted.focus_effects, effects.show_focus, lambda fit: fit.model.focus),
         View("category_effects", Fitted.category_effects),
         View("node_split", Fitted.node_split, effects.show_split, lambda fit: fit.model.split),
         View("heterogeneity", Fitted.heterogeneity, effects.show_heterogeneity),

@@ -67,6 +67,10 @@ def show_relative(fit: Fitted) -> Iterator[Section]:
     yield fit_effects_section(fit, "Relative effects", arranged(fit, fit.relative_effects()))
 
 
+def show_focus(fit: Fitted) -> Iterator[Section]:
+    yield fit_effects_section(fit, f"{fit.model.focus} against each other treatment", fit.focus_effects())
+
+
 def relative_figures(fit: Fitted) -> Iterator[Drawing]:
     network = fit.network
     if not fit.is_consistent:
@@ -84,8 +88,8 @@ def relative_figures(fit: Fitted) -> Iterator[Drawing]:
 
 def show_split(fit: Fitted) -> Iterator[Section]:
     split = fit.node_split()
-    tails = listed([f"{p:.3f}" for p in split["p_value"][: fit.design.effect_width]])
-    yield fit_effects_section(fit, f"Direct and indirect evidence (p = {tails})", split)
+    tails = listed([f"{p:.3f}" for p in split["p_value"][: fit.design.effect_width].dropna()])
+    yield fit_effects_section(fit, f"Direct and indirect evidence ({f'p = {tails}' if tails else 'no test'})", split)
 
 
 def show_heterogeneity(fit: Fitted) -> Iterator[Section]:

@@ -1,4 +1,4 @@
-"""Refits as jobs that pickle, carry their seed and use one thread, so that no result depends on where they run."""
+"""`Auditee`: a fit under audit, its claims, and the means to refit it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
@@ -6,71 +6,37 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
-import pandas as pd
-
 from polyarm import thresholds
 from polyarm.analysis import Analysis
 from polyarm.arrays import Floats
-from polyarm.data.network import Network
+from polyarm.checks.claims import Claim, claims_of
+from polyarm.checks.evidence.designs import Designs
+from polyarm.checks.evidence.normal import Arms
+from polyarm.checks.evidence.selection import Asymmetry, asymmetry
 from polyarm.findings import Finding, counted, listed
 from polyarm.jobs.parallel import Failure, run_jobs
 from polyarm.model.effects.terms import ordered_treatments
 from polyarm.model.options import Model, Sampling
 from polyarm.refits.answers import Answer, answer
+from polyarm.refits.jobs import UnreliableError, refit_answer
 from polyarm.refits.published import Published
-from polyarm.results.convergence import sampling_findings
+from polyarm.results.direct import spare_contrasts
 from polyarm.results.fitted import Fitted
-from polyarm.results.fitting import fit_with
 
 Value = TypeVar("Value")
-
-_GRADIENTS_A_DRAW = 500  # a usual refit takes under ten, and a hard one about a hundred
-_DRAWS_AN_EFFECTIVE_DRAW = 10
-_LONGER = 2.5  # times the work of a short run that a full one takes, at the least
-
-
-class UnreliableError(RuntimeError):
-    """A refit's draws cannot be trusted."""
-
-
-def _is_reliable(fit: Fitted) -> bool:
-    found = sampling_findings(fit.run, thresholds.REFIT_ESS, unbounded=fit.leaves_unbounded)
-    return all(item.severity != "serious" for item in found)
-
-
-def refit(network: Network, model: Model, sampling: Sampling) -> Fitted:
-    """A short run, and a full one if that falls short. Each is limited in gradients, so that its outcome repeats."""
-    asked = max(sampling.chains * (sampling.draws or 0), _DRAWS_AN_EFFECTIVE_DRAW * sampling.ess)
-    most = _GRADIENTS_A_DRAW * asked
-    for draws in dict.fromkeys((sampling.draws, None)):
-        fit = fit_with(network, model, replace(sampling, draws=draws, threads=1), is_refit=True, most_gradients=most)
-        if _is_reliable(fit):
-            return fit
-        longer = max(_LONGER, thresholds.REFIT_ESS / max(fit.run.ess, 1.0))
-        if longer * fit.run.gradients > most:
-            break
-    run = fit.run
-    raise UnreliableError(
-        f"given up at R-hat {run.rhat:.2f}, ESS {run.ess:.0f} and {counted(run.divergences, 'divergence')}"
-    )
 
 
 def _why(failure: Failure) -> str:
     return failure.message.removeprefix(f"{UnreliableError.__name__}: ")
 
 
-def _answer(network: Network, model: Model, sampling: Sampling, **wanted: Any) -> Answer:
-    return answer(refit(network, model, sampling), **wanted)
-
-
 @dataclass(frozen=True, eq=False)
 class Auditee:
-    """A fit under audit, and the means to refit it."""
-
     fit: Fitted
     executor: Executor | None = None
     published: Published | None = None
     splits: Sequence[tuple[str, str]] = ()  # each comparison to split, as treatment and versus
+    given_splits: Sequence[tuple[str, ...]] = ()  # those of them that the user or the model named
     lost: list[Finding] = field(default_factory=list)  # a finding for each set of refits that failed
     known: dict[Model, Answer | Failure] = field(default_factory=dict)
 
@@ -81,6 +47,31 @@ class Auditee:
     @cached_property
     def answer(self) -> Answer:
         return answer(self.fit, figures=self._figures)
+
+    @cached_property
+    def claims(self) -> list[Claim]:
+        return claims_of(self.fit, self.answer)
+
+    def claims_on(self, outcome: str | None) -> list[Claim]:
+        return [claim for claim in self.claims if claim.outcome == outcome and claim.is_bounded]
+
+    @cached_property
+    def designs(self) -> dict[str | None, Designs]:
+        """The studies' own estimates on each outcome that has an effect, if any tells something of it."""
+        arms = {name: Arms.of(self.fit, k) for k, name in enumerate(self.fit.posterior.effect_outcomes)}
+        return {name: Designs(own) for name, own in arms.items() if own.contrast_count}
+
+    @cached_property
+    def asymmetries(self) -> dict[str | None, Asymmetry]:
+        """For the outcomes that have enough studies for a test."""
+        enough = {
+            name: own for name, own in self.designs.items() if own.arms.repeated_studies >= thresholds.FUNNEL_STUDIES
+        }
+        return {name: test for name, own in enough.items() if (test := asymmetry(self.fit, own))}
+
+    @cached_property
+    def spare_contrasts(self) -> int:
+        return spare_contrasts(self.fit)
 
     def sampling(self, draws: int = thresholds.REFIT_DRAWS) -> Sampling:
         own = self.fit.sampling
@@ -111,24 +102,7 @@ class Auditee:
     def answers(
         self, check: str, models: Mapping[str, Model], draws: int = thresholds.REFIT_DRAWS, *, dic: bool = False
     ) -> dict[str, Answer | Failure]:
-        job = partial(_answer, self.fit.network, sampling=self.sampling(draws), figures=self._figures, dic=dic)
+        job = partial(refit_answer, self.fit.network, sampling=self.sampling(draws), figures=self._figures, dic=dic)
         new = {label: partial(job, model) for label, model in models.items() if dic or model not in self.known}
         self.known.update({models[label]: item for label, item in self.run(check, new).items()})
         return {label: self.known[model] for label, model in models.items()}
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Audited:
-    """A fit, and the tables that its checks gave."""
-
-    fit: Fitted
-    tables: Mapping[str, pd.DataFrame]
-
-
-def succeeded(results: Mapping[str, Value | Failure]) -> dict[str, Value]:
-    return {label: item for label, item in results.items() if not isinstance(item, Failure)}
-
-
-def refusals(results: Mapping[str, Any]) -> Sequence[str]:
-    """A sentence for each variant that gave no result."""
-    return [f"Not fitted, {label}: {item.message}" for label, item in results.items() if isinstance(item, Failure)]

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from polyarm.arrays import Floats
+from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check
 from polyarm.engine.sampler.converging import BIASING_DIVERGENCES
 from polyarm.findings import Finding, listed
 from polyarm.model.effects.regression import BASELINE_RISK
 from polyarm.model.options import Sampling
-from polyarm.refits.auditee import Auditee
 from polyarm.rendering.numbers import interval
 from polyarm.results.fitting import fit_with
 from polyarm.results.posterior import Posterior

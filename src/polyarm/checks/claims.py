@@ -1,0 +1,205 @@
+"""A claim is what a reader would take away. Against each threat it holds, is open, or fails."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal, TypeAlias
+
+import numpy as np
+from scipy.special import ndtri
+
+from polyarm import thresholds
+from polyarm.arrays import Bools, Floats
+from polyarm.checks.evidence.normal import Intervals
+from polyarm.refits.answers import Answer
+from polyarm.rendering.columns import UNBOUNDED
+from polyarm.rendering.numbers import interval, percent
+from polyarm.results.fitted import Fitted
+from polyarm.results.wording import effect_form, on
+from polyarm.thresholds import Z_95
+
+Kind: TypeAlias = Literal["better", "worse", "higher", "lower", "equivalent", "undecided", "best"]
+Status: TypeAlias = Literal["holds", "open", "fails"]
+
+# Each threat by the name of its check, and in a reader's words.
+THREATS = {
+    "prior": "the choice of priors",
+    "correction": "the zero correction",
+    "influence": "single studies",
+    "heterogeneity": "differences between studies",
+    "inconsistency": "conflict in the network",
+    "small_study": "publication bias",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Claim:
+    """`treatment` against each of its `rivals`: one, or for `best` all the others.
+
+    `rows` are those contrasts as combinations of the model's terms, and `fitted` their estimates. `sign` is the side
+    of zero that is claimed, or 0. `margin` is the least important difference on the link scale, or 0.
+    """
+
+    fit: Fitted
+    kind: Kind
+    treatment: str
+    rivals: tuple[str, ...]
+    outcome: str | None
+    rows: Floats
+    fitted: Intervals
+    sign: int
+    margin: float
+    is_bounded: bool
+
+    @property
+    def versus(self) -> str | None:
+        return None if self.kind == "best" else self.rivals[0]
+
+    @property
+    def is_decided(self) -> bool:
+        return self.kind != "undecided"
+
+    @property
+    def outcome_index(self) -> int:
+        outcomes = self.fit.posterior.effect_outcomes
+        return outcomes.index(self.outcome) if self.outcome in outcomes else 0
+
+    @property
+    def sd(self) -> Floats:
+        return (self.fitted.upper - self.fitted.lower) / (2 * Z_95)
+
+    def __str__(self) -> str:
+        if self.kind == "best":
+            return f"{self.treatment} is the best{on(self.outcome)}"
+        if self.kind == "undecided":
+            return f"the data do not decide between {self.treatment} and {self.versus}{on(self.outcome)}"
+        relation = "equivalent to" if self.kind == "equivalent" else f"{self.kind} than"
+        return f"{self.treatment} is {relation} {self.versus}{on(self.outcome)}"
+
+    def slack(self, other: Intervals) -> Floats:
+        """How far other estimates of its contrasts, on the last axis, are from losing it. Below 0 if they do."""
+        if self.kind == "equivalent":
+            return np.asarray((self.margin - np.maximum(other.upper, -other.lower)) / self.sd)
+        if self.kind == "undecided":
+            return np.asarray(np.minimum(other.upper, -other.lower) / self.sd)
+        if self.kind == "best":
+            sds = (other.upper - other.lower) / (2 * Z_95)
+            return np.asarray((self.sign * other.median - thresholds.STILL_AHEAD * sds) / self.sd)
+        return np.asarray((other.lower if self.sign > 0 else -other.upper) / self.sd)
+
+    def survives(self, other: Intervals) -> Bools:
+        return np.asarray((self.slack(other) >= 0).all(axis=-1))
+
+    def shift(self, other: Intervals) -> float:
+        """Of the contrast that comes off worst, in its posterior SDs."""
+        return float((np.abs(other.median - self.fitted.median) / self.sd)[self.slack(other).argmin()])
+
+    def told(self, other: Intervals) -> str:
+        """Such as "it is 2.22 (0.95 to 5.01)"."""
+        k, scale = int(self.slack(other).argmin()), self.fit.design.scale
+        shown = interval(other.median[k], other.lower[k], other.upper[k], effect_form(scale))
+        if self.kind == "best":
+            return f"its {scale.label} against {self.rivals[k]} is {shown}"
+        if self.sign and other.lower[k] <= 0 <= other.upper[k]:
+            return f"it is {shown}, which includes {1 if scale.is_ratio else 0}"
+        return f"it is {shown}"
+
+    def under(self, answer: Answer) -> "Refitted | None":
+        """None if a refit says nothing of it."""
+        if self.kind == "best":
+            share = answer.p_best(self.treatment, self.outcome)
+            if math.isnan(share):
+                return None
+            told = f"its probability of being best is {percent(share, 0)}"
+            is_overtaken = answer.leads[self.outcome].leader != self.treatment and share < thresholds.OVERTAKEN
+            return Refitted(float(ndtri(np.clip(share, 1e-6, 1 - 1e-6))), is_overtaken, told)
+        row = answer.claimed.get((self.outcome, self.treatment, self.versus))
+        if row is None:
+            return None
+        if not row.bounded:
+            return Refitted(-math.inf if self.is_decided else math.inf, True, f"it is {UNBOUNDED} by the data")
+        other = Intervals(*np.array([[row.median], [row.lower], [row.upper]]))
+        return Refitted(float(self.slack(other)[0]), self.shift(other) >= thresholds.SHIFT_SERIOUS, self.told(other))
+
+
+@dataclass(frozen=True)
+class Refitted:
+    """A claim under a refit. It is lost if `slack`, in SDs, is below 0, and `is_material` if the estimate moved far."""
+
+    slack: float
+    is_material: bool
+    told: str
+
+
+@dataclass(frozen=True, eq=False)
+class Judgement:
+    """`evidence` is a clause, to follow "but" or to stand as a sentence. `studies` are those that it names."""
+
+    claim: Claim
+    check: str
+    status: Status
+    evidence: str
+    is_material: bool = False
+    studies: tuple[str, ...] = ()
+
+
+def worst_refit(claim: Claim, answers: dict[str, Answer]) -> tuple[str, Refitted] | None:
+    """The label of the refit under which a claim comes off worst: a material loss before any other."""
+    found = [(label, own) for label, answer in answers.items() if (own := claim.under(answer))]
+    return min(found, key=lambda item: (not (item[1].slack < 0 and item[1].is_material), item[1].slack), default=None)
+
+
+def spans(claims: Sequence[Claim]) -> list[slice]:
+    """Where each claim's contrasts are, when the rows of all are stacked."""
+    ends = np.cumsum([len(claim.rivals) for claim in claims]).tolist()
+    return [slice(start, end) for start, end in pairwise([0, *ends])]
+
+
+def _margin(fit: Fitted) -> float:
+    if fit.model.important is None:
+        return 0.0
+    return abs(math.log(fit.model.important)) if fit.design.scale.is_ratio else fit.model.important
+
+
+def _kind(lower: float, upper: float, margin: float, better: str | None) -> tuple[Kind, int]:
+    if -margin < lower and upper < margin:
+        return "equivalent", 0
+    if lower <= 0 <= upper:
+        return "undecided", 0
+    side: Kind = "higher" if lower > 0 else "lower"
+    kind: Kind = "better" if side == better else "worse"
+    return kind if better else side, 1 if lower > 0 else -1
+
+
+def _contrast_rows(fit: Fitted, treatment: str, rivals: Sequence[str]) -> Floats:
+    if not fit.is_consistent:
+        return np.array([fit.design.terms.comparisons[treatment, rival] for rival in rivals])
+    levels, index = fit.design.levels(dict(fit.model.at)), fit.network.treatments.index
+    return np.asarray(levels[index(treatment)] - levels[list(map(index, rivals))])
+
+
+def _leaders(fit: Fitted, answer: Answer) -> Iterator[Claim]:
+    names = fit.network.treatments
+    for k, (outcome, lead) in enumerate(answer.leads.items()):
+        rivals = tuple(name for name in names if name != lead.leader and not math.isnan(answer.p_best(name, outcome)))
+        if len(rivals) > 1 and lead.p_best >= thresholds.CLEAR_LEAD:
+            scores = fit.posterior.scores[:, :, :, k]
+            gaps = scores[:, :, [names.index(lead.leader)]] - scores[:, :, list(map(names.index, rivals))]
+            fitted = Intervals(*np.quantile(gaps, [0.5, 0.025, 0.975], axis=(0, 1)))
+            rows, sign = _contrast_rows(fit, lead.leader, rivals), 1 if fit.network.better == "higher" else -1
+            yield Claim(fit, "best", lead.leader, rivals, outcome, rows, fitted, sign, 0.0, True)
+
+
+def claims_of(fit: Fitted, answer: Answer) -> list[Claim]:
+    """None after failed sampling. Treatments that the model gives one effect are not set against each other."""
+    if not fit.reliable:
+        return []
+    found, margin = [], _margin(fit)
+    for (outcome, treatment, versus), row in answer.claimed.items():
+        if row.sd > 0:
+            kind, sign = _kind(row.lower, row.upper, margin, fit.network.better) if row.bounded else ("undecided", 0)
+            fitted = Intervals(*np.array([[row.median], [row.lower], [row.upper]]))
+            rows = _contrast_rows(fit, treatment, [versus])
+            found.append(Claim(fit, kind, treatment, (versus,), outcome, rows, fitted, sign, margin, bool(row.bounded)))
+    return [*found, *_leaders(fit, answer)]

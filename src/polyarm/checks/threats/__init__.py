@@ -1,0 +1,1 @@
+"""How each threat bears on each claim."""
