@@ -14,7 +14,7 @@ WEIGHTED_ESS = 400  # effective draws that leaving a study out by weights must k
 # Tests. Each level is for a whole family of tests, by Bonferroni's rule.
 SIGNIFICANT = 0.05
 SHOWN = 0.01  # below this a test shows that a threat is real
-INCONSISTENCY_CAUTION, INCONSISTENCY_SERIOUS = 0.1, 0.015
+INCONSISTENCY_CAUTION, INCONSISTENCY_SERIOUS = 0.1, 0.03
 PREDICTIVE_P = 0.01
 DUPLICATE_CHANCE = 0.02
 FUNNEL_STUDIES = 10
@@ -43,6 +43,8 @@ SELECTION = (10.0, 100.0)  # how many times likelier a significant result is to 
 USUAL_SD = 0.25  # the scale of the prior for heterogeneity and inconsistency in approximations, for a log ratio
 LOG_ODDS_AN_SD = 1.81  # which turns that into SDs of a continuous outcome
 FEW_CONTRASTS = 5  # to spare, up to which the prior on tau may set the intervals
+FEW_FOR_I_SQUARED = 8  # degrees of freedom up to which it may be withheld
+I_SQUARED_FROM_PRIOR = 0.25  # its excess over the studies' own, from which it is
 PRIOR_SETS_WIDTH = 1.5  # the ratio of an interval's widths under a doubled and a halved prior on tau
 
 # The refits

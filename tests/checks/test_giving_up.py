@@ -6,6 +6,7 @@ import pytest
 from helpers import findings_of
 
 import polyarm as pa
+from polyarm.checks.auditee import Auditee
 from polyarm.checks.refitting import prior
 from polyarm.engine.sampler.chains import Sampler
 from polyarm.model.options import Sampling
@@ -41,7 +42,7 @@ def test_a_refit_that_is_given_up_is_a_finding_and_the_audit_is_called_incomplet
     monkeypatch.setattr(refits, "_is_reliable", lambda _: False)
     samplers.clear()
     audit = pa.audit(fit, skip=["correction", "contraction", "heterogeneity", "fit", "inconsistency", "influence"])
-    assert len(samplers) == len(prior.variants(refits.Auditee(fit)))
+    assert len(samplers) == len(prior.variants(Auditee(fit))) + 1  # and common effects, as the studies are few
     assert "given up at R-hat" in findings_of(audit, "sampling.refits_failed")[0].message
     assert "The audit is incomplete" in audit.verdict
 
@@ -52,4 +53,4 @@ def test_a_refit_that_is_given_up_is_a_finding_and_the_audit_is_called_incomplet
 def test_lilienthals_prior_is_tried_with_few_studies_on_its_own_scales(studies, link, tried):
     rows = [(str(k), arm, 10 + k, 50) for k in range(studies) for arm in ("Control", "A")]
     fit = pa.fit(binary(*rows), pa.Model(link=link), draws=200)
-    assert ("tau lilienthal" in prior.variants(refits.Auditee(fit))) == tried
+    assert ("tau lilienthal" in prior.variants(Auditee(fit))) == tried

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,10 @@ COMMON = pa.Model(effects="common")
 
 
 def checked(fit, explicit=()):
-    return outcome(inconsistency.CHECK, Auditee(fit, splits=directed_splits(fit.network, fit.model, explicit)))
+    return outcome(
+        inconsistency.CHECK,
+        Auditee(fit, splits=directed_splits(fit.network, fit.model, explicit), given_splits=explicit),
+    )
 
 
 def reference_rows(case, quantity):
@@ -37,22 +41,22 @@ def test_the_splits_match_the_reference_in_its_own_directions(shared, name):
             )
 
 
-def test_anistreplase_is_found_after_allowing_for_fourteen_tests(shared):
+def test_anistreplase_is_found_after_allowing_for_every_test(shared):
     case = load_cases()["thrombolytics_node_split"]
     result = checked(pa.fit(network_of(case), model_of(case)))
     conflict = only(result.findings, "inconsistency", "serious")
     assert set(conflict.subjects) == {"Anistreplase", "Accelerated alteplase"}
-    assert "14 tests" in conflict.message
+    assert int(re.search(r"allowing for (\d+) tests", conflict.message)[1]) > len(result.tables["node_splits"]) == 14
     worst = result.tables["node_splits"].sort_values("p_value").iloc[0]
     assert worst["p_value"] == pytest.approx(0.001, abs=0.0007)
     assert worst["draws"] > 10 * result.tables["node_splits"]["draws"].median()
 
 
-def test_smoking_is_consistent_and_says_in_what_order():
+def test_smoking_is_consistent():
     audit = example_audit("smoking")
     assert {item.severity for item in found(audit.findings, "inconsistency")} == {"note"}
     assert not [item for item in audit.findings if item.severity == "serious"]
-    assert "by number of studies, then patients" in " ".join(repr(audit).split())
+    assert audit.tables["design_by_treatment"]["p_value"][0] > 0.1
     assert audit.tables["deviance"]["consistency"].sum() == pytest.approx(audit.fit.dic()["residual_deviance"])
     unrelated = audit.tables["models"].set_index("model").loc["unrelated mean effects", "residual_deviance"]
     assert audit.tables["deviance"]["unrelated"].sum() == pytest.approx(unrelated)

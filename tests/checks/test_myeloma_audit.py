@@ -78,7 +78,7 @@ def test_the_verdict_comes_first_and_the_record_is_plain_json(audit):
     assert set(record) >= {"verdict", "relative_effects", "ranks", "findings", *audit.tables}
     assert not set(audit.tables) & set(audit.fit.to_dict())
     assert repr(audit).startswith("Verdict")
-    assert "OblDex and PomDex exist only because" in audit.verdict
+    assert "OblDex and PomDex on complete exist only because" in audit.verdict
     assert set(audit.fit.findings) <= set(audit.findings)
 
 

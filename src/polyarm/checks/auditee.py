@@ -13,12 +13,13 @@ from polyarm.checks.claims import Claim, claims_of
 from polyarm.checks.evidence.designs import Designs
 from polyarm.checks.evidence.normal import Arms
 from polyarm.checks.evidence.selection import Asymmetry, asymmetry
+from polyarm.data.outcomes import collapsed, outcome_names
 from polyarm.findings import Finding, counted, listed
 from polyarm.jobs.parallel import Failure, run_jobs
 from polyarm.model.effects.terms import ordered_treatments
 from polyarm.model.options import Model, Sampling
 from polyarm.refits.answers import Answer, answer
-from polyarm.refits.jobs import UnreliableError, refit_answer
+from polyarm.refits.jobs import UnreliableError, refit, refit_answer, succeeded
 from polyarm.refits.published import Published
 from polyarm.results.direct import spare_contrasts
 from polyarm.results.fitted import Fitted
@@ -51,6 +52,27 @@ class Auditee:
     @cached_property
     def claims(self) -> list[Claim]:
         return claims_of(self.fit, self.answer)
+
+    @cached_property
+    def alone(self) -> dict[str, "Auditee"]:
+        """A binomial fit of each outcome in the fit's `bounded_alone`."""
+        outcomes, model = outcome_names(self.fit.network), self.model(absolute_rate=())
+        sampling = self.sampling(thresholds.CAREFUL_DRAWS)
+        jobs = {
+            name: partial(refit, collapsed(self.fit.network, outcomes.index(name)), model, sampling)
+            for name in self.fit.bounded_alone
+        }
+        fits = succeeded(self.run("unidentified", jobs))
+        return {name: Auditee(fit, self.executor, splits=self.splits, lost=self.lost) for name, fit in fits.items()}
+
+    def claims_alone(self, outcome: str) -> list[Claim]:
+        """Those that only the fit of that outcome alone can make."""
+        names = set(self.fit.bounded_alone[outcome])
+        return [
+            claim
+            for claim in self.alone[outcome].claims
+            if claim.kind != "best" and claim.is_bounded and names & {claim.treatment, claim.versus}
+        ]
 
     def claims_on(self, outcome: str | None) -> list[Claim]:
         return [claim for claim in self.claims if claim.outcome == outcome and claim.is_bounded]

@@ -6,7 +6,8 @@ from typing import Any
 
 from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check, Outcome, run_checks, table_view
-from polyarm.checks.grid import completed, failures, grid_table
+from polyarm.checks.claims import THREATS
+from polyarm.checks.grid import completed, failures, grid_table, with_outcome_alone
 from polyarm.checks.quick import (
     assumptions,
     baseline,
@@ -100,13 +101,19 @@ def run_audit(
     auditee = Auditee(
         fit, executor, table, directed_splits(fit.network, fit.model, splits), [fit.model.split, *map(tuple, splits)]
     )
-    outcome = run_checks([check for check in CHECKS if not (check.refits and check.name in skip)], auditee)
+    checks = [check for check in CHECKS if not (check.refits and check.name in skip)]
+    outcome = run_checks(checks, auditee)
+    grid = completed(auditee.claims, outcome.judgements)
+    for name in auditee.alone:
+        judgements = run_checks(
+            [check for check in checks if check.refits and check.name in THREATS], auditee.alone[name]
+        ).judgements
+        grid = with_outcome_alone(grid, name, completed(auditee.claims_alone(name), judgements))
     outcome.findings += auditee.lost
     if skip:
         outcome.headlines.append(f"The refits for {listed(skip)} were skipped.")
     if auditee.lost or any(item.code == "sampling.check_failed" for item in outcome.findings):
         outcome.headlines.append("The audit is incomplete: see the cautions on sampling.")
-    grid = completed(auditee.claims, outcome.judgements)
     outcome.tables["claims"] = grid_table(grid)
     outcome.findings = list(most_serious_first([*outcome.findings, *failures(grid, outcome.findings)]))
     return outcome, verdict(fit, grid, outcome.findings, outcome.headlines)

@@ -51,6 +51,7 @@ class Claim:
     sign: int
     margin: float
     is_bounded: bool
+    is_alone: bool = False  # from a fit of its outcome by itself
 
     @property
     def versus(self) -> str | None:
@@ -68,6 +69,13 @@ class Claim:
     @property
     def sd(self) -> Floats:
         return (self.fitted.upper - self.fitted.lower) / (2 * Z_95)
+
+    @property
+    def shown(self) -> str:
+        """Its first contrast, as a median and interval."""
+        return interval(
+            self.fitted.median[0], self.fitted.lower[0], self.fitted.upper[0], effect_form(self.fit.design.scale)
+        )
 
     def __str__(self) -> str:
         if self.kind == "best":

@@ -1,6 +1,7 @@
 """The grid of claims against threats, and the findings for the claims that fail."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 import pandas as pd
@@ -37,6 +38,19 @@ def completed(claims: Sequence[Claim], judgements: Sequence[Judgement]) -> Grid:
             missing = Judgement(claim, check, "open", f"the check of {threat} was not made")
             grid[claim].append(made.get((claim, check), missing) if claim.is_bounded else _unbounded(claim, check))
     return grid
+
+
+def with_outcome_alone(grid: Grid, outcome: str, alone: Grid) -> Grid:
+    """With the claims from a fit of that outcome `alone` in place of those on the same contrasts."""
+    others = {(outcome, claim.treatment, claim.versus): claim for claim in alone}
+    merged: Grid = {}
+    for claim, judgements in grid.items():
+        if other := others.get((claim.outcome, claim.treatment, claim.versus)):
+            named = replace(other, outcome=outcome, is_alone=True)
+            merged[named] = [replace(item, claim=named) for item in alone[other]]
+        else:
+            merged[claim] = judgements
+    return merged
 
 
 def grid_table(grid: Grid) -> pd.DataFrame:

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from polyarm.checks.claims import THREATS, Claim, Judgement
 from polyarm.checks.grid import Grid
 from polyarm.findings import Finding, counted, listed
-from polyarm.rendering.numbers import interval
 from polyarm.results.description import describe_condition
 from polyarm.results.fitted import Fitted
-from polyarm.results.wording import capitalised, effect_form, on
+from polyarm.results.wording import capitalised, on
 
 _MOST_SERIOUS, _MOST_EFFECTS = 4, 4
 UNRELIABLE = "Sampling failed, so do not use these results. Ask for more draws, or use narrower priors."
@@ -41,10 +40,9 @@ def _caveat(judgements: Sequence[Judgement]) -> str:
 def _effect(claim: Claim, judgements: Sequence[Judgement], proviso: str) -> str:
     if not claim.is_bounded:
         return f"The data do not bound {claim.treatment} against {claim.versus}{on(claim.outcome)}."
-    scale = claim.fit.design.scale
-    shown = interval(claim.fitted.median[0], claim.fitted.lower[0], claim.fitted.upper[0], effect_form(scale))
+    condition = describe_condition(claim.fit) + (", fitted by itself" if claim.is_alone else "")
     statement = str(claim) if claim.is_decided else capitalised(str(claim))
-    return f"{statement}{describe_condition(claim.fit)}: {scale.label} {shown}{_caveat(judgements)}{proviso}."
+    return f"{statement}{condition}: {claim.fit.design.scale.label} {claim.shown}{_caveat(judgements)}{proviso}."
 
 
 def _tally(rest: Grid) -> str:
@@ -66,13 +64,13 @@ def _effects(grid: Grid, findings: Sequence[Finding]) -> list[str]:
 
     def size(claim: Claim) -> tuple[bool, bool, int, float]:
         gain = claim.fitted.median[0] * (-1 if claim.fit.network.better == "lower" else 1)
-        return not claim.is_bounded, not claim.is_decided, claim.outcome_index, -gain
+        return not claim.is_bounded, not claim.is_decided, len(claim.outcome or ""), -gain
 
     claims = sorted((claim for claim in grid if claim.kind != "best"), key=size)
     shown = claims if len(claims) <= _MOST_EFFECTS + 1 else claims[:_MOST_EFFECTS]
     sentences = []
     for claim in shown:
-        named = {claim.treatment, claim.versus}
+        named = set() if claim.is_alone else {claim.treatment, claim.versus}
         others = [item for item in findings if item.severity == "serious" and item.check not in THREATS]
         is_touched = any(
             named & set(item.subjects) or not set(item.subjects) & set(claim.fit.network.treatments) for item in others

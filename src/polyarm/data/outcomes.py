@@ -1,5 +1,7 @@
 """The outcomes of a network: its one outcome, or the cumulative ones of category data."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from polyarm.arrays import Bools, Floats
@@ -23,3 +25,9 @@ def extreme_outcomes(network: Network) -> Bools:
     events = outcome_events(network)
     patients = np.where(np.isnan(network.exposure), network.n, np.inf)
     return np.asarray((events == 0) | (events == patients[:, None]))
+
+
+def collapsed(network: Network, outcome: int) -> Network:
+    """The binomial network of one cumulative outcome."""
+    events = outcome_events(network)[:, outcome]
+    return replace(network, likelihood="binomial", events=events, counts=network.counts[:, :0], categories=())

@@ -10,6 +10,7 @@ import pandas as pd
 
 from polyarm.arrays import Ints
 from polyarm.data.network import Network
+from polyarm.data.outcomes import collapsed, outcome_names
 from polyarm.errors import ModelError
 from polyarm.findings import Finding, listed
 from polyarm.model.design import Design, build_design
@@ -81,6 +82,25 @@ class Fitted(Sampled):
         model = replace(self.model, zero_correction=0)
         made = self.estimates.support.bounded & ~Support.of(build_design(self.network, model), model).bounded
         return names_at(self.network.treatments, np.flatnonzero(made))
+
+    @cached_property
+    def bounded_alone(self) -> dict[str, tuple[str, ...]]:
+        """For each cumulative outcome, the treatments that its own counts bound though the categories' counts do not.
+
+        An empty category leaves an effect free, and the model carries that into every outcome. The estimates of
+        these treatments must come from a fit of that outcome alone.
+        """
+        loose = {*self.unbounded, *self.made_by_correction} if self.is_consistent else set()
+        if not (loose and self.design.likelihood.effect_per_category):
+            return {}
+        found, model = {}, replace(self.model, zero_correction=0, absolute_rate=())
+        for k, outcome in enumerate(outcome_names(self.network)):
+            bounded = Support.of(build_design(collapsed(self.network, k), model), model).bounded
+            if names := tuple(
+                name for name in names_at(self.network.treatments, np.flatnonzero(bounded)) if name in loose
+            ):
+                found[outcome] = names
+        return found
 
     def reported(self, **options: Any) -> Self:
         """The same draws with other covariate values (`at`), baseline (`absolute_...`, `follow_up`) or claims."""
@@ -192,7 +212,10 @@ class Fitted(Sampled):
         return self.estimates.study_effects()
 
     def i_squared(self) -> pd.DataFrame:
-        """For a pairwise analysis: the share of a typical study's variance that is between studies."""
+        """For a pairwise analysis: the share of a typical study's variance that is between studies.
+
+        It is withheld where few studies show no heterogeneity, since it would then be only the prior's.
+        """
         return pairwise.i_squared(self.estimates)
 
     def ranks(self, among: Sequence[str] | str | None = None, *, bounded: bool = False) -> pd.DataFrame:

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtrc
 
+from polyarm import thresholds
 from polyarm.arrays import Floats
 from polyarm.data.geometry import arm_pairs
 from polyarm.data.network import Network
@@ -93,20 +95,45 @@ def has_i_squared(estimates: Estimates) -> bool:
     return two and len(problem.taus) == 1 and not problem.student_df
 
 
-def i_squared(estimates: Estimates) -> pd.DataFrame:
-    """tau^2 / (tau^2 + s^2), with Higgins and Thompson's typical variance s^2 of the studies' own estimates."""
-    if not has_i_squared(estimates):
-        return no_rows("parameter", *SUMMARIES)
-    network = estimates.design.network
-    variance = arm_estimates(network, estimates.design).variance[:, 0]
+def _study_estimates(estimates: Estimates) -> tuple[Floats, Floats]:
+    """Of a pairwise analysis: each study's own effect, and the inverse of its variance."""
+    network, own = estimates.design.network, arm_estimates(estimates.design.network, estimates.design)
     first, second = arm_pairs(network)
-    pairs = pd.DataFrame({"study": network.study[first], "se": np.sqrt(variance[first] + variance[second])})
-    compared = pairs[network.treatment[first] != network.treatment[second]]
-    weights = compared.groupby("study")["se"].mean().to_numpy(float) ** -2
+    sides = np.sign(network.treatment[second] - network.treatment[first])
+    effects = sides * (own.level[second, 0] - own.level[first, 0])
+    errors = np.sqrt(own.variance[first, 0] + own.variance[second, 0])
+    pairs = pd.DataFrame({"study": network.study[first], "effect": effects, "se": errors})
+    studies = pairs[sides != 0].groupby("study").mean()
+    return studies["effect"].to_numpy(float), studies["se"].to_numpy(float) ** -2
+
+
+def _share_between(taus: Floats, weights: Floats) -> Floats:
+    """tau^2 / (tau^2 + s^2), with Higgins and Thompson's typical variance s^2 of the studies' own estimates."""
     typical = (len(weights) - 1) * weights.sum() / (weights.sum() ** 2 - (weights**2).sum())
+    return np.asarray(taus**2 / (taus**2 + typical))
 
-    def share(taus: Floats) -> Floats:
-        return np.asarray(taus**2 / (taus**2 + typical))
 
-    prior_sd = share(estimates.prior.taus).std(axis=(0, 1))
-    return summary_table({"parameter": ["i_squared"]}, summarise(share(estimates.posterior.taus)), prior_sd)
+def cochran_q(estimates: Estimates) -> tuple[float, int]:
+    effects, weights = _study_estimates(estimates)
+    return float(weights @ (effects - np.average(effects, weights=weights)) ** 2), len(weights) - 1
+
+
+def withholds_i_squared(estimates: Estimates) -> bool:
+    """Whether it would be only the prior's: the studies show no heterogeneity, and are too few to rule it out."""
+    if not has_i_squared(estimates):
+        return False
+    q, df = cochran_q(estimates)
+    if df > thresholds.FEW_FOR_I_SQUARED or chdtrc(df, q) < thresholds.SIGNIFICANT:
+        return False
+    posterior = float(np.median(_share_between(estimates.posterior.taus, _study_estimates(estimates)[1])))
+    return df < 3 or posterior - max(1 - df / max(q, 1e-9), 0.0) > thresholds.I_SQUARED_FROM_PRIOR
+
+
+def i_squared(estimates: Estimates) -> pd.DataFrame:
+    if not has_i_squared(estimates) or withholds_i_squared(estimates):
+        return no_rows("parameter", *SUMMARIES)
+    weights = _study_estimates(estimates)[1]
+    prior_sd = _share_between(estimates.prior.taus, weights).std(axis=(0, 1))
+    return summary_table(
+        {"parameter": ["i_squared"]}, summarise(_share_between(estimates.posterior.taus, weights)), prior_sd
+    )

@@ -1,6 +1,6 @@
 """The `unidentified` check: effects and coefficients that the data do not bound, whatever the priors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from polyarm.rendering.numbers import percent
 from polyarm.results.fitted import Fitted
 from polyarm.results.ranking import rank_draws
 from polyarm.results.support import rows_bounded
-from polyarm.results.wording import names_at
+from polyarm.results.wording import names_at, on
 
 
 def _why_unbounded(fit: Fitted, loose: Ints) -> str:
@@ -32,6 +32,13 @@ def _why_unbounded(fit: Fitted, loose: Ints) -> str:
     return f" ({' or '.join(reasons)})" if reasons else ""
 
 
+def on_unbounded_outcomes(fit: Fitted, names: Sequence[str]) -> str:
+    """Such as " on complete", if some other outcome bounds them all by itself."""
+    outcomes = [name for name in fit.posterior.effect_outcomes if name]
+    remaining = [outcome for outcome in outcomes if not set(names) <= set(fit.bounded_alone.get(outcome, ()))]
+    return on(listed(remaining)) if len(remaining) < len(outcomes) else ""
+
+
 def _unbounded_treatments(fit: Fitted) -> Iterator[Finding]:
     network, support = fit.design.network, fit.estimates.support
     loose = np.flatnonzero(~support.bounded)
@@ -40,14 +47,17 @@ def _unbounded_treatments(fit: Fitted) -> Iterator[Finding]:
     names = names_at(network.treatments, loose)
     against = "the other treatments" if support.bounded.any() else "one another"
     message = (
-        f"The data do not bound {listed(names)} against {against}{_why_unbounded(fit, loose)}. On at least one "
+        f"The data do not bound {listed(names)} against {against}{on_unbounded_outcomes(fit, names)}"
+        f"{_why_unbounded(fit, loose)}. On at least one "
         "side only the prior limits these effects, whatever R-hat says, so their estimates, intervals and ranks are "
         "the prior's."
     )
-    if network.better and support.bounded.any():
+    if fit.bounded_alone:
+        message += " This model carries that into every outcome."
+    if network.better and support.bounded.sum() > 1:
         shares = (rank_draws(fit.posterior, np.arange(len(support.bounded)))[:, :, loose] == 1).mean(axis=(0, 1))
         pairs = zip(shares.sum(axis=0), fit.posterior.effect_outcomes, strict=True)
-        taken = listed([percent(share) + (f" on {outcome}" if outcome else "") for share, outcome in pairs])
+        taken = listed([percent(share) + on(outcome) for share, outcome in pairs])
         message += f" Their share of the probability of being best is {taken}."
     advice = " Report them as not estimable" + (
         ", and use the ranks without them." if support.bounded.sum() > 1 else "."
@@ -73,9 +83,22 @@ def _unbounded_coefficients(fit: Fitted) -> Iterator[Finding]:
         yield Finding("unidentified.coefficients", "caution" if only_components else "serious", subjects, message)
 
 
+def _alone(auditee: Auditee) -> Iterator[Finding]:
+    for outcome in auditee.alone:
+        if claims := auditee.claims_alone(outcome):
+            names = auditee.fit.bounded_alone[outcome]
+            told = [f"{claim.shown} for {claim.treatment} against {claim.versus}" for claim in claims]
+            message = (
+                f"On {outcome} the data do bound {listed(names)}: fitted by itself, that outcome has an odds ratio of "
+                f"{listed(told, 4)}. Report these in place of the figures from all the categories together."
+            )
+            yield Finding("unidentified.bounded_alone", "note", names, message)
+
+
 def _run(auditee: Auditee) -> Iterator[Finding]:
     if auditee.fit.is_consistent:
         yield from _unbounded_treatments(auditee.fit)
+    yield from _alone(auditee)
     yield from _unbounded_coefficients(auditee.fit)
 
 

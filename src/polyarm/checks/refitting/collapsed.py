@@ -4,7 +4,6 @@ They borrow through the prior, so each cumulative outcome is also fitted alone.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 import pandas as pd
@@ -12,7 +11,7 @@ import pandas as pd
 from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check, Output, Table, table_view
 from polyarm.data.network import Network
-from polyarm.data.outcomes import outcome_events, outcome_names
+from polyarm.data.outcomes import collapsed, outcome_names
 from polyarm.model.options import Model, Sampling
 from polyarm.refits.jobs import Audited, refit, succeeded
 from polyarm.rendering.columns import (
@@ -22,12 +21,6 @@ from polyarm.rendering.columns import (
 )
 from polyarm.rendering.sections import Section
 from polyarm.results.wording import frame, rows_of
-
-
-def collapsed(network: Network, outcome: int) -> Network:
-    """The binomial network of one cumulative outcome."""
-    events = outcome_events(network)[:, outcome]
-    return replace(network, likelihood="binomial", events=events, counts=network.counts[:, :0], categories=())
 
 
 def _effects(network: Network, model: Model, sampling: Sampling) -> pd.DataFrame:

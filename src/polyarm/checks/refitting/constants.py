@@ -6,6 +6,7 @@ from polyarm import thresholds
 from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check, Method, Output, Table
 from polyarm.checks.claims import Judgement
+from polyarm.checks.quick.correction import uncorrected_flags
 from polyarm.checks.refitting.variants import effects_table, summary_table, variant_views
 from polyarm.checks.threats.refits import by_variants
 from polyarm.findings import Finding
@@ -60,7 +61,7 @@ def _run(auditee: Auditee) -> Iterator[Output]:
         return
     message = (
         f"The results depend on the zero correction, {own}, which the data do not choose. {told}. "
-        "Report the uncorrected fit (--zero-correction 0), or the range over K."
+        f"Report the uncorrected fit ({uncorrected_flags(auditee.fit)}), or the range over K."
     )
     yield Finding("correction.depends", moved[worst[0]].severity, subjects, message)
 

@@ -7,13 +7,14 @@ from polyarm import thresholds
 from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check
 from polyarm.checks.claims import Claim, Judgement
-from polyarm.findings import Finding, listed
+from polyarm.findings import Finding, counted, listed
 from polyarm.model.priors.empirical import Lilienthal
 from polyarm.model.scale import unit_is_from_estimates
 from polyarm.refits.answers import Answer
 from polyarm.refits.jobs import succeeded
 from polyarm.rendering.numbers import figure
 from polyarm.results.fitted import Fitted
+from polyarm.results.pairwise import cochran_q, withholds_i_squared
 from polyarm.results.wording import effect, pair
 
 
@@ -104,6 +105,13 @@ def _run(auditee: Auditee) -> Iterator[Finding]:
         yield from _intervals(auditee, refits)
     elif has_few_studies(auditee) and not auditee.spare_contrasts:
         yield Finding("unidentified.tau", "caution", (), f"The data say nothing of tau. {advice(auditee.fit)}")
+    if withholds_i_squared(auditee.fit.estimates):
+        q, df = cochran_q(auditee.fit.estimates)
+        message = (
+            f"I-squared is not given, as it would be only the prior's: the {df + 1} studies show no heterogeneity (Q = "
+            f"{q:.1f} on {counted(df, 'degree')} of freedom), and are too few to rule it out."
+        )
+        yield Finding("heterogeneity.i_squared_withheld", "note", (), message)
     if is_scaled_from_estimates(auditee.fit):
         message = (
             f"The data give no SDs or sizes, so the default priors are scaled from the estimates themselves (a unit of "

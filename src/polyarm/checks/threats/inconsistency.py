@@ -16,6 +16,7 @@ from polyarm.checks.evidence.normal import Freed, Intervals
 from polyarm.findings import listed
 
 _REACHES = 1e-6  # the least pull of a term on a contrast
+_SUSPECT = 1.645  # standard errors of a term, from which a claim may not rest on it
 _STANDS_OUT = 2.5  # standard errors of a term, from which a conflict that is shown lies there
 
 
@@ -66,7 +67,7 @@ def _judged(
         return judgement("open", "it rests on an indirect comparison that no loop can test")
     if not len(reaching):
         return judgement("holds", "all its evidence is from one design, which compares them directly")
-    if (suspect := lost & (z > thresholds.Z_95)).any():
+    if (suspect := lost & (z > _SUSPECT)).any():
         return judgement("open", without(int(np.where(suspect, z, 0.0).argmax()))[0])
     if (slack >= 0).all():
         return judgement("holds", f"at worst, {without(int(slack.argmin()))[0]}")
