@@ -38,7 +38,7 @@ def test_a_misleading_model_is_refused_but_a_saved_fit_of_it_opens(name, reading
     with pytest.raises(pa.ModelError, match=words):
         pa.fit(network, model)
     made = fit_with(network, model, Sampling(draws=50), is_refit=True)
-    made.save(tmp_path / "fit.nc")
+    pa.Fit.of(made).save(tmp_path / "fit.nc")
     pd.testing.assert_frame_equal(pa.load(tmp_path / "fit.nc").relative_effects(), made.relative_effects())
 
 

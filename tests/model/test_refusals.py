@@ -111,7 +111,7 @@ def test_the_correction_goes_to_every_cell_of_each_study_with_a_zero_cell(myelom
     np.testing.assert_array_equal(added, np.outer(corrected, [correction] * 3))
     fit = pa.fit(binary(*ZERO), pa.Model(zero_correction=correction))
     assert fit.design.network.n.tolist() == [50, 50, 50 + 2 * correction, 50 + 2 * correction]
-    assert findings_of(fit, "correction")[0].subjects == ("2",)
+    assert findings_of(fit, "correction.applied")[0].subjects == ("2",)
     assert fit.unbounded == ()
 
 

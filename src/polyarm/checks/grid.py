@@ -42,7 +42,7 @@ def completed(claims: Sequence[Claim], judgements: Sequence[Judgement]) -> Grid:
 
 def with_outcome_alone(grid: Grid, outcome: str, alone: Grid) -> Grid:
     """With the claims from a fit of that outcome `alone` in place of those on the same contrasts."""
-    others = {(outcome, claim.treatment, claim.versus): claim for claim in alone}
+    others: dict[tuple[str | None, ...], Claim] = {(outcome, claim.treatment, claim.versus): claim for claim in alone}
     merged: Grid = {}
     for claim, judgements in grid.items():
         if other := others.get((claim.outcome, claim.treatment, claim.versus)):
