@@ -95,6 +95,12 @@ class Network(Printable):
         """Of the studies with a marked arm."""
         return [self.studies[study] for study in np.unique(self.study[arms])]
 
+    def covariate_header(self, name: str) -> str | None:
+        """The covariate of that name, or else one that differs from it only in case."""
+        if name in self.covariates:
+            return name
+        return next((header for header in self.covariates if header.casefold() == name.casefold()), None)
+
     def select(self, keep: Bools) -> Self:
         """A copy with the arms marked in `keep`, less the studies and treatments that this empties. Not validated."""
         studies, study = np.unique(self.study[keep], return_inverse=True)

@@ -185,6 +185,9 @@ class Model(Options):
         "The least effect that matters, such as a ratio of 1.25. Within it, treatments are equivalent.",
         metavar="X",
     )
+    risk_of_bias: str | None = option(
+        None, text, "The column that rates each study as low, some concerns or high.", metavar="COLUMN"
+    )
     outcome_name: str | None = option(None, text, "What the outcome is called in the results.", metavar="TEXT")
 
     def __post_init__(self) -> None:
@@ -195,7 +198,7 @@ class Model(Options):
 
 REPORTING_OPTIONS = frozenset(
     {"at", "absolute_from", "absolute_studies", "absolute_treatment", "absolute_baseline", "absolute_rate", "follow_up"}
-    | {"focus", "important", "outcome_name"}
+    | {"focus", "important", "risk_of_bias", "outcome_name"}
 )  # these change what is made of the draws, not the draws
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from polyarm.arrays import Floats
 from polyarm.data.options import ReadOptions
-from polyarm.reading.cells import R_INTEGER_NA, Column, clean, is_missing
+from polyarm.reading.cells import DASHES, R_INTEGER_NA, Column, clean, is_missing
 
 _SAMPLE = 5_000  # distinct cells of a column that are searched for its decimal mark
 _OTHER = {".": ",", ",": "."}
@@ -141,13 +141,19 @@ def answers_as_numbers(column: Column) -> Column:
 
 
 def numbers_or_text(column: Column, notation: Notation) -> NDArray[Any]:
-    """Floats with NaN if every cell is a number or missing, else text with "" for missing. 01 is text."""
+    """Floats with NaN if every cell is a number or missing, else text with "" for missing. 01 is text.
+
+    Beside a plus sign, a minus sign or a question mark is a value, as in ratings of the risk of bias.
+    """
     early = column.cells[column.codes[:50]].tolist()
     if not any(isinstance(cell, str) and _TEXT.match(cell) and not is_missing(clean(cell)) for cell in early):
         values, faults = numbers(column, notation if notation.decimal else notation.shown_by([column]))
         if not faults:
             return values
-    return np.where(column.missing, "", column.text)
+    missing = column.missing
+    if missing.any() and column.marks("+".__eq__).any():
+        missing &= ~column.marks((DASHES | {"?"}).__contains__)
+    return np.where(missing, "", column.text)
 
 
 def rounding(values: Floats) -> Floats:

@@ -11,6 +11,7 @@ import pandas as pd
 from polyarm.arrays import Ints
 from polyarm.data.network import Network
 from polyarm.data.outcomes import collapsed, outcome_names
+from polyarm.data.ratings import study_ratings
 from polyarm.errors import ModelError
 from polyarm.findings import Finding, listed
 from polyarm.model.design import Design, build_design
@@ -29,13 +30,21 @@ from polyarm.results.wording import names_at
 
 
 def check_claiming(design: Design, model: Model) -> None:
-    """Refuse a focus or an important effect that no claim could use. It needs no draws."""
+    """Refuse a focus, an important effect or ratings that no claim could use. It needs no draws."""
     if model.focus is not None:
         find_treatment(design.network, model.focus, "--focus")
         if design.terms.comparisons:
             raise ModelError("Unrelated mean effects give only the comparisons that studies made. Leave out --focus.")
     if model.important == 1 and design.scale.is_ratio:
         raise ModelError(f"--important: a {design.scale.label} of 1 is no effect. Give one such as 1.25.")
+    risk_of_bias(design.network, model)
+
+
+def risk_of_bias(network: Network, model: Model) -> Ints | None:
+    """Each study's place in `ratings.LEVELS`, if the model names a column for it."""
+    if model.risk_of_bias is None:
+        return None
+    return study_ratings(network, model.risk_of_bias, Model.flag("risk_of_bias"))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -18,13 +18,11 @@ BASELINE_RISK = "baseline_risk"  # not a column: each study's fitted predictor f
 
 
 def _header(network: Network, name: str) -> str:
-    matches = [header for header in network.covariates if header == name] or [
-        header for header in network.covariates if header.casefold() == name.casefold()
-    ]
-    if not matches:
+    header = network.covariate_header(name)
+    if header is None:
         known = listed([*network.covariates, BASELINE_RISK], 30)
         raise DataError(f"The regression needs a column {name!r} with one value for each arm. It can use: {known}.")
-    return matches[0]
+    return header
 
 
 def _column(network: Network, name: str) -> "pd.Series[float] | pd.Series[str]":
