@@ -47,6 +47,9 @@ FEW_FOR_I_SQUARED = 8  # degrees of freedom up to which it may be withheld
 I_SQUARED_FROM_PRIOR = 0.25  # its excess over the studies' own, from which it is
 PRIOR_SETS_WIDTH = 1.5  # the ratio of an interval's widths under a doubled and a halved prior on tau
 
+# Contributions and certainty
+EVERY_PAIR_TREATMENTS = 20  # up to which contributions are given for every pair, and not only for the claims
+
 # The refits
 CORRECTIONS = (0.0, 0.5, 1.0, 2.0, 3.0)
 USUAL_CORRECTION = 1.0  # the largest that another analyst would choose

@@ -6,10 +6,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
+import numpy as np
+
 from polyarm import thresholds
 from polyarm.analysis import Analysis
 from polyarm.arrays import Floats
 from polyarm.checks.claims import Claim, claims_of
+from polyarm.checks.evidence.contributions import Contributions
 from polyarm.checks.evidence.designs import Designs
 from polyarm.checks.evidence.normal import Arms
 from polyarm.checks.evidence.selection import Asymmetry, asymmetry
@@ -82,6 +85,24 @@ class Auditee:
         """The studies' own estimates on each outcome that has an effect, if any tells something of it."""
         arms = {name: Arms.of(self.fit, k) for k, name in enumerate(self.fit.posterior.effect_outcomes)}
         return {name: Designs(own) for name, own in arms.items() if own.contrast_count}
+
+    @cached_property
+    def contributions(self) -> dict[str | None, Contributions]:
+        """On each outcome of `designs`, at the posterior median of tau."""
+        tau = float(np.nan_to_num(self.answer.tau[0]))
+        return {name: Contributions(self.fit.network, own.arms, tau) for name, own in self.designs.items()}
+
+    def study_contributions(self, claim: Claim) -> Floats | None:
+        """(rival, study of the network): shares that sum to 1. None if the studies' own estimates do not give it."""
+        if not claim.is_bounded or claim.outcome not in self.contributions:
+            return None
+        rows = []
+        for rival, row in zip(claim.rivals, claim.rows, strict=True):
+            shares = self.contributions[claim.outcome].of(claim.treatment, rival, row)
+            if shares is None:
+                return None
+            rows.append(shares.studies)
+        return np.array(rows)
 
     @cached_property
     def asymmetries(self) -> dict[str | None, Asymmetry]:

@@ -180,7 +180,7 @@ def _kind(lower: float, upper: float, margin: float, better: str | None) -> tupl
     return kind if better else side, 1 if lower > 0 else -1
 
 
-def _contrast_rows(fit: Fitted, treatment: str, rivals: Sequence[str]) -> Floats:
+def contrast_rows(fit: Fitted, treatment: str, rivals: Sequence[str]) -> Floats:
     if not fit.is_consistent:
         return np.array([fit.design.terms.comparisons[treatment, rival] for rival in rivals])
     levels, index = fit.design.levels(dict(fit.model.at)), fit.network.treatments.index
@@ -195,7 +195,7 @@ def _leaders(fit: Fitted, answer: Answer) -> Iterator[Claim]:
             scores = fit.posterior.scores[:, :, :, k]
             gaps = scores[:, :, [names.index(lead.leader)]] - scores[:, :, list(map(names.index, rivals))]
             fitted = Intervals(*np.quantile(gaps, [0.5, 0.025, 0.975], axis=(0, 1)))
-            rows, sign = _contrast_rows(fit, lead.leader, rivals), 1 if fit.network.better == "higher" else -1
+            rows, sign = contrast_rows(fit, lead.leader, rivals), 1 if fit.network.better == "higher" else -1
             yield Claim(fit, "best", lead.leader, rivals, outcome, rows, fitted, sign, 0.0, True)
 
 
@@ -208,6 +208,6 @@ def claims_of(fit: Fitted, answer: Answer) -> list[Claim]:
         if row.sd > 0:
             kind, sign = _kind(row.lower, row.upper, margin, fit.network.better) if row.bounded else ("undecided", 0)
             fitted = Intervals(*np.array([[row.median], [row.lower], [row.upper]]))
-            rows = _contrast_rows(fit, treatment, [versus])
+            rows = contrast_rows(fit, treatment, [versus])
             found.append(Claim(fit, kind, treatment, (versus,), outcome, rows, fitted, sign, margin, bool(row.bounded)))
     return [*found, *_leaders(fit, answer)]

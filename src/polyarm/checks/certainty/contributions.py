@@ -1,0 +1,72 @@
+"""The tables of what each comparison and each study contributes to each estimate."""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from polyarm import thresholds
+from polyarm.checks.auditee import Auditee
+from polyarm.checks.check import Check, Output, Table, table_view
+from polyarm.checks.claims import contrast_rows
+from polyarm.checks.evidence.contributions import Shares
+from polyarm.checks.evidence.normal import NEGLIGIBLE
+from polyarm.results.direct import comparison_order
+
+Key = tuple[str, str, str | None]  # treatment, versus and outcome
+
+
+def _pairs(auditee: Auditee, outcome: str | None) -> list[tuple[str, str]]:
+    """Those of the claims, and in a small network every other that the data bound."""
+    fit = auditee.fit
+    pairs = [(claim.treatment, claim.versus) for claim in auditee.claims_on(outcome) if claim.versus]
+    if fit.is_consistent and len(fit.network.treatments) <= thresholds.EVERY_PAIR_TREATMENTS:
+        cluster = dict(zip(fit.network.treatments, fit.estimates.support.cluster, strict=True))
+        claimed = {frozenset(pair) for pair in pairs}
+        for earlier, later in combinations(comparison_order(fit.network, fit.model), 2):
+            if cluster[earlier] == cluster[later] and frozenset((earlier, later)) not in claimed:
+                pairs.append((later, earlier))
+    return pairs
+
+
+def _shares(auditee: Auditee) -> Iterator[tuple[Key, Shares]]:
+    for outcome, contributions in auditee.contributions.items():
+        for treatment, versus in _pairs(auditee, outcome):
+            if shares := contributions.of(treatment, versus, contrast_rows(auditee.fit, treatment, [versus])[0]):
+                yield (treatment, versus, outcome), shares
+
+
+def _table(keys: list[Key], sources: pd.DataFrame, shares: list[np.ndarray]) -> pd.DataFrame:
+    """A row for each estimate and each source that has a share in it."""
+    matrix = np.array(shares)
+    estimate, source = np.nonzero(matrix > NEGLIGIBLE)
+    labels = pd.DataFrame(keys, columns=["treatment", "versus", "outcome"], dtype=object)
+    parts = [labels.iloc[estimate].reset_index(drop=True), sources.iloc[source].reset_index(drop=True)]
+    return pd.concat(parts, axis=1).assign(share=matrix[estimate, source])
+
+
+def _run(auditee: Auditee) -> Iterator[Output]:
+    network = auditee.fit.network
+    order = np.array([network.treatments.index(name) for name in comparison_order(network, auditee.fit.model)])
+    earlier, later = (order[places] for places in np.triu_indices(len(order)))
+    keys, by_comparison, by_study = [], [], []
+    for key, shares in _shares(auditee):
+        keys.append(key)
+        by_comparison.append(shares.comparisons[later, earlier])
+        by_study.append(shares.studies)
+    if not keys:
+        return
+    names = np.array(network.treatments, dtype=object)
+    comparisons = pd.DataFrame({"from_treatment": names[later], "from_versus": names[earlier]}, dtype=object)
+    yield Table("contributions", _table(keys, comparisons, by_comparison))
+    yield Table("study_contributions", _table(keys, pd.DataFrame({"study": network.studies}, dtype=object), by_study))
+
+
+CHECK: Check[Auditee] = Check(
+    "contributions",
+    _run,
+    [table_view("contributions"), table_view("study_contributions")],
+    applies=lambda auditee: auditee.fit.reliable,
+    refits=True,
+)
