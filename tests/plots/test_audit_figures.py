@@ -35,7 +35,7 @@ def test_sensitivity_draws_a_sweep_and_counts_the_cells_that_failed(audit):
     sweep = pa.sweep(audit.fit, prior_tau=["half_normal(0.1)", "normal(0, 1)", "half_normal(2)"])
     figure = plots.sensitivity(sweep, among=["Self-help"])
     assert centres(figure) == pytest.approx(np.exp(sweep.effects.query("treatment == 'Self-help'")["median"]))
-    assert {"prior_tau = half_normal(0.1)", "Left of 1: favours No intervention. Right: favours Self-help."} <= set(
+    assert {"prior tau = half_normal(0.1)", "Left of 1: favours No intervention. Right: favours Self-help."} <= set(
         texts(figure)
     )
     assert "1 cell that could not be fitted" in prose(figure)

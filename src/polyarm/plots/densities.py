@@ -13,7 +13,20 @@ from polyarm.arrays import Floats
 from polyarm.model.parameters import Spread
 from polyarm.plots.drawing.canvas import grid, title_room
 from polyarm.plots.drawing.rulers import Ruler, padded, without_y_axis
-from polyarm.plots.drawing.style import BLUE, GREEN, GREY, MARGIN, ORANGE, RED, SMALL, WIDTH, Style, styled
+from polyarm.plots.drawing.style import (
+    BLUE,
+    GREEN,
+    GREY,
+    MARGIN,
+    ORANGE,
+    RED,
+    SMALL,
+    Style,
+    columns_across,
+    page_width,
+    styled,
+)
+from polyarm.plots.naming import outcome_label, parameter_label
 from polyarm.plots.selecting import chosen_outcome, of_outcome, on_outcome
 from polyarm.results.fitted import Fitted
 from polyarm.results.posterior import Posterior
@@ -54,7 +67,7 @@ def _effect(fit: Fitted, row: pd.Series, outcome: str | None) -> _Quantity:
 
 def _spread(spread: Spread, row: pd.Series) -> _Quantity:
     support = (-1.0, 1.0) if spread.kind == "correlation" else (0.0, np.inf)
-    return _Quantity(spread.name, Ruler(), row, lambda posterior: posterior.spread(spread), support)
+    return _Quantity(parameter_label(spread.name), Ruler(), row, lambda posterior: posterior.spread(spread), support)
 
 
 def _chosen(
@@ -68,7 +81,8 @@ def _chosen(
         for spread, (_, row) in zip(fit.design.spreads, fit.heterogeneity().iterrows(), strict=True)
     ]
     for _, row in fit.coefficients().iterrows():
-        others.append(_combination(fit, row["parameter"], Ruler(), row, fit.design.terms.reported[row["parameter"]]))
+        name = row["parameter"]
+        others.append(_combination(fit, parameter_label(name), Ruler(), row, fit.design.terms.reported[name]))
     ordered = others[:1] + sorted(effects + others[1:], key=lambda quantity: worst(quantity.row))
     note = f"Of {len(ordered)} quantities, those with the {which} are shown." if len(ordered) > most else ""
     return ordered[:most], note
@@ -123,16 +137,17 @@ def prior_posterior(fit: Fitted, *, outcome: str | None = None) -> Figure:
     """Each posterior density of a `Fit` over its prior, on `outcome` (default: the first), the least moved first."""
     outcome = chosen_outcome(fit.posterior.effect_outcomes, outcome)
     chosen, left_out = _chosen(fit, outcome, _MOST_PANELS, _contraction, "least contraction")
-    against = f" against {fit.network.reference}{on_outcome(outcome)}" if fit.is_consistent else ""
+    against = f" against {fit.network.reference}{on_outcome(outcome_label(fit, outcome))}" if fit.is_consistent else ""
     notes = [
         f"Effects are {fit.design.scale.label}s{against}{' (log scale)' if fit.design.scale.is_ratio else ''}.",
-        "Contraction is 1 − posterior SD / prior SD.",
+        "Contraction is how far the data narrow the prior, from 0 (not at all) to 1.",
         "A flat prior has no curve." if any(use.prior.name == "flat" for use in fit.design.priors) else "",
         left_out,
     ]
     key = [("Posterior", {"color": BLUE}), ("Prior", _PRIOR)]
     columns, height = (4, 76.0) if len(chosen) > 4 else (max(len(chosen), 2), 110.0)
-    room = title_room([quantity.name for quantity in chosen], (WIDTH - 2 * MARGIN) / columns - 8)
+    columns = columns_across(columns) if len(chosen) > 2 else columns
+    room = title_room([quantity.name for quantity in chosen], (page_width() - 2 * MARGIN) / columns - 8)
     chart, cells = grid(len(chosen), columns, height + room, notes, key=key, top=2)
     for quantity, (left, top, width) in zip(chosen, cells, strict=True):
         x, y = left + 6, top + room
@@ -141,7 +156,7 @@ def prior_posterior(fit: Fitted, *, outcome: str | None = None) -> Figure:
             chart.write(x, y + 15, "not bounded by the data", size=SMALL, color=RED)
         elif not np.isnan(contraction := quantity.row["contraction"]):
             chart.write(x, y + 15, f"contraction {contraction:z.2f}", size=SMALL, color=GREY)
-        _overlay(chart.panel(x, y + 21, width - 18, height - 40), fit, quantity, 3 if columns == 4 else 5)
+        _overlay(chart.panel(x, y + 21, width - 18, height - 40), fit, quantity, 3 if width < 140 else 5)
     return chart
 
 
@@ -160,7 +175,7 @@ def traces(fit: Fitted, *, outcome: str | None = None) -> Figure:
         left_out,
         "Black ticks mark divergences." if len(marks) else "",
     ]
-    chart, cells = grid(len(chosen), 2, 90, notes, top=8)
+    chart, cells = grid(len(chosen), columns_across(2), 90, notes, top=8)
     for quantity, (left, top, width) in zip(chosen, cells, strict=True):
         draws = quantity.draws(fit.posterior)[:4, ::stride]
         chart.name_panel(left + 32, top + 9, quantity.name, width - 140)

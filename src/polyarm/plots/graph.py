@@ -15,13 +15,16 @@ from polyarm.data.network import Network
 from polyarm.findings import counted, listed
 from polyarm.likelihoods.crude import crude_estimates
 from polyarm.likelihoods.registry import likelihood_of
-from polyarm.plots.drawing.canvas import Chart, backing, shortened, widest
-from polyarm.plots.drawing.style import BLUE, GREY, MARGIN, ORANGE, RED, SIZE, WIDTH, Style, styled
+from polyarm.plots.drawing.canvas import Chart, shortened, text_width, widest, wrapped
+from polyarm.plots.drawing.style import BLUE, MARGIN, ORANGE, RED, SIZE, SMALL, Style, page_width, styled
 from polyarm.plots.selecting import on_outcome
+from polyarm.rendering.screens import is_narrow
 from polyarm.results.fitted import Fitted
 
 _EDGE, _DASHES = "#8A949C", (0, (3, 2))
 _NUMBERED_EDGES, _CROWDED_EDGES = 30, 100
+_NARROW_LABEL, _LEAST_RING = 70.0, 30.0
+_AMPLE_ROOM = 8.0  # points around a number, beyond which more is no better
 
 
 def _ring_order(network: Network, edges: Sequence[tuple[int, int]]) -> list[int]:
@@ -66,6 +69,15 @@ def _uninformative(network: Network) -> dict[tuple[str, str], list[str]]:
     return found
 
 
+def _label_lines(name: str, size: float) -> list[str]:
+    """On a narrow screen a name is broken between words, to leave the ring room."""
+    if not is_narrow():
+        return [shortened(name, 200, size)]
+    width = min(max(widest(name.split(), size, bold=True), _NARROW_LABEL), 1.3 * _NARROW_LABEL)
+    lines = wrapped(name, width, size, bold=True)
+    return [*lines[:3], shortened(" ".join(lines[3:]), width, size)] if len(lines) > 4 else lines
+
+
 def _edge_widths(trials: Sequence[int]) -> Floats:
     thinnest, room = (0.4, 3.0) if len(trials) > _CROWDED_EDGES else (0.9, 5.0)
     return np.asarray(thinnest + (np.array(trials) - 1) * min(0.9, room / max(max(trials) - 1, 1)))
@@ -73,11 +85,11 @@ def _edge_widths(trials: Sequence[int]) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class _Nodes:
-    """Places and radii in points, in a panel of `width` and `height`; `size` is that of the labels' type."""
+    """Places and radii in points, in a panel of `width` and `height`; `size` is that of the labels' lines."""
 
     places: Floats
     radii: Floats
-    labels: list[str]
+    labels: list[list[str]]
     size: float
     width: float
     height: float
@@ -87,27 +99,40 @@ class _Nodes:
         count = len(data.treatments)
         largest, size = (11.0, SIZE) if count <= 24 else (7.0, SIZE) if count <= 60 else (3.0, 6.0)
         radii = np.maximum(largest * np.sqrt(weights / weights.max()), min(2.5, largest / 2))
-        ring, half = _ring(count, largest + 0.65 * size)
+        size = min(size, SMALL) if is_narrow() else size
+        labels = [_label_lines(name, size) for name in data.treatments]
+        tallest = (size + 1) * max(map(len, labels))
+        ring, half = _ring(count, max(largest + 0.65 * size, tallest + 2))
         places = ring[np.argsort(_ring_order(data, edges))]
-        labels = [shortened(name, 200, size) for name in data.treatments]
 
-        reach = (
-            np.abs(places[:, 0]) + radii + 4 + [widest([text], size, bold=text == data.reference) for text in labels]
+        beyond = (
+            radii
+            + 4
+            + [
+                widest(lines, size, bold=name == data.reference)
+                for name, lines in zip(data.treatments, labels, strict=True)
+            ]
         )
+        if is_narrow():
+            spare = page_width() - 2 * MARGIN - sum(beyond[side * places[:, 0] > 0].max() for side in (-1, 1))
+            places[:, 0] *= min(max(spare / 2, _LEAST_RING) / np.abs(places[:, 0]).max(), 1)
+        reach = np.abs(places[:, 0]) + beyond
         left, right = (reach[side * places[:, 0] > 0].max() + MARGIN for side in (-1, 1))
-        width, middle = max(WIDTH, left + right), half + largest + MARGIN
+        width, middle = max(page_width(), left + right), half + max(largest, tallest / 2) + MARGIN
         places += (left + (width - left - right) / 2, middle)
         return cls(places, radii, labels, size, width, 2 * middle)
 
     def draw(self, chart: Chart, axes: Axes, data: Network, loose: Sequence[str]) -> None:
         centre = self.places[:, 0].mean()
-        for name, label, (x, y), radius in zip(data.treatments, self.labels, self.places, self.radii, strict=True):
+        for name, lines, (x, y), radius in zip(data.treatments, self.labels, self.places, self.radii, strict=True):
             home = name == data.reference
             colour, across = (ORANGE, math.sqrt(math.pi)) if home else (BLUE, 2)
             face = "white" if name in loose else colour
             axes.plot(x, y, "s" if home else "o", markersize=radius * across, color=colour, markerfacecolor=face)
             x, align = (x + radius + 4, "left") if x > centre else (x - radius - 4, "right")
-            chart.write(x, y, label, size=self.size, bold=home, ha=align, gid="treatment")
+            for k, line in enumerate(lines):
+                level = y + (self.size + 1) * (k - (len(lines) - 1) / 2)
+                chart.write(x, level, line, size=self.size, bold=home, ha=align, gid="treatment")
 
 
 def _key(trials: Sequence[int], widths: Floats, *, dashed: bool, hollow: bool) -> list[tuple[str, Style]]:
@@ -136,12 +161,32 @@ def _draw_edges(axes: Axes, ends: Floats, widths: Floats, dashed: Sequence[bool]
     axes.add_collection(lines, autolim=False)
 
 
-def _number_edges(chart: Chart, ends: Floats, trials: Sequence[int]) -> None:
-    """Off centre, where the diagonals of a ring would meet."""
-    for (start, end), number in zip(ends, trials, strict=True):
-        if number > 1:
-            x, y = start + (0.5 if len(trials) <= 3 else 0.4) * (end - start)
-            chart.write(x, y, str(number), size=7, ha="center", color=GREY, bbox=backing())
+def _distances(points: Floats, ends: Floats) -> Floats:
+    """(point, edge)."""
+    start, along = ends[:, 0], ends[:, 1] - ends[:, 0]
+    offset = points[:, None] - start
+    share = ((offset * along).sum(axis=2) / (along**2).sum(axis=1)).clip(0, 1)
+    return np.asarray(np.linalg.norm(offset - share[:, :, None] * along, axis=2))
+
+
+def _number_edges(chart: Chart, ends: Floats, widths: Floats, trials: Sequence[int], nodes: _Nodes) -> None:
+    """Each as near the middle of its edge as keeps it clear of other edges, nodes and numbers."""
+    shares = np.array(sorted(np.linspace(0.08, 0.92, 85), key=lambda share: abs(share - 0.5)))
+    centres, radii = nodes.places, 1.26 * nodes.radii  # to the corner of the reference's square
+    for k in sorted(np.flatnonzero(np.array(trials) > 1).tolist(), key=lambda k: -trials[k]):
+        text = str(trials[k])
+        radius = math.hypot(text_width(text, SMALL) / 2, 0.37 * SMALL) + 0.5
+        spots = ends[k, 0] + shares[:, None] * (ends[k, 1] - ends[k, 0])
+        to_edges = np.delete(_distances(spots, ends) - widths / 2, k, axis=1)
+        to_discs = np.linalg.norm(spots[:, None] - centres, axis=2) - radii
+        room = np.hstack([to_edges, to_discs]).min(axis=1) - radius
+        best = np.minimum(room, _AMPLE_ROOM).argmax()
+        if room[best] < 0:
+            continue
+        x, y = spots[best]
+        chart.stroke([x], [y], marker="o", markersize=2 * radius + 1, color="white", markeredgewidth=0)
+        chart.write(x, y, text, size=SMALL, ha="center", gid="count")
+        centres, radii = np.vstack([centres, spots[best]]), np.append(radii, radius + 1)
 
 
 @styled
@@ -157,6 +202,8 @@ def network(source: Network | Fitted) -> Figure:
     ends, widths = nodes.places[np.array(edges)], _edge_widths(trials)
 
     notes = [f"The area of a node follows its number of {'patients' if by_patients else 'studies'}."]
+    if len(edges) <= _NUMBERED_EDGES and max(trials) > 1:
+        notes.append("Numbers count studies, where there is room.")
     if blank:
         outcomes = listed(sorted({name for names in blank.values() for name in names if name}))
         notes.append(f"Dashed: in every study both arms had no events, or only events{on_outcome(outcomes)}.")
@@ -167,5 +214,5 @@ def network(source: Network | Fitted) -> Figure:
     _draw_edges(axes, ends, widths, [(edge.treatment, edge.versus) in blank for edge in found])
     nodes.draw(chart, axes, data, loose)
     if len(edges) <= _NUMBERED_EDGES:
-        _number_edges(chart, ends, trials)
+        _number_edges(chart, ends, widths, trials, nodes)
     return chart

@@ -15,6 +15,7 @@ from polyarm.arrays import Floats
 from polyarm.errors import ModelError
 from polyarm.findings import listed
 from polyarm.plots.drawing.canvas import Chart, grid, sentence, shortened, title_room, widest
+from polyarm.plots.drawing.rulers import share_text
 from polyarm.plots.drawing.style import (
     BLUE,
     GREEN,
@@ -25,13 +26,15 @@ from polyarm.plots.drawing.style import (
     ORANGE,
     RED,
     SMALL,
-    WIDTH,
     Key,
     Style,
+    columns_across,
+    page_width,
     styled,
 )
+from polyarm.plots.naming import outcome_label
 from polyarm.plots.selecting import chosen_outcome, chosen_outcomes, chosen_treatments, of_outcome, on_outcome
-from polyarm.rendering.numbers import estimate_figures, percent
+from polyarm.rendering.numbers import estimate_figures
 from polyarm.results.description import correction_marks, describe_at
 from polyarm.results.fitted import Fitted
 from polyarm.results.pairwise import league_key, league_shades, pair_quantiles
@@ -43,6 +46,7 @@ LEAGUE_COLOURS = LinearSegmentedColormap.from_list("league", ["#F0A860", "#FFFFF
 )
 _RANK_COLOURS = LinearSegmentedColormap.from_list("ranks", ["#FFFFFF", "#7DB8DD", BLUE, "#003A5C"])
 _MOST_LEAGUE, _MOST_NUMBERED, _MOST_RANKED, _MOST_CURVES = 60, 20, 50, 48
+_SUCRA = "P(best) is the probability of rank 1. SUCRA is the share of rivals that a treatment is expected to beat."
 _OUTCOME_STYLES = [(BLUE, "-"), (RED, "--"), (GREEN, "-."), (ORANGE, ":"), (INK, "-")]
 
 
@@ -113,9 +117,10 @@ def league(fit: Fitted, outcome: str | None = None, *, among: Sequence[str] | No
     shades, quantiles = league_shades(fit.estimates, quantiles)[np.ix_(order, order)], quantiles[:, order][:, :, order]
     marked, stars = correction_marks(fit)
     labels = [shortened(marked[fit.network.treatments[t]], 200) for t in order]
-    about = f"{sentence(fit.design.scale.label)} of row against column{on_outcome(outcome)}"
+    about = f"{sentence(fit.design.scale.label)} of row against column{on_outcome(outcome_label(fit, outcome))}"
     about += ": median (95% credible interval). Bold" if len(order) <= _MOST_NUMBERED else ". A dot"
-    about += f": the interval excludes no effect. Deeper colours are larger effects.{describe_at(fit)}"
+    about += f": the interval does not include {int(fit.design.scale.is_ratio)}."
+    about += f" Deeper colours are larger effects.{describe_at(fit)}"
     return _league_map(fit, labels, shades, quantiles, [about, left_out, *stars])
 
 
@@ -136,7 +141,9 @@ def _ranking(
     if len(names) > most:
         notes.append(f"Of {len(names)} treatments, only the {most} with the highest SUCRA are shown.")
     labels, stars = correction_marks(fit)
-    shown = [shortened(labels[row.treatment], 200) + ("" if row.bounded else " †") for row in rows_of(table)]
+    shown = [
+        shortened(labels[row.treatment], page_width() * 0.42) + ("" if row.bounded else " †") for row in rows_of(table)
+    ]
     return table.assign(label=shown), names[:most], notes + stars
 
 
@@ -146,19 +153,19 @@ def _rank_panel(chart: Chart, rows: Sequence[Any], left: float, top: float, cell
     axes.add_patch(Rectangle((0, 0), 1, len(rows), fill=False, edgecolor=INK, linewidth=1, clip_on=False, gid="best"))
     right, numbered = left + cell[0] * len(rows), cell[0] >= 14
     for rank in range(1, len(rows) + 1):
-        if numbered or rank == 1 or rank % 5 == 0:
+        if numbered or rank == 1 or rank % (5 if cell[0] >= 3 else 20) == 0:
             chart.write(left + cell[0] * (rank - 0.5), top - 6, str(rank), size=SMALL, ha="center", bold=rank == 1)
     for x, name in ((right + 40, "P(best)"), (right + 80, "SUCRA")):
         chart.write(x, top - 6, name, ha="right", bold=True)
     for k, row in enumerate(rows):
         y = top + cell[1] * (k + 0.5)
         chart.write(left - 4, y, row.label, ha="right")
-        chart.write(right + 40, y, percent(row.p_best), ha="right")
-        chart.write(right + 80, y, percent(row.sucra, 0), ha="right")
+        chart.write(right + 40, y, share_text(row.p_best), ha="right")
+        chart.write(right + 80, y, share_text(row.sucra, 0), ha="right")
         for rank in np.flatnonzero(shares[k] >= 0.005).tolist() if numbered else ():
             colour = "white" if shares[k, rank] > 0.3 else INK
             x = left + cell[0] * (rank + 0.5)
-            chart.write(x, y, f"{100 * shares[k, rank]:.0f}", size=SMALL, ha="center", color=colour)
+            chart.write(x, y, f"{min(100 * shares[k, rank], 99):.0f}", size=SMALL, ha="center", color=colour)
 
 
 @styled
@@ -179,15 +186,15 @@ def ranks(
     table, names, notes = _ranking(fit, among, bounded, _MOST_RANKED)
     outcomes = chosen_outcomes(fit.posterior.effect_outcomes, outcome)
     left = MARGIN + widest([row.label for row in rows_of(table) if row.treatment in names]) + 6
-    across = float(np.clip((WIDTH - left - 80 - MARGIN) / len(names), 5, 60))
+    across = float(np.clip((page_width() - left - 80 - MARGIN) / len(names), 1, 60))
     cell = (across, 11.0 if len(names) > 24 else 12.5 if len(names) > 8 else 18.0)
     height = cell[1] * len(names) + 34
     about = "Cells give the probability (%) of each rank." if across >= 14 else "Darker cells are more probable ranks."
-    chart = Chart.sized(left + across * len(names) + 80 + MARGIN, height * len(outcomes), [about, *notes])
+    chart = Chart.sized(left + across * len(names) + 80 + MARGIN, height * len(outcomes), [about, _SUCRA, *notes])
     for k, name in enumerate(outcomes):
         own = {row.treatment: row for row in rows_of(of_outcome(table, name))}
-        title = shortened(f"Rank{on(name)} (1 is best)", chart.points[0] - left - MARGIN, bold=True)
-        chart.write(left, k * height + 9, title, bold=True)
+        title = shortened(f"Rank{on(outcome_label(fit, name))} (1 is best)", chart.points[0] - 2 * MARGIN, bold=True)
+        chart.write(min(left, chart.points[0] - MARGIN - widest([title], bold=True)), k * height + 9, title, bold=True)
         _rank_panel(chart, [own[treatment] for treatment in names], left, k * height + 28, cell)
     return chart
 
@@ -207,9 +214,13 @@ def cumulative_ranks(fit: Fitted, *, among: Sequence[str] | None = None, bounded
     outcomes, count = fit.posterior.effect_outcomes, table["treatment"].nunique()
     styles = [{"color": colour, "linestyle": line} for colour, line in _OUTCOME_STYLES] * len(outcomes)
     key = [(name, style) for name, style in zip(outcomes, styles, strict=False) if name]
-    columns, height = min(len(names), 4), 64.0 if len(names) > 8 else 96.0
-    notes = ["Probability of each rank or better, against rank (1 is best). The percentages are SUCRA.", *notes]
-    room = title_room(list(table["label"][table["treatment"].isin(names)]), (WIDTH - 2 * MARGIN) / columns - 16)
+    columns, height = min(len(names), columns_across(4)), 64.0 if len(names) > 8 else 96.0
+    notes = [
+        "Probability of each rank or better, against rank (1 is best).",
+        "The percentages are the area under each curve (SUCRA), which is largest for the best.",
+        *notes,
+    ]
+    room = title_room(list(table["label"][table["treatment"].isin(names)]), (page_width() - 2 * MARGIN) / columns - 16)
     chart, cells = grid(len(names), columns, height + room, notes, key=key, top=2, foot=4)
     steps = np.arange(1, count + 1)
     for name, (left, top, width) in zip(names, cells, strict=True):
@@ -218,7 +229,7 @@ def cumulative_ranks(fit: Fitted, *, among: Sequence[str] | None = None, bounded
         chart.name_panel(left, top - 7, rows[0].label, width + 8)
         # Strokes on the figure, because several dozen axes would take seconds.
         chart.stroke([left, left, left + width], [top, top + tall, top + tall], color=GREY, linewidth=0.6)
-        write_tick = partial(chart.write, size=6, ha="right", color=GREY)
+        write_tick = partial(chart.write, size=SMALL, ha="right", color=GREY)
         write_tick(left - 3, top + tall, "0")
         write_tick(left - 3, top + 1, "1")
         write_tick(left, top + tall + 6, "1", ha="left")
@@ -228,5 +239,7 @@ def cumulative_ranks(fit: Fitted, *, among: Sequence[str] | None = None, bounded
             xs, ys = left + width * (steps - 1) / (count - 1), top + tall * (1 - np.cumsum(row.probabilities))
             chart.stroke(xs.tolist(), ys.tolist(), gid="curve", **style)
             x, y = (left + width, top + tall - 8 * (len(rows) - k) + 2) if high else (left + 4, top + 4 + 8 * k)
-            chart.write(x, y, percent(row.sucra, 0), size=SMALL, ha="right" if high else "left", color=style["color"])
+            chart.write(
+                x, y, share_text(row.sucra, 0), size=SMALL, ha="right" if high else "left", color=style["color"]
+            )
     return chart

@@ -17,7 +17,8 @@ from polyarm.model.priors.distributions import LKJ, Prior
 from polyarm.plots.densities import fill_density
 from polyarm.plots.drawing.canvas import Chart, grid, sentence, shortened, wrapped
 from polyarm.plots.drawing.rulers import Ruler, padded
-from polyarm.plots.drawing.style import BLUE, MARGIN, SMALL, WIDTH, styled
+from polyarm.plots.drawing.style import BLUE, SMALL, columns_across, styled
+from polyarm.plots.naming import prior_label
 from polyarm.plots.selecting import only
 from polyarm.results.fitted import Fitted
 from polyarm.results.sampled import Sampled
@@ -72,7 +73,7 @@ def _prior_curve(axes: Axes, density: Density) -> None:
     at = np.linspace(values[seen][0], values[seen][-1], 120)
     heights = np.interp(at, values, np.gradient(levels) / np.maximum(np.gradient(values), 1e-300))
     fill_density(axes, at, heights)
-    Ruler().apply(axes, *padded(at[0], at[-1], 0.03))
+    Ruler().apply(axes, *padded(at[0], at[-1], 0.03), ticks=columns_across(7) + 1)
     axes.set_ylim(0, 1.08 * heights.max())
 
 
@@ -80,8 +81,14 @@ def _prior_bands(axes: Axes, risks: Floats) -> None:
     counts, edges = np.histogram(risks, 20, (0, 1))
     shares = counts / max(int(counts.sum()), 1)
     axes.stairs(shares, edges, fill=True, color=BLUE, alpha=0.6, gid="bands")
-    Ruler(form="risk").apply(axes, 0, 1, ticks=5)
+    Ruler(form="risk").apply(axes, 0, 1, ticks=columns_across(5))
     Ruler(form="risk").apply(axes, 0, 1.08 * shares.max() or 1.0, along="y", ticks=4)
+
+
+def _caption(chart: Chart, middle: float, top: float, text: str, width: float) -> None:
+    lines = wrapped(text, width, SMALL)
+    for k, line in enumerate([*lines[:2], shortened(" ".join(lines[2:]), width, SMALL)]):
+        chart.write(middle, top + 9 * k, line, size=SMALL, ha="center")
 
 
 def _panels(views: Sequence[_View]) -> Chart:
@@ -91,20 +98,19 @@ def _panels(views: Sequence[_View]) -> Chart:
     notes = [about if both else "", only(_MOST_PRIORS, len(proper), "priors")]
     if flat := [view.use.sits_on for view in views if view not in proper]:
         notes.append(f"Flat, with no density to draw: {'; '.join(flat)}.")
-    chart, cells = grid(len(shown), 1 if both else 2, 112, notes)
-    half = WIDTH / 2 - MARGIN
-    for view, (left, top, _) in zip(shown, cells, strict=True):
-        title = f"{sentence(view.use.name.replace('_', ' '))}: {view.use.prior.text()}"
+    chart, cells = grid(len(shown), 1 if both else columns_across(2), 120, notes)
+    for view, (left, top, width) in zip(shown, cells, strict=True):
+        half = width / 2 if both else width
+        title = f"{prior_label(view.use.name)}: {view.use.prior.text()}"
         if view.use.default:
             title += " (default)"
-        chart.write(left, top + 8, shortened(title, WIDTH - 20 if both else half - 8, bold=True), bold=True)
-        for k, line in enumerate(wrapped(sentence(view.use.sits_on), half - 16, SMALL)[:2]):
-            chart.write(left + half / 2, top + 92 + 9 * k, line, size=SMALL, ha="center")
+        chart.name_panel(left, top + 12, title, width - 8)
+        _caption(chart, left + half / 2, top + 92, sentence(view.use.sits_on), half - 8)
         _prior_curve(chart.panel(left + 10, top + 18, half - 24, 54), view.density)
         if view.probabilities:
             risks = view.probabilities(quantile(view.density, _LEVELS))
             _prior_bands(chart.panel(left + half + 32, top + 18, half - 44, 54), risks)
-            chart.write(left + 1.5 * half + 10, top + 92, view.meaning, size=SMALL, ha="center")
+            _caption(chart, left + 1.5 * half + 10, top + 92, view.meaning, half - 20)
     return chart
 
 

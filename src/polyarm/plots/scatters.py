@@ -8,14 +8,27 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from polyarm.arrays import Floats
+from polyarm.data.outcomes import outcome_names
 from polyarm.errors import ModelError
 from polyarm.findings import listed
-from polyarm.likelihoods.crude import crude_arms
+from polyarm.likelihoods.crude import crude_arms, crude_estimates
 from polyarm.model.effects.regression import BASELINE_RISK, Regression, describe_values
-from polyarm.plots.drawing.canvas import Chart, backing, grid, shortened, text_width, title_room
+from polyarm.plots.drawing.canvas import Chart, backing, grid, shortened, text_width, title_room, wrapped
 from polyarm.plots.drawing.rulers import Ruler, padded
-from polyarm.plots.drawing.style import BLUE, GREY, INK, LIGHT, MARGIN, RED, SMALL, WIDTH, Style, styled
-from polyarm.plots.forests import crude_against
+from polyarm.plots.drawing.style import (
+    BLUE,
+    GREY,
+    INK,
+    LIGHT,
+    MARGIN,
+    RED,
+    SMALL,
+    Style,
+    columns_across,
+    page_width,
+    styled,
+)
+from polyarm.plots.naming import outcome_label, study_labels
 from polyarm.plots.selecting import chosen_outcome, chosen_treatments, on_outcome
 from polyarm.results.fitted import Fitted
 from polyarm.results.wording import rows_of
@@ -26,12 +39,14 @@ _CURVE_DRAWS = 4000
 
 def plane(x: Ruler, y_label: str, limits: Sequence[float], notes: Sequence[str]) -> tuple[Chart, Axes]:
     """One panel; `limits` are left, right, bottom and top."""
-    width, height = WIDTH - 64, 210
-    chart = Chart.sized(WIDTH, height + 42, notes)
+    width, height = page_width() - 64, 210
+    label = wrapped(x.label, width)
+    chart = Chart.sized(page_width(), height + 32 + 10 * len(label), notes)
     axes = chart.panel(50, 8, width, height)
-    x.apply(axes, *limits[:2], ticks=9)
+    x.apply(axes, *limits[:2], ticks=int(width // 45) + 1)
     Ruler().apply(axes, *limits[2:], along="y")
-    chart.write(50 + width / 2, height + 30, shortened(x.label, width), ha="center")
+    for k, line in enumerate(label):
+        chart.write(50 + width / 2, height + 30 + 10 * k, line, ha="center")
     chart.write(10, 8 + height / 2, y_label, ha="center", rotation=90)
     return chart, axes
 
@@ -64,6 +79,14 @@ def name_points(chart: Chart, axes: Axes, xs: Floats, ys: Floats, names: Sequenc
                 break
 
 
+def stand_out(chart: Chart, axes: Axes, fit: Fitted, points: pd.DataFrame, x: str, y: str) -> None:
+    """Named triangles for some of a fit's data points, at their columns `x` and `y`."""
+    axes.plot(points[x], points[y], "^", color=RED, markersize=4.5, gid="poor")
+    labels = study_labels(fit.network)
+    names = [labels[row.study] + (f": {row.treatment}" if row.treatment else "") for row in rows_of(points)]
+    name_points(chart, axes, points[x].to_numpy(), points[y].to_numpy(), names)
+
+
 @styled
 def deviance(fit: Fitted) -> Figure:
     """Leverage against the deviance residual in a `Fit`. Points that add more than 3 to the DIC are named."""
@@ -73,7 +96,8 @@ def deviance(fit: Fitted) -> Figure:
     table = table.assign(share=table["x"] ** 2 + table["y"]).sort_values("share", ascending=False)
     reach, totals = max(2.0, 1.3 * table["x"].abs().max()), fit.dic()
     notes = [
-        "Residual deviance {residual_deviance:,.1f} on {data_points:,} data points; pD {pd:,.1f}.".format(**totals),
+        "Residual deviance {residual_deviance:,.1f} on {data_points:,} data points.".format(**totals),
+        f"The model has {totals['pd']:,.1f} effective parameters; a point's leverage is its share of them.",
         "The curves join points that add 1, 2 and 3 to the DIC; triangles add more, and are named where there is room.",
         "An arm or study with several data points is shown by their mean." if size.max() > 1 else "",
     ]
@@ -84,10 +108,24 @@ def deviance(fit: Fitted) -> Figure:
         axes.plot(along, level - along**2, color=GREY if level == 3 else LIGHT, linewidth=0.7)
     poor, rest = table[table["share"] > 3], table[table["share"] <= 3]
     dots(axes, rest["x"].to_numpy(), rest["y"].to_numpy())
-    axes.plot(poor["x"], poor["y"], "^", color=RED, markersize=4.5, gid="poor")
-    names = [row.study + (f": {row.treatment}" if row.treatment else "") for row in rows_of(poor)]
-    name_points(chart, axes, poor["x"].to_numpy(), poor["y"].to_numpy(), names)
+    stand_out(chart, axes, fit, poor, "x", "y")
     return chart
+
+
+def _crude_against(fit: Fitted, outcome: str | None, versus: str) -> pd.DataFrame:
+    """Each study's own estimates against one treatment, with 0.5 added in a study that has a zero cell.
+
+    `informative` is false where both arms have no events, or nothing but events.
+    """
+    network = fit.network
+    scale, name = fit.design.scale, outcome or outcome_names(network)[-1]
+    table = crude_estimates(network, scale, correction=0.5)
+    table = table.assign(informative=crude_estimates(network, scale)["estimate"].notna())
+    table = table[(table["outcome"] == name) & ((table["versus"] == versus) | (table["treatment"] == versus))]
+    flip = (table["treatment"] == versus).to_numpy()
+    swaps = {"treatment": "versus", "versus": "treatment", "arm": "versus_arm", "versus_arm": "arm"}
+    turned = {one: np.where(flip, table[other], table[one]) for one, other in swaps.items()}
+    return table.assign(estimate=np.where(flip, -1, 1) * table["estimate"], **turned)
 
 
 def _covariate(fit: Fitted, name: str | None) -> tuple[Regression, str]:
@@ -150,7 +188,7 @@ def _draw_fit(axes: Axes, ruler: Ruler, values: Sequence[float | str], curve: Fl
 def _bubble_notes(fit: Fitted, regression: Regression, name: str, outcome: str | None) -> list[str]:
     rest = {key: value for key, value in regression.settle(dict(fit.model.at)).items() if key != name}
     about = [
-        f"Against {fit.network.reference}{on_outcome(outcome)}.",
+        f"Against {fit.network.reference}{on_outcome(outcome_label(fit, outcome))}.",
         "Circles are the studies that compare the two directly, with area by precision.",
         f"Blue: the fitted median and 95% credible interval{f', at {describe_values(rest)}' if rest else ''}.",
     ]
@@ -164,16 +202,18 @@ def _bubble_notes(fit: Fitted, regression: Regression, name: str, outcome: str |
 def _bubble_grid(names: Sequence[str], across: str, ruler: Ruler, notes: Sequence[str]) -> tuple[Chart, list[Axes]]:
     """A named panel for each treatment, with the labels that they share."""
     columns, height = (1, 230.0) if len(names) == 1 else (2, 140.0) if len(names) <= 4 else (3, 115.0)
-    width = (WIDTH - 2 * MARGIN - 12) / columns
+    columns = columns_across(columns)
+    width = (page_width() - 2 * MARGIN - 12) / columns
     room = title_room(names, width - 32)
     height += room
-    chart, cells = grid(len(names), columns, height, notes, top=12, foot=14)
+    chart, cells = grid(len(names), columns, height, notes, top=20, foot=14)
     bottom, panels = cells[-1][1] + height, []
-    chart.write(WIDTH / 2 + 20, bottom + 4, shortened(across, 400), ha="center")
+    chart.write(page_width() / 2 + 20, bottom + 4, shortened(across, page_width() - 50), ha="center")
     assert ruler.sides is not None
     chart.write(MARGIN + 2, bottom / 2, ruler.label, ha="center", rotation=90)
-    below, above = (shortened(side, 190, SMALL) for side in ruler.sides)
-    chart.write(WIDTH - 2 * MARGIN, 8, f"↑ {above}; ↓ {below}", size=SMALL, ha="right", color=GREY)
+    for k, side in enumerate((f"↑ {ruler.sides[1]}", f"↓ {ruler.sides[0]}")):
+        text = shortened(side, page_width() - 40, SMALL)
+        chart.write(page_width() - 2 * MARGIN, 7 + 9 * k, text, size=SMALL, ha="right", color=GREY)
     for k, (treatment, (_, top, _)) in enumerate(zip(names, cells, strict=True)):
         left = MARGIN + 40 + k % columns * width
         chart.name_panel(left, top + room + 9, treatment, width - 32)
@@ -202,7 +242,7 @@ def bubble(
     names = [treatment for treatment in names if treatment != network.reference]
     if not names:
         raise ModelError("Name a treatment other than the reference, which the effects are against.")
-    crude = crude_against(fit, outcome, network.reference)
+    crude = _crude_against(fit, outcome, network.reference)
     places, values = _bubble_places(fit, regression, name, crude)
     crude = crude.assign(place=places).query("informative and treatment in @names")
     outcomes, levels = fit.posterior.effect_outcomes, name in regression.categorical

@@ -1,6 +1,8 @@
 """What a figure shows, where there is a choice or too much."""
 
+import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
@@ -8,6 +10,7 @@ from polyarm.data.geometry import treatment_order
 from polyarm.errors import ModelError
 from polyarm.findings import listed
 from polyarm.model.effects.terms import find_treatment
+from polyarm.plots.drawing.rulers import Ruler
 from polyarm.results.fitted import Fitted
 
 
@@ -45,3 +48,27 @@ def chosen_treatments(fit: Fitted, among: Sequence[str] | None, most: int) -> tu
     kept = set(list(dict.fromkeys([network.reference, *treatment_order(network)]))[:most])
     note = only(most, len(network.treatments), "treatments", "{} best-studied")
     return [name for name in network.treatments if name in kept], note
+
+
+def effect_ruler(fit: Fitted, treatment: str = "the first", versus: str = "the second", *, sided: bool = True) -> Ruler:
+    """With the outcome's name and the band of equivalence. Unless it is `sided`, neither side favours a treatment."""
+    scale, important = fit.design.scale, fit.model.important
+    ruler = Ruler.of_effects(scale, fit.network.better if sided else None, treatment, versus).about(
+        fit.model.outcome_name
+    )
+    if important is None or not sided:
+        return ruler
+    return replace(ruler, margin=abs(math.log(important)) if scale.is_ratio else important)
+
+
+def capped(table: pd.DataFrame, most: int, among: Sequence[str] | None, *columns: str) -> pd.DataFrame:
+    """The first `most` rows, and further ones for the names in `among`.
+
+    Those are the first row with each name in any of the `columns`, and every row that has only such names there.
+    """
+    names = table[list(columns)]
+    wanted = names.isin(among or ()).all(axis=1).to_numpy(copy=True)
+    wanted[:most] = True
+    for name in among or ():
+        wanted[(names == name).any(axis=1).to_numpy().nonzero()[0][:1]] = True
+    return table[wanted]

@@ -11,21 +11,22 @@ from matplotlib.figure import Figure
 from polyarm.errors import ModelError
 from polyarm.findings import counted, listed
 from polyarm.likelihoods.measures import Scale
-from polyarm.plots.drawing.canvas import Chart, shortened, text_width, widest
-from polyarm.plots.drawing.rows import Row, draw_rows, row_limits
-from polyarm.plots.drawing.rulers import Ruler
-from polyarm.plots.drawing.style import GREY, MARGIN, PALE, SMALL, WIDTH, styled
+from polyarm.plots.drawing.canvas import Chart, shortened, widest, wrapped
+from polyarm.plots.drawing.marks import Row, band_key, draw_rows, row_limits
+from polyarm.plots.drawing.rulers import Ruler, share_text
+from polyarm.plots.drawing.style import GREY, INK, MARGIN, PALE, SMALL, page_width, styled
+from polyarm.plots.naming import refit_label
 from polyarm.plots.refits import audit_table
-from polyarm.plots.selecting import chosen_outcome, of_outcome, only
+from polyarm.plots.selecting import chosen_outcome, effect_ruler, of_outcome, only
 from polyarm.refits.changes import AS_FITTED
 from polyarm.refits.jobs import Audited
 from polyarm.refits.sweeping import Cell, Sweep
 from polyarm.rendering.columns import UNBOUNDED
-from polyarm.rendering.numbers import percent
+from polyarm.rendering.screens import is_narrow
 from polyarm.results.wording import rows_of
 
 _PANELS, _MOST_VARIANTS = 3, 60
-_TOP, _ROW = 34.0, 12.0
+_TOP, _ROW, _LEAST_PANEL = 34.0, 12.0, 105.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +62,9 @@ def _of_sweep(sweep: Sweep) -> _Refits:
     if len({cell.answer.scale.label for cell in cells}) != 1:
         raise ModelError("A sweep's figure needs at least one fitted cell, and the same measure in all of them.")
     table, better, lost = sweep.effects, {cell.better for cell in cells}, len(sweep.results) - len(cells)
-    labels = [", ".join(f"{key} = {row[key]}" for key in sweep.grid[0]) for row in table.to_dict("records")]
+    labels = [
+        ", ".join(f"{key.replace('_', ' ')} = {row[key]}" for key in sweep.grid[0]) for row in table.to_dict("records")
+    ]
     note = f"Not shown: {counted(lost, 'cell')} that could not be fitted." if lost else ""
     agreed = better.pop() if len(better) == 1 else None
     return _Refits(table.assign(variant=labels), cells[0].answer.scale, agreed, note=note)
@@ -69,7 +72,9 @@ def _of_sweep(sweep: Sweep) -> _Refits:
 
 def _followed(table: pd.DataFrame, among: Sequence[str] | None) -> list[tuple[str, str]]:
     """Those named; or the two leaders, where there is a ranking, and then the effects that move most."""
+    comparators = set(table["versus"])
     table = table[table["treatment"] != table["versus"]]
+    among = [name for name in among or () if name in set(table["treatment"]) or name not in comparators]
     everything = list(dict.fromkeys(zip(table["treatment"], table["versus"], strict=True)))
     if among:
         if unknown := [repr(name) for name in among if name not in set(table["treatment"])]:
@@ -83,30 +88,67 @@ def _followed(table: pd.DataFrame, among: Sequence[str] | None) -> list[tuple[st
     return list(dict.fromkeys([*leaders.index, *moved.index, *everything]))[:_PANELS]
 
 
-def _panel(chart: Chart, refits: _Refits, pair: tuple[str, str], ruler: Ruler, left: float, width: float) -> None:
+def _panel(
+    chart: Chart, refits: _Refits, pair: tuple[str, str], ruler: Ruler, place: tuple[float, float, float]
+) -> None:
+    left, top, width = place
     table, variants = refits.table, refits.variants[:_MOST_VARIANTS]
     own = table[(table["treatment"] == pair[0]) & (table["versus"] == pair[1])]
     found: dict[str, Any] = {record.variant: record for record in rows_of(own)}
-    rows = [Row.of("", found[name], ruler) if name in found else Row("") for name in variants]
+    rows = [Row.of("", found[name]) if name in found else Row("") for name in variants]
     span, limits = width - 10 - 30 * refits.ranked, row_limits(rows, ruler)
-    axes = chart.panel(left, _TOP, span, _ROW * len(rows))
+    axes = chart.panel(left, top, span, _ROW * len(rows))
     ruler.apply(axes, *limits, ticks=max(int(span // 28), 3))
-    axes.set_ylim(len(rows) - 0.5, -0.5)
+    axes.set_ylim(_ROW * (len(rows) - 0.5), -_ROW / 2)
     own_fit = found.get(refits.own)
-    draw_rows(axes, rows, ruler, limits, own_fit.median if own_fit and own_fit.bounded else math.nan)
+    placed = [(_ROW * k, row) for k, row in enumerate(rows)]
+    draw_rows(axes, placed, ruler, limits, own_fit.median if own_fit and own_fit.bounded else math.nan)
     if refits.ranked:
-        chart.write(left + width - 8, _TOP - 6, "P(best)", size=SMALL, ha="right", color=GREY)
+        chart.write(left + width - 8, top - 6, "P(best)", size=SMALL, ha="right", color=GREY)
     for k, (name, row) in enumerate(zip(variants, rows, strict=True)):
         if row.instead or (refits.ranked and row.estimate):
-            text, colour = (UNBOUNDED, GREY) if row.instead else (percent(found[name].p_best_bounded), None)
-            chart.write(left + width - 8, _TOP + _ROW * (k + 0.5), text, size=SMALL, ha="right", color=colour)
+            text, colour = (UNBOUNDED, GREY) if row.instead else (share_text(found[name].p_best_bounded), None)
+            chart.write(left + width - 8, top + _ROW * (k + 0.5), text, size=SMALL, ha="right", color=colour)
+
+
+def _panels(
+    refits: _Refits, pairs: Sequence[tuple[str, str]], ruler: Ruler, notes: Sequence[str], *, named_alone: bool
+) -> Chart:
+    """A few side by side, and further ones below, beside the refits' names again."""
+    variants = refits.variants[:_MOST_VARIANTS]
+    labels = [shortened(refit_label(name), 300, SMALL) for name in variants]
+    left = (
+        MARGIN
+        + 8
+        + max(widest([text], SMALL, bold=name == refits.own) for name, text in zip(variants, labels, strict=True))
+    )
+    across = 1 if is_narrow() else min(_PANELS, len(pairs))
+    width, height = max((page_width() - left) / across, _LEAST_PANEL), _TOP + _ROW * len(variants) + 14
+    right, bottom = left + width * across, height * math.ceil(len(pairs) / across)
+    foot = [(line, INK) for line in wrapped(ruler.label, right - 2 * MARGIN, SMALL)]
+    foot += [(line, GREY) for line in wrapped(ruler.sides_in_words, right - 2 * MARGIN, SMALL)]
+    chart = Chart.sized(right, bottom + 8 + 10 * len(foot), notes, band_key(ruler))
+    for top in range(0, len(pairs), across):
+        for k, (name, label) in enumerate(zip(variants, labels, strict=True)):
+            y = top // across * height + _TOP + _ROW * (k + 0.5)
+            chart.write(MARGIN, y, label, size=SMALL, bold=name == refits.own)
+            if k % 2 == 0:
+                chart.stroke([MARGIN - 2, right - 4], [y, y], color=PALE, linewidth=_ROW, zorder=-1)
+    for k, pair in enumerate(pairs):
+        x, y = left + width * (k % across), height * (k // across)
+        chart.name_panel(x, y + 18, pair[0] if named_alone else " vs ".join(pair), width - 8)
+        _panel(chart, refits, pair, ruler, (x, y + _TOP, width))
+    middle = min((left + right) / 2, right - MARGIN - widest([line for line, _ in foot], SMALL) / 2)
+    for k, (line, colour) in enumerate(foot):
+        chart.write(middle, bottom + 8 + 10 * k, line, size=SMALL, ha="center", color=colour)
+    return chart
 
 
 @styled
 def sensitivity(
     result: Audited | Sweep, check: str = "prior", *, outcome: str | None = None, among: Sequence[str] | None = None
 ) -> Figure:
-    """Effects and P(best) in each cell of a `Sweep`, or in each refit of an `Audit`.
+    """Effects, and P(best) among three or more, in each cell of a `Sweep`, or in each refit of an `Audit`.
 
     Parameters
     ----------
@@ -115,24 +157,23 @@ def sensitivity(
     outcome
         The outcome to show. Default: the first.
     among
-        The treatments to follow. Default: the two leaders and the one that moves most.
+        The treatments to follow, however many. Default: the two leaders and the one that moves most.
     """
     refits = _of_sweep(result) if isinstance(result, Sweep) else _of_audit(result, check)
     outcome = chosen_outcome(refits.table["outcome"], outcome)
     refits = replace(refits, table=of_outcome(refits.table, outcome))
-    pairs, variants = _followed(refits.table, among), refits.variants[:_MOST_VARIANTS]
+    pairs = _followed(refits.table, among)
     versus = pairs[0][1] if len({other for _, other in pairs}) == 1 else None
     first = pairs[0][0] if len(pairs) == 1 else "treatment" if versus else "the first"
     # Only consistent fits have a row for the reference itself. The others' outcomes are one category against
     # another, which favours nothing.
     is_consistent = (refits.table["treatment"] == refits.table["versus"]).any()
     better = refits.better if is_consistent or not outcome else None
-    ruler = Ruler.of_effects(refits.scale, better, first, versus or "the second")
+    if isinstance(result, Sweep):
+        ruler = Ruler.of_effects(refits.scale, better, first, versus or "the second")
+    else:
+        ruler = effect_ruler(result.fit, first, versus or "the second", sided=bool(is_consistent or not outcome))
 
-    labels = [shortened(name, 300, SMALL) for name in variants]
-    left, bottom = MARGIN + widest(labels, SMALL, bold=True) + 8, _TOP + _ROW * len(variants)
-    width = max((WIDTH - left) / len(pairs), 105)
-    right = left + width * len(pairs)
     loose = refits.ranked and not refits.table["bounded"].all()
     notes = [
         f"Against {versus}." if versus else "",
@@ -143,21 +184,4 @@ def sensitivity(
         only(_MOST_VARIANTS, len(refits.variants), "refits"),
         refits.note,
     ]
-    chart = Chart.sized(right, bottom + 44, notes)
-    for k, (name, label) in enumerate(zip(variants, labels, strict=True)):
-        y = _TOP + _ROW * (k + 0.5)
-        chart.write(MARGIN, y, label, size=SMALL, bold=name == refits.own)
-        if k % 2 == 0:
-            chart.stroke([MARGIN - 2, right - 4], [y, y], color=PALE, linewidth=_ROW, zorder=-1)
-    for k, pair in enumerate(pairs):
-        chart.name_panel(left + width * k, 18, pair[0] if versus else " vs ".join(pair), width - 8)
-        _panel(chart, refits, pair, ruler, left + width * k, width)
-    middle = (left + right) / 2
-    chart.write(middle, bottom + 22, ruler.label, ha="center")
-    assert ruler.sides is not None
-    sides = "Left of 1: {}. Right: {}." if ruler.form == "ratio" else "Left of 0: {}. Right: {}."
-    said = sides.format(*(side[0].lower() + side[1:] for side in ruler.sides))
-    said = shortened(said, right - 2 * MARGIN, SMALL)
-    centre = min(middle, right - MARGIN - text_width(said, SMALL) / 2)
-    chart.write(centre, bottom + 33, said, size=SMALL, ha="center", color=GREY)
-    return chart
+    return _panels(refits, pairs, ruler, notes, named_alone=bool(versus))

@@ -7,9 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from polyarm.plots.drawing.canvas import grid, sentence, shortened
-from polyarm.plots.drawing.rows import CREDIBLE, ESTIMATE, MARKS, MOST_ROWS, Row, figures, forest
+from polyarm.plots.drawing.marks import MARKS, Row
+from polyarm.plots.drawing.rows import CREDIBLE, ESTIMATE, MOST_ROWS, forest
 from polyarm.plots.drawing.rulers import Ruler, padded
-from polyarm.plots.drawing.style import BLUE, GREY, INK, ORANGE, RED, Style, styled
+from polyarm.plots.drawing.style import BLUE, GREY, INK, ORANGE, RED, Style, columns_across, styled
 from polyarm.plots.selecting import only
 from polyarm.results.wording import rows_of
 from polyarm.trial.fitted import FittedTrial
@@ -23,11 +24,10 @@ _IMPROPER: Style = {"color": RED, "marker": "x", "markersize": 5, "linestyle": "
 _TITLES = {"mean": "Mean", "sd": "SD", "lower": "Lower bound (2.5%)", "upper": "Upper bound (97.5%)"}
 
 
-def _likelihood_row(record: Any, ruler: Ruler) -> Row:
+def _likelihood_row(record: Any) -> Row:
     if not record.bounded:
-        return Row("", None, ("separation",))
-    estimate = (record.estimate, record.lower, record.upper)
-    return Row("", estimate, (figures(estimate, ruler),), "other")
+        return Row("", text="separation")
+    return Row("", (record.estimate, record.lower, record.upper), mark="other")
 
 
 @styled
@@ -37,11 +37,11 @@ def contrasts(trial: FittedTrial) -> Figure:
     both = trial.options.method.method == "ml"
     most = MOST_ROWS // 2 if both else MOST_ROWS
     ruler = Ruler.of_effects(trial.data.scale, trial.options.rule.better)
-    rows = [Row.of(f"{row.treatment} vs {row.versus}", row, ruler) for row in rows_of(table.head(most))]
+    rows = [Row.of(f"{row.treatment} vs {row.versus}", row) for row in rows_of(table.head(most))]
     notes = [only(most, len(table), "pairs")]
     if not both:
         return forest(rows, ruler, ["Arms", ESTIMATE], notes=notes)
-    beside = [_likelihood_row(record, ruler) for record in rows_of(trial.maximum_likelihood().head(len(rows)))]
+    beside = [_likelihood_row(record) for record in rows_of(trial.maximum_likelihood().head(len(rows)))]
     rows = [row for pair in zip(rows, beside, strict=True) for row in pair]
     key = [(CREDIBLE, MARKS["estimate"]), ("Maximum likelihood, 95% interval", MARKS["other"])]
     return forest(rows, ruler, ["Arms", "Estimate (95% interval)"], key=key, notes=notes)
@@ -52,7 +52,7 @@ def arms(trial: FittedTrial) -> Figure:
     """Each arm's risk, rate or mean in a `TrialFit`, standardised to all the trial's patients."""
     table = trial.absolute()
     ruler = Ruler.of_absolute(trial.data.scale, trial.options.rule.better, trial.data.natural)
-    rows = [Row.of(row.treatment, row, ruler) for row in rows_of(table.head(MOST_ROWS))]
+    rows = [Row.of(row.treatment, row) for row in rows_of(table.head(MOST_ROWS))]
     return forest(rows, ruler, ["Arm", ESTIMATE], notes=[only(MOST_ROWS, len(table), "arms")])
 
 
@@ -90,10 +90,11 @@ def leak(sweep: Leak | FittedTrial) -> Figure:
         f"A level line means that {sweep.other} has no say in it.",
         f"The error of integration is at most {sweep.error:.1g}.",
     ]
-    chart, cells = grid(len(_TITLES), 2, 122, notes, key=key, top=4, foot=12)
+    columns = columns_across(2)
+    chart, cells = grid(len(_TITLES), columns, 122, notes, key=key, top=4, foot=12)
     for (name, title), (left, top, width) in zip(_TITLES.items(), cells, strict=True):
         chart.write(left + 36, top + 7, title, bold=True)
         _leak_panel(chart.panel(left + 36, top + 15, width - 44, 86), sweep, name)
-    for left, top, width in cells[2:]:
+    for left, top, width in cells[-columns:]:
         chart.write(left + 14 + width / 2, top + 123, shortened(sentence(sweep.swept), width - 44), ha="center")
     return chart

@@ -19,7 +19,7 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
 from polyarm.files import FIGURE, write_bytes
-from polyarm.plots.drawing.style import FONT, GREY, LINE, MARGIN, SIZE, SMALL, WIDTH, Key, Style, styled
+from polyarm.plots.drawing.style import FONT, GREY, LINE, MARGIN, SIZE, SMALL, Key, Style, page_width, styled
 from polyarm.rendering.characters import harmless
 
 
@@ -50,19 +50,19 @@ def shortened(text: str, width: float = 260, size: float = SIZE, *, bold: bool =
     return shown
 
 
-def wrapped(text: str, width: float, size: float = SIZE) -> list[str]:
+def wrapped(text: str, width: float, size: float = SIZE, *, bold: bool = False) -> list[str]:
     lines: list[str] = []
     for word in harmless(text).split():
-        if lines and text_width(f"{lines[-1]} {word}", size) <= width:
+        if lines and text_width(f"{lines[-1]} {word}", size, bold=bold) <= width:
             lines[-1] += f" {word}"
         else:
-            lines.append(shortened(word, width, size))
+            lines.append(shortened(word, width, size, bold=bold))
     return lines
 
 
 def title_lines(text: str, width: float) -> list[str]:
     """A panel's name in small bold type, on two lines if it needs them."""
-    first, *rest = wrapped(text, width * text_width(text) / (text_width(text, bold=True) or 1) - 2, SMALL) or [""]
+    first, *rest = wrapped(text, width, SMALL, bold=True) or [""]
     return [shortened(line, width, SMALL, bold=True) for line in (first, " ".join(rest)) if line]
 
 
@@ -86,9 +86,13 @@ class Chart(Figure):
 
     @classmethod
     def sized(cls, width: float, height: float, notes: Sequence[str], key: Key = ()) -> "Chart":
-        """The `key` and then the `notes` go underneath, and add to the height. A note may be empty."""
+        """The `key` and then the `notes` go underneath, and add to the height.
+
+        A note may be empty. A footnote starts a line.
+        """
         foot = height + _key_height(key, width)
-        lines = wrapped(" ".join(notes), width - 2 * MARGIN, SMALL)
+        parts = " ".join(f"\n{note}" if note.startswith(("*", "†")) else note for note in notes).split("\n")
+        lines = [line for part in parts for line in wrapped(part, width - 2 * MARGIN, SMALL)]
         chart = cls(figsize=(width / 72, (foot + (SMALL + 2) * len(lines) + MARGIN) / 72))
         for k, line in enumerate(lines):
             chart.write(MARGIN, foot + (SMALL + 2) * (k + 0.6), line, size=SMALL, color=GREY)
@@ -167,8 +171,8 @@ def grid(
     count: int, columns: int, height: float, notes: Sequence[str], *, key: Key = (), top: float = 0, foot: float = 0
 ) -> tuple[Chart, list[tuple[float, float, float]]]:
     """A chart of equal cells under the `key`, and the left, top and width of each."""
-    width = (WIDTH - 2 * MARGIN) / columns
-    top += _key_height(key, WIDTH)
-    chart = Chart.sized(WIDTH, top + math.ceil(count / columns) * height + foot, notes)
+    width = (page_width() - 2 * MARGIN) / columns
+    top += _key_height(key, page_width())
+    chart = Chart.sized(page_width(), top + math.ceil(count / columns) * height + foot, notes)
     chart.key(8, key)
     return chart, [(MARGIN + k % columns * width, top + k // columns * height, width) for k in range(count)]

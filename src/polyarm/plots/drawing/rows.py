@@ -1,136 +1,154 @@
-"""The forest plot itself: a row for each estimate, with its name on the left and its figures on the right."""
+"""The forest plot itself: a row for each estimate, with its name on the left and its figures on the right.
+
+On a narrow screen the name and the lesser columns go on a line above the mark and its figures.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
-from typing import Any, Literal, TypeAlias
+from itertools import zip_longest
 
 import numpy as np
-from matplotlib.axes import Axes
 
-from polyarm.plots.drawing.canvas import Chart, backing, shortened, text_width, widest
-from polyarm.plots.drawing.rulers import Ruler, interval_limits, without_y_axis
-from polyarm.plots.drawing.style import BLUE, GREY, INK, LIGHT, MARGIN, PALE, RED, SMALL, WIDTH, Key, Style
-from polyarm.rendering.columns import UNBOUNDED
-from polyarm.rendering.numbers import interval
+from polyarm.plots.drawing.canvas import Chart, backing, shortened, text_width, widest, wrapped
+from polyarm.plots.drawing.marks import Row, band_key, draw_rows, row_limits
+from polyarm.plots.drawing.rulers import Ruler
+from polyarm.plots.drawing.style import GREY, INK, LIGHT, LINE, MARGIN, PALE, SIZE, SMALL, Key, Style, page_width
+from polyarm.rendering.screens import is_narrow
 
-Mark: TypeAlias = Literal["estimate", "crude", "other", "pooled"]
+_Line = list[tuple[float, str, Style]]  # texts, each with its place along the line
 
 MOST_ROWS = 60
 ESTIMATE = "Median (95% CrI)"
 CREDIBLE = "Median and 95% credible interval"
-MARKS: dict[Mark, Style] = {
-    "estimate": {"color": BLUE, "marker": "o", "markersize": 4.2},
-    "crude": {"color": INK, "marker": "s", "markersize": 4.0},
-    "other": {"color": RED, "marker": "o", "markersize": 4.2, "markerfacecolor": "white"},
-    "pooled": {"color": BLUE, "marker": "D", "markersize": 5.0},
-}
-OUTER: Style = {"color": "#A6CEE6", "linewidth": 4.0}
-_HEAD, _ROW, _GAP, _LEAST_PLOT = 20.0, 12.5, 12.0, 150.0
+_ROW, _GAP, _LONGEST_LABEL = 12.5, 10.0, 220.0
+_LEAST_PLOT, _LEAST_NARROW_PLOT = 130.0, 95.0
 
 
 @dataclass(frozen=True)
-class Row:
-    """Without an `estimate` (centre, lower, upper) or `cells`, a row is a heading. `outer` is a second interval."""
+class _Column:
+    """Set to the right. Further lines of the `name` are in small type."""
 
-    label: str
-    estimate: tuple[float, float, float] | None = None
-    cells: tuple[str, ...] = ()
-    mark: Mark = "estimate"
-    outer: tuple[float, float] | None = None
-    size: float = 1.0
-    instead: str = ""  # said in the plot, where there is no estimate
-
-    @classmethod
-    def of(cls, label: str, record: Any, ruler: Ruler, *more: str, prefix: str = "", **how: Any) -> "Row":
-        """From a table's row, whose columns start with `prefix`. What the data do not bound gets no mark or number."""
-        if not getattr(record, f"{prefix}bounded", True):
-            return cls(label, None, (UNBOUNDED, *more), instead="not bounded by the data")
-        estimate = attrgetter(f"{prefix}median", f"{prefix}lower", f"{prefix}upper")(record)
-        return cls(label, estimate, (figures(estimate, ruler), *more), **how)
+    name: str
+    cells: Sequence[str]
 
     @property
-    def is_heading(self) -> bool:
-        return self.estimate is None and not self.cells
+    def width(self) -> float:
+        first, *rest = self.name.split("\n")
+        return _GAP + max(text_width(first, bold=True), widest(rest, SMALL), widest(self.cells))
 
 
-def figures(estimate: tuple[float, float, float], ruler: Ruler) -> str:
-    return interval(*estimate, ruler.form).replace("-", "−")
+@dataclass(frozen=True)
+class _Layout:
+    """In points. `rights` are the columns' edges; the `upper` ones are on the label's line, above the marks."""
+
+    width: float
+    plot_left: float
+    plot_width: float
+    label_room: float
+    rights: dict[int, float]
+    upper: Sequence[int] = ()
+    is_stacked: bool = False
 
 
-def row_limits(rows: Sequence[Row], ruler: Ruler) -> tuple[float, float]:
-    spans = [(row.estimate[0], *(row.outer or row.estimate[1:])) for row in rows if row.estimate]
-    if ruler.form == "risk" and ruler.null is None:
-        return 0.0, min(1.04 * max((span[2] for span in spans), default=1.0), max([1.0, *(s[0] for s in spans)]))
-    return interval_limits(np.reshape(spans, (-1, 3)), ruler.null)
+def _side_by_side(columns: Sequence[_Column], estimate: int, label_room: float) -> _Layout:
+    widths = np.array([column.width for column in columns])
+    least = _LEAST_NARROW_PLOT if is_narrow() else _LEAST_PLOT
+    span = max(page_width() - 2 * MARGIN - label_room - _GAP - widths.sum(), least)
+    rights = MARGIN + label_room + np.cumsum(widths)
+    rights[estimate:] += _GAP + span
+    left = MARGIN + label_room + widths[:estimate].sum() + _GAP
+    return _Layout(rights[-1] + MARGIN, left, span, label_room, dict(enumerate(rights.tolist())))
 
 
-def _draw_spans(
-    axes: Axes, ruler: Ruler, spans: Sequence[tuple[int, float, float]], limits: tuple[float, float], **how: Any
-) -> None:
-    """An interval that leaves the axis ends in an arrow."""
-    places, lower, upper = np.array(spans).T
-    axes.hlines(places, ruler.shown(lower.clip(*limits)), ruler.shown(upper.clip(*limits)), **how)
-    for cut, end, arrow in ((lower < limits[0], limits[0], "<"), (upper > limits[1], limits[1], ">")):
-        if cut.any():
-            ends = ruler.shown(np.full(cut.sum(), end))
-            axes.plot(ends, places[cut], arrow, color=how["color"], markersize=3 + how["linewidth"] / 2, clip_on=False)
+def _stacked(columns: Sequence[_Column], estimate: int) -> _Layout:
+    upper = [c for c in range(len(columns)) if c != estimate]
+    widths = np.array([columns[c].width for c in upper])
+    width = max(page_width(), 2 * MARGIN - _GAP + widths.sum(), 2 * MARGIN + _LEAST_PLOT + columns[estimate].width)
+    room = width - 2 * MARGIN - widths.sum()
+    rights = dict(zip(upper, (MARGIN + room + np.cumsum(widths)).tolist(), strict=True)) | {estimate: width - MARGIN}
+    left = MARGIN + _GAP
+    return _Layout(width, left, width - MARGIN - columns[estimate].width - left, room, rights, upper, is_stacked=True)
 
 
-def draw_rows(axes: Axes, rows: Sequence[Row], ruler: Ruler, limits: tuple[float, float], guide: float) -> None:
-    """Over the line of no effect, or else a grid; and over a dotted line at `guide`, unless that is NaN."""
-    without_y_axis(axes)
-    if ruler.null is None:
-        axes.grid(axis="x", color=LIGHT, linewidth=0.3)
-        axes.set_axisbelow(True)
-    else:
-        axes.axvline(float(ruler.shown(ruler.null)), color=GREY, linewidth=0.7, zorder=1)
-    if math.isfinite(guide):
-        axes.axvline(float(ruler.shown(guide)), color=BLUE, linewidth=0.7, linestyle=":", zorder=1)
-    if outer := [(k, *row.outer) for k, row in enumerate(rows) if row.outer]:
-        _draw_spans(axes, ruler, outer, limits, **OUTER)
-    for mark, style in MARKS.items():
-        own = [(k, row.estimate, row.size) for k, row in enumerate(rows) if row.estimate and row.mark == mark]
-        if not own:
-            continue
-        _draw_spans(axes, ruler, [(k, *span[1:]) for k, span, _ in own], limits, color=style["color"], linewidth=1.1)
-        axes.scatter(
-            ruler.shown([span[0] for _, span, _ in own]),
-            [k for k, _, _ in own],
-            [style["markersize"] ** 2 * size for _, _, size in own],
-            marker=style["marker"],
-            facecolors=style.get("markerfacecolor", style["color"]),
-            edgecolors=style["color"],
-            linewidths=0.9,
-            zorder=3,
-            clip_on=False,
-            gid=mark,
-        )
+def _label_lines(row: Row, layout: _Layout, has_upper: bool) -> list[str]:
+    """Stacked, a label that the columns leave too little room for takes a line above them."""
+    whole = layout.width - 2 * MARGIN
+    if row.is_heading:
+        return wrapped(row.label, whole, bold=True)
+    if not layout.is_stacked:
+        return [shortened(row.label, layout.label_room, bold=row.is_bold)]
+    lines = wrapped(row.label, whole, bold=row.is_bold)
+    if has_upper and (not lines or text_width(lines[-1], bold=row.is_bold) > layout.label_room):
+        lines.append("")
+    return lines
 
 
-def _write_rows(chart: Chart, rows: Sequence[Row], labels: Sequence[str], rights: Sequence[float], plot: float) -> None:
-    indent = 6 * any(row.is_heading for row in rows)
-    for k, (row, label) in enumerate(zip(rows, labels, strict=True)):
-        y = _HEAD + (k + 0.5) * _ROW
-        if row.is_heading:
-            chart.stroke([MARGIN - 2, rights[-1] + 2], [y, y], color=PALE, linewidth=_ROW, zorder=-1)
-            chart.write(MARGIN, y, label, bold=True, bbox=backing(PALE))
-            continue
-        chart.write(MARGIN + indent, y, label, bold=row.mark == "pooled")
-        for right, cell in zip(rights, row.cells, strict=False):
-            chart.write(right, y, cell, ha="right", color=INK if row.estimate else GREY)
-        if row.instead:
-            chart.write(plot, y, row.instead, size=SMALL, ha="center", color=GREY, style="italic", bbox=backing())
+def _depth(columns: Sequence[_Column], which: Iterable[int]) -> int:
+    """How many lines the names of these columns take."""
+    return max((columns[c].name.count("\n") + 1 for c in which), default=0)
 
 
-def _write_sides(chart: Chart, ruler: Ruler, null: float, y: float) -> None:
-    """On either hand of the line of no effect, which is `null` points from the left."""
-    if ruler.sides:
-        below = shortened(ruler.sides[0], null - MARGIN - 16, SMALL)
-        above = shortened(ruler.sides[1], chart.points[0] - null - MARGIN - 16, SMALL)
-        chart.write(null - 5, y, f"← {below}", size=SMALL, ha="right", color=GREY)
-        chart.write(null + 5, y, f"{above} →", size=SMALL, color=GREY)
+def _write_header(chart: Chart, name: str, columns: Sequence[_Column], layout: _Layout, bottom: float) -> None:
+    if text_width(name, bold=True) <= layout.label_room:
+        chart.write(MARGIN, LINE, name, bold=True)
+    for c, column in enumerate(columns):
+        top = LINE if c in layout.upper else LINE * (1 + _depth(columns, layout.upper))
+        for k, line in enumerate(column.name.split("\n")):
+            how: Style = {"size": SMALL} if k else {"bold": True}
+            chart.write(layout.rights[c], top + LINE * k, line, ha="right", **how)
+    chart.stroke([MARGIN - 2, layout.width - MARGIN + 2], [bottom - 2] * 2, color=INK, linewidth=0.6)
+
+
+def _write_row(chart: Chart, row: Row, lines: Sequence[str], cells: Sequence[str], layout: _Layout, top: float) -> None:
+    """Text that crosses the plot goes on a band, which hides the plot's lines."""
+    across = [MARGIN - 2, layout.width - MARGIN + 2]
+    for k, line in enumerate(lines):
+        chart.write(MARGIN, top + _ROW * (k + 0.5), line, bold=row.is_bold)
+    if row.is_heading or (layout.is_stacked and lines):
+        middle, colour = top + _ROW * len(lines) / 2, PALE if row.is_heading else "white"
+        chart.stroke(across, [middle] * 2, color=colour, linewidth=_ROW * len(lines))
+    if row.is_heading:
+        return
+    if layout.is_stacked and lines:
+        chart.stroke(across, [top] * 2, color=LIGHT, linewidth=0.3)
+    y = top + _ROW * (len(lines) + layout.is_stacked - 0.5)
+    for c, cell in enumerate(cells):
+        is_upper = c in layout.upper
+        colour = GREY if is_upper or not row.estimate else INK
+        chart.write(layout.rights[c], y - _ROW if is_upper else y, cell, ha="right", color=colour)
+    if row.instead:
+        x = layout.plot_left + layout.plot_width / 2
+        chart.write(x, y, row.instead, size=SMALL, ha="center", color=GREY, style="italic", bbox=backing())
+
+
+def _foot(ruler: Ruler, layout: _Layout, limits: tuple[float, float]) -> list[_Line]:
+    """The lines under the axis: its label, and what each side of the line of no effect means."""
+    whole, middle = layout.width - 2 * MARGIN, layout.plot_left + layout.plot_width / 2
+
+    def centred(text: str, size: float, colour: str) -> list[_Line]:
+        lines = wrapped(text, whole, size)
+        half = widest(lines, size) / 2
+        x = min(max(middle, MARGIN + half), layout.width - MARGIN - half)
+        return [[(x, line, {"ha": "center", "size": size, "color": colour})] for line in lines]
+
+    lines = centred(ruler.label, SIZE, INK)
+    if ruler.null is None or not ruler.sides:
+        return lines
+    null = layout.plot_left + layout.plot_width * (ruler.null - limits[0]) / (limits[1] - limits[0])
+    below, above = f"← {ruler.sides[0]}", f"{ruler.sides[1]} →"
+    if text_width(below, SMALL) > null - 5 - MARGIN or text_width(above, SMALL) > layout.width - MARGIN - null - 5:
+        return lines + centred(ruler.sides_in_words, SMALL, GREY)
+    how: Style = {"size": SMALL, "color": GREY}
+    return [*lines, [(null - 5, below, how | {"ha": "right"}), (null + 5, above, how)]]
+
+
+def _estimate_texts(rows: Sequence[Row], ruler: Ruler) -> list[str]:
+    written = iter(ruler.column([row.estimate for row in rows if row.estimate and not row.text]))
+    texts = [row.text or (next(written) if row.estimate else "") for row in rows]
+    return [
+        text[text.index("(") :] if row.mark == "prediction" else text for row, text in zip(rows, texts, strict=True)
+    ]
 
 
 def forest(
@@ -138,41 +156,52 @@ def forest(
     ruler: Ruler,
     header: Sequence[str],
     *,
+    data: Sequence[str] = (),
     key: Key = (),
     notes: Sequence[str] = (),
     guide: float = math.nan,
     limits: tuple[float, float] | None = None,
 ) -> Chart:
-    """`header` names the labels and then each of the rows' cells. `guide` is a value to draw a dotted line at."""
-    labels = [shortened(row.label, WIDTH - 20 if row.is_heading else 260, bold=row.is_heading) for row in rows]
-    names = (text_width(text, bold=row.mark == "pooled") for row, text in zip(rows, labels, strict=True) if row.cells)
-    left = MARGIN + max([text_width(header[0], bold=True), *names]) + 6 + _GAP
-    columns = [
-        _GAP + max(text_width(name, bold=True), widest([row.cells[c] for row in rows if len(row.cells) > c]))
-        for c, name in enumerate(header[1:])
+    """`header` names the labels, the estimates and each of the rows' `cells`; `data` names their `data`.
+
+    `guide` is a value to draw a dotted line at.
+    """
+    table = [
+        (*(row.data or [""] * len(data)), text, *row.cells)
+        for row, text in zip(rows, _estimate_texts(rows, ruler), strict=True)
     ]
-    span = max(WIDTH - left - sum(columns) - MARGIN, _LEAST_PLOT)
-    width, bottom = left + span + sum(columns) + MARGIN, _HEAD + _ROW * len(rows) + 2
+    names = [*data, *header[1:]]
+    columns = [_Column(name, cells) for name, *cells in zip_longest(names, *table, fillvalue="")]
+    labels = [text_width(row.label, bold=row.is_bold) for row in rows if not row.is_heading]
+    layout = _side_by_side(columns, len(data), min(max([text_width(header[0], bold=True), *labels]), _LONGEST_LABEL))
+    if is_narrow() and layout.width > page_width() + 0.5:
+        layout = _stacked(columns, len(data))
+    lines = [
+        _label_lines(row, layout, any(cell for c, cell in enumerate(cells) if c in layout.upper))
+        for row, cells in zip(rows, table, strict=True)
+    ]
+    heights = [
+        _ROW * (len(own) + (layout.is_stacked and not row.is_heading)) for row, own in zip(rows, lines, strict=True)
+    ]
+    head = LINE * (1 + _depth(columns, layout.upper) + _depth(columns, layout.rights.keys() - layout.upper))
+    edges = (head + np.cumsum([0, *heights])).tolist()
+    bottom = edges[-1] + 2
+
     limits = limits or row_limits(rows, ruler)
-    foot = bottom + 32 + 11 * bool(ruler.sides)
     ends = [end for row in rows if row.estimate for end in row.outer or row.estimate]
     if not all(limits[0] <= end <= limits[1] for end in ends):
         notes = [*notes, "An arrow marks an interval that runs off the axis."]
-    chart = Chart.sized(width, foot, notes, key)
-    rights = (left + span + np.cumsum(columns)).tolist()
+    foot = _foot(ruler, layout, limits)
+    chart = Chart.sized(layout.width, bottom + 21 + 11 * len(foot), notes, [*key, *band_key(ruler)])
+    _write_header(chart, header[0], columns, layout, head)
+    for row, own, cells, top in zip(rows, lines, table, edges, strict=False):
+        _write_row(chart, row, own, cells, layout, top)
+    for k, line in enumerate(foot):
+        for x, text, how in line:
+            chart.write(x, bottom + 21 + 11 * k, text, **how)
 
-    chart.write(MARGIN, _HEAD / 2, header[0], bold=True)
-    for right, name in zip(rights, header[1:], strict=True):
-        chart.write(right, _HEAD / 2, name, ha="right", bold=True)
-    chart.stroke([MARGIN - 2, width - MARGIN + 2], [_HEAD - 2] * 2, color=INK, linewidth=0.6)
-    _write_rows(chart, rows, labels, rights, left + span / 2)
-
-    axes = chart.panel(left, _HEAD, span, bottom - _HEAD)
-    ruler.apply(axes, *limits, ticks=int(span // 32) + 1)
-    axes.set_ylim(len(rows) - 0.5 + 2 / _ROW, -0.5)
-    draw_rows(axes, rows, ruler, limits, guide)
-    if ruler.null is not None:
-        _write_sides(chart, ruler, left + span * (ruler.null - limits[0]) / (limits[1] - limits[0]), bottom + 32)
-    room = 2 * min(left + span / 2, width - left - span / 2) - 2 * MARGIN
-    chart.write(left + span / 2, bottom + 21, shortened(ruler.label, room), ha="center")
+    axes = chart.panel(layout.plot_left, head, layout.plot_width, bottom - head)
+    ruler.apply(axes, *limits, ticks=int(layout.plot_width // 30) + 1)
+    axes.set_ylim(bottom, head)
+    draw_rows(axes, [(edge - _ROW / 2, row) for edge, row in zip(edges[1:], rows, strict=True)], ruler, limits, guide)
     return chart

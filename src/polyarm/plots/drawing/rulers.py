@@ -1,8 +1,9 @@
 """Axes that people read: ratios on a log scale, risks as percentages, and which side favours what."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,6 +14,8 @@ from polyarm.likelihoods.measures import Scale
 from polyarm.plots.drawing.canvas import sentence
 from polyarm.rendering.numbers import Form
 from polyarm.results.wording import effect_form
+
+Estimate: TypeAlias = tuple[float, float, float]  # centre, lower, upper
 
 _LARGEST_LOG = 200.0
 
@@ -42,14 +45,45 @@ def tick_text(value: float, _: Any = None) -> str:
     return f"{value:z,.6g}".replace("-", "−")
 
 
+def _decimals(values: Floats, form: Form) -> int:
+    """Enough for the typical interval, and to keep the narrowest from being written as a point."""
+    widths = values[:, 2] - values[:, 1]
+    widths = widths[np.isfinite(widths) & (widths > 0)]
+    if not len(widths):
+        return 2
+    typical = np.median(widths) * (2 if form == "difference" else 10)
+    needed = max(2 - math.floor(math.log10(typical)), -math.floor(math.log10(widths.min())))
+    return min(max(needed, {"ratio": 2, "risk": 1}.get(form, 0)), 4 if form in ("ratio", "risk") else 12)
+
+
+def _written(value: float, decimals: int, form: Form) -> str:
+    """A ratio or a risk is never rounded to an end of its range."""
+    step, unit = 10.0**-decimals, "%" if form == "risk" else ""
+    if form in ("ratio", "risk") and 0 <= value < step / 2:
+        return f"<{step:.{decimals}f}{unit}"
+    if form == "risk" and 100 - step / 2 <= value <= 100:
+        return f">{100 - step:.{decimals}f}%"
+    if form == "ratio" and value > 1000:
+        return ">1000"
+    return f"{value:z.{decimals}f}{unit}".replace("-", "−")
+
+
+def share_text(share: float, decimals: int = 1) -> str:
+    return "" if math.isnan(share) else _written(100 * share, decimals, "risk")
+
+
 @dataclass(frozen=True)
 class Ruler:
-    """Values are given on the link scale. `sides` say what it means to lie below `null`, and above it."""
+    """Values are given on the link scale. `sides` say what it means to lie below `null`, and above it.
+
+    Effects within `margin` of `null` are too small to matter.
+    """
 
     label: str = ""
     form: Form = "difference"
     null: float | None = None
     sides: tuple[str, str] | None = None
+    margin: float = 0.0
 
     @classmethod
     def of_effects(
@@ -67,6 +101,23 @@ class Ruler:
     def of_absolute(cls, scale: Scale, better: str | None, name: str) -> "Ruler":
         label = f"{name} ({better} is better)" if better else name
         return cls(sentence(label), "risk" if scale.gives_risks else "difference")
+
+    def about(self, outcome: str | None) -> "Ruler":
+        """With the outcome's name in the label."""
+        return replace(self, label=f"{sentence(outcome)}: {self.label[0].lower()}{self.label[1:]}") if outcome else self
+
+    @property
+    def sides_in_words(self) -> str:
+        if not self.sides:
+            return ""
+        below, above = (side[0].lower() + side[1:] for side in self.sides)
+        return f"Left of {self.shown(0):g}: {below}. Right: {above}."
+
+    def column(self, estimates: Sequence[Estimate], decimals: int | None = None) -> list[str]:
+        """As in 0.52 (0.10 to 0.94), all with one number of decimals."""
+        values = self.shown(np.reshape(estimates, (-1, 3))) * (100 if self.form == "risk" else 1)
+        decimals = _decimals(values, self.form) if decimals is None else decimals
+        return ["{} ({} to {})".format(*(_written(value, decimals, self.form) for value in row)) for row in values]
 
     def shown(self, values: Any) -> Floats:
         """As the axis holds them."""

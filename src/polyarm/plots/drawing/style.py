@@ -7,10 +7,14 @@ from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import matplotlib as mpl
 
+from polyarm.rendering.screens import is_narrow
+
 # Blue, vermilion, green and orange are Okabe and Ito's, which stay apart under every common colour blindness.
 BLUE, RED, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
 INK, GREY, LIGHT, PALE = "#1A1A1A", "#666666", "#BBBBBB", "#F2F4F6"
-WIDTH, MARGIN = 480.0, 6.0  # 169 mm: the full width of a journal's page
+_WIDE = 480.0  # 169 mm: the full width of a journal's page
+_NARROW = 280.0  # at which small type is 9 px on a phone
+MARGIN = 6.0
 SIZE, SMALL, LINE = 8.0, 7.0, 10.0
 
 FONT = "DejaVu Sans"  # comes with matplotlib, and is wider than the fonts that stand in for it in an SVG
@@ -51,6 +55,16 @@ P = ParamSpec("P")
 R = TypeVar("R")
 Style: TypeAlias = dict[str, Any]  # keywords of a matplotlib artist
 Key: TypeAlias = Sequence[tuple[str, Style]]  # a legend's entries
+
+
+def page_width() -> float:
+    """In points. A figure is wider only if its content cannot be fitted in."""
+    return _NARROW if is_narrow() else _WIDE
+
+
+def columns_across(wide: int) -> int:
+    """How many panels stand side by side, if `wide` do on a wide page."""
+    return (wide + 1) // 2 if is_narrow() else wide
 
 
 def styled(draw: Callable[P, R]) -> Callable[P, R]:
