@@ -5,7 +5,7 @@ from concurrent.futures import Executor
 from typing import Any
 
 from polyarm.checks.auditee import Auditee
-from polyarm.checks.certainty import contributions
+from polyarm.checks.certainty import bias_thresholds, contributions
 from polyarm.checks.check import Check, Outcome, run_checks, table_view
 from polyarm.checks.claims import THREATS
 from polyarm.checks.grid import completed, failures, grid_table, with_outcome_alone
@@ -77,6 +77,7 @@ CHECKS: list[Check[Auditee]] = [
     influence.CHECK,
     publication_bias.CHECK,
     contributions.CHECK,
+    bias_thresholds.CHECK,
     replication.CHECK,
 ]
 

@@ -170,7 +170,7 @@ def _margin(fit: Fitted) -> float:
     return abs(math.log(fit.model.important)) if fit.design.scale.is_ratio else fit.model.important
 
 
-def _kind(lower: float, upper: float, margin: float, better: str | None) -> tuple[Kind, int]:
+def kind_of(lower: float, upper: float, margin: float, better: str | None) -> tuple[Kind, int]:
     if -margin < lower and upper < margin:
         return "equivalent", 0
     if lower <= 0 <= upper:
@@ -206,7 +206,7 @@ def claims_of(fit: Fitted, answer: Answer) -> list[Claim]:
     found, margin = [], _margin(fit)
     for (outcome, treatment, versus), row in answer.claimed.items():
         if row.sd > 0:
-            kind, sign = _kind(row.lower, row.upper, margin, fit.network.better) if row.bounded else ("undecided", 0)
+            kind, sign = kind_of(row.lower, row.upper, margin, fit.network.better) if row.bounded else ("undecided", 0)
             fitted = Intervals(*np.array([[row.median], [row.lower], [row.upper]]))
             rows = contrast_rows(fit, treatment, [versus])
             found.append(Claim(fit, kind, treatment, (versus,), outcome, rows, fitted, sign, margin, bool(row.bounded)))

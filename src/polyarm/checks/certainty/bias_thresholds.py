@@ -1,0 +1,104 @@
+"""The `thresholds` check: the least bias in one study that would overturn each claim."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from polyarm.checks.auditee import Auditee
+from polyarm.checks.certainty.arm_bias import biased_events, biased_mean
+from polyarm.checks.certainty.overturning import Threshold, largest_bias, least_biases
+from polyarm.checks.check import Check, Method, Output, Table, table_view
+from polyarm.checks.claims import Claim
+from polyarm.checks.evidence.normal import Arms
+from polyarm.likelihoods.counts import Events
+from polyarm.rendering.numbers import figure
+from polyarm.results.fitted import Fitted
+from polyarm.results.wording import frame
+
+_LABELS = (
+    "treatment",
+    "versus",
+    "outcome",
+    "study",
+    "claim",
+    "becomes",
+    "rival",
+    "arm",
+    "against",
+    "quantity",
+    "reason",
+)
+COLUMNS = (*_LABELS[:4], "bias", *_LABELS[4:-1], "observed", "adjusted", "reason")
+
+
+def _beyond_reach(fit: Fitted) -> str:
+    """What the approximation does not follow. Under these a bias acts otherwise, so a figure would mislead."""
+    design = fit.design
+    if design.likelihood.has_categories:
+        return "categories; analyse one outcome by itself"
+    if design.problem.taus and not design.heterogeneity.is_shared:
+        return "a model with several between-study SDs"
+    if design.problem.student_df:
+        return "Student t random effects"
+    if design.regression and design.regression.on_baseline_risk:
+        return "a regression on baseline risk"
+    return ""
+
+
+def _numbers(fit: Fitted, row: int, bias: float) -> dict[str, Any]:
+    """The arm's number, as it is and with the bias. A contrast simply has the bias added."""
+    network, scale = fit.network, fit.design.scale
+    if network.is_contrast[row]:
+        return {"quantity": "contrast"}
+    if isinstance(fit.design.likelihood, Events):
+        adjusted = float(biased_events(network, scale, np.array(row), np.array(bias)))
+        return {"quantity": "events", "observed": network.events[row], "adjusted": adjusted}
+    if fit.design.likelihood.is_continuous:
+        return {"quantity": "mean", "observed": network.mean[row], "adjusted": biased_mean(network, scale, row, bias)}
+    return {"quantity": "estimate"}
+
+
+def _found(fit: Fitted, threshold: Threshold) -> dict[str, Any]:
+    network, (way, row, bias) = fit.network, threshold
+    others = np.setdiff1d(np.flatnonzero(network.study == network.study[row]), row)
+    return {
+        "study": network.studies[network.study[row]],
+        "bias": bias,
+        "becomes": way.becomes,
+        "rival": way.claim.rivals[way.rival],
+        "arm": network.treatments[network.treatment[row]],
+        "against": network.treatments[network.treatment[others[0]]] if len(others) == 1 else None,
+        **_numbers(fit, row, bias),
+    }
+
+
+def _none_found(fit: Fitted, arms: Arms) -> str:
+    largest = largest_bias(arms)
+    limit = f"a ratio of {math.exp(largest):,.0f}" if fit.design.scale.is_ratio else figure(largest)
+    if isinstance(fit.design.likelihood, Events):
+        return f"No bias in one arm that its counts allow, up to {limit}, changes it."
+    return f"No bias in one arm, up to {limit}, changes it."
+
+
+def _run(auditee: Auditee) -> Iterator[Output]:
+    fit = auditee.fit
+    own: dict[Claim, dict[str, Any]] = {}
+    if model := _beyond_reach(fit):
+        own = {claim: {"reason": f"Not computed for {model}."} for claim in auditee.claims}
+    elif claims := [claim for claim in auditee.claims if auditee.study_contributions(claim) is not None]:
+        arms = auditee.designs[None].arms
+        own = {claim: {"reason": _none_found(fit, arms)} for claim in claims}
+        own |= {claim: _found(fit, threshold) for claim, threshold in least_biases(claims, arms).items()}
+        yield Method("a search for the least bias in one study that would change each conclusion")
+    records = []
+    for claim in auditee.claims:
+        labels = {"treatment": claim.treatment, "versus": claim.versus, "outcome": claim.outcome, "claim": claim.kind}
+        records.append(dict.fromkeys(_LABELS) | labels | own.get(claim, {"reason": "The data do not bound it."}))
+    yield Table("thresholds", frame(records, COLUMNS))
+
+
+CHECK: Check[Auditee] = Check(
+    "thresholds", _run, [table_view("thresholds")], applies=lambda auditee: auditee.claims, refits=True
+)
