@@ -2,7 +2,7 @@ from importlib.resources import files
 
 import numpy as np
 import pytest
-from drawn import centres, layout_faults, marked, prose, texts
+from drawn import centres, layout_faults, marked, on_a_phone, prose, texts
 
 import polyarm as pa
 from polyarm import plots
@@ -19,9 +19,12 @@ def three_arms(**options):
     return pa.fit_trial("events ~ arm", EXAMPLES / "three_arm.csv", n="n", draws=500, **options)
 
 
-@pytest.mark.parametrize("draw", [plots.sensitivity, plots.node_splits, plots.influence, plots.funnel])
+@pytest.mark.parametrize("draw", [plots.sensitivity, plots.node_splits, plots.influence, plots.funnel, plots.dev_dev])
 def test_no_text_of_an_audits_figure_overlaps(draw, audit):
     assert layout_faults(draw(audit)) == []
+    image, narrow = on_a_phone(draw, audit)
+    assert layout_faults(narrow) == []
+    assert image.least_width == 0
 
 
 @pytest.mark.parametrize("check", ["prior", "correction"])
@@ -50,6 +53,31 @@ def test_node_splits_put_each_part_in_its_place(audit):
 def test_influence_leads_with_the_largest_move(audit):
     shifts = audit.tables["influence"]["shift"]
     assert centres(plots.influence(audit))[0] == shifts[shifts.abs().idxmax()]
+
+
+def test_a_named_study_is_shown_however_little_it_moves(audit):
+    table = audit.tables["influence"]
+    least = table["study"][table["shift"].abs().idxmin()]
+    assert least not in texts(plots.influence(audit))
+    assert least in texts(plots.influence(audit, among=[least]))
+    with pytest.raises(pa.ModelError, match="no treatment or study 'Nothing'"):
+        plots.influence(audit, among=["Nothing"])
+
+
+def test_a_split_of_named_treatments_is_shown_whatever_the_cap(audit, monkeypatch):
+    monkeypatch.setattr("polyarm.plots.refits._MOST_SPLITS", 1)
+    last = audit.tables["node_splits"].sort_values("p_value", kind="stable").iloc[-1]
+    heading = f"{last.treatment} vs {last.versus}: p"
+    assert heading not in prose(plots.node_splits(audit))
+    assert heading in prose(plots.node_splits(audit, among=[last.treatment, last.versus]))
+
+
+def test_dev_dev_names_the_point_that_consistency_fits_badly(audit):
+    figure, table = plots.dev_dev(audit), audit.tables["deviance"]
+    worst = table.loc[(table["consistency"] - table["unrelated"]).idxmax()]
+    assert marked(figure, "poor")[0].get_xydata()[0] == pytest.approx([worst.consistency, worst.unrelated])
+    assert f"{worst.study}: {worst.treatment}" in texts(figure)
+    assert sum(len(marked(figure, gid)[0].get_xdata()) for gid in ("poor", "points")) == len(table)
 
 
 def test_the_funnel_leaves_out_comparisons_that_are_centred_on_themselves(audit):

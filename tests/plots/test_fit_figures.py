@@ -3,14 +3,17 @@ import subprocess
 import sys
 from dataclasses import replace
 from importlib.resources import files
+from itertools import combinations
 from xml.etree import ElementTree
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import pytest
-from drawn import centres, layout_faults, marked, prose, texts
+from drawn import centres, layout_faults, marked, on_a_phone, prose, texts
+from matplotlib.text import Text
 from scipy import stats
+from scipy.spatial.distance import pdist
 
 import polyarm as pa
 from polyarm import plots
@@ -241,3 +244,48 @@ def test_the_note_on_zero_cells_follows_the_counts_and_not_a_star_in_a_name(even
     arms = pd.DataFrame({"study": ["a*", "a*", "b", "b"], "treatment": list("ABAB"), "events": [4, 6, events, 7]})
     fit = pa.fit(pa.read(arms.assign(n=20), reference="A"), draws=100)
     assert ("0.5 is added" in prose(plots.studies(fit))) == has_note
+
+
+@pytest.mark.parametrize("draw", [draw for draw in OF_ANY_FIT if draw is not plots.league])
+def test_a_figure_fits_a_phone_with_legible_type(draw, myeloma):
+    image, figure = on_a_phone(draw, myeloma)
+    assert image.type_share * 362 >= 9
+    assert layout_faults(figure) == []
+
+
+def test_a_figure_too_wide_for_a_phone_scrolls_at_legible_type(myeloma):
+    image, _ = on_a_phone(plots.league, myeloma)
+    assert image.least_width * image.type_share == pytest.approx(9, abs=0.02)
+
+
+@pytest.mark.parametrize("count", [4, 5, 6])
+def test_study_counts_keep_off_other_edges_each_other_and_the_nodes(count):
+    pairs = list(combinations("ABCDEF"[:count], 2)) * 2
+    rows = [(f"S{k}", name, 5 + k % 7, 60 + k) for k, pair in enumerate(pairs) for name in pair]
+    figure = plots.network(pa.read(pd.DataFrame(rows, columns=["study", "treatment", "events", "n"])))
+    width, height = figure.points
+    spots = np.array([text.get_position() for text in marked(figure, "count")]) * [width, -height] + [0, height - 2.45]
+    edges = np.array([np.linspace(*ends, 500) for ends in marked(figure, "comparisons")[0].get_segments()])
+    apart = np.linalg.norm(spots[:, None, None] - edges, axis=3)
+    assert len(spots) == len(edges)
+    assert ((apart.min(axis=2) < 5).sum(axis=1) == 1).all()
+    assert apart[:, :, [0, -1]].min() > 16
+    assert pdist(spots).min() > 8
+
+
+def test_parameters_have_plain_names():
+    fit = pa.fit(star(list("ABC")), pa.Model(heterogeneity="lkj"), draws=50)
+    assert "Between-study SD: B" in prose(plots.prior_posterior(fit))
+    assert "[" not in prose(plots.prior_posterior(fit)) + prose(plots.traces(fit))
+
+
+def test_text_in_an_svg_stands_where_matplotlib_itself_would_put_it(smoking, monkeypatch):
+    def places():
+        plots.relative_effects(smoking).savefig(picture := io.BytesIO(), format="svg")
+        lines = ElementTree.fromstring(picture.getvalue()).findall(".//{*}text")
+        return [(line.text, line.get("style"), *(round(float(line.get(axis)), 2) for axis in "xy")) for line in lines]
+
+    quick = places()
+    monkeypatch.setattr("polyarm.plots.drawing.canvas._PlainLine", Text)
+    assert len(quick) > 10
+    assert quick == places()

@@ -98,7 +98,7 @@ def _panels(views: Sequence[_View]) -> Chart:
     notes = [about if both else "", only(_MOST_PRIORS, len(proper), "priors")]
     if flat := [view.use.sits_on for view in views if view not in proper]:
         notes.append(f"Flat, with no density to draw: {'; '.join(flat)}.")
-    chart, cells = grid(len(shown), 1 if both else columns_across(2), 120, notes)
+    chart, cells = grid(len(shown), 1 if both else columns_across(2), 116, notes)
     for view, (left, top, width) in zip(shown, cells, strict=True):
         half = width / 2 if both else width
         title = f"{prior_label(view.use.name)}: {view.use.prior.text()}"

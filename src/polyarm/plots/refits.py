@@ -19,7 +19,7 @@ from polyarm.plots.naming import outcome_label, study_labels
 from polyarm.plots.scatters import dots, name_points, plane, stand_out
 from polyarm.plots.selecting import capped, chosen_outcome, effect_ruler, of_outcome, on_outcome
 from polyarm.refits.jobs import Audited
-from polyarm.rendering.numbers import figure
+from polyarm.rendering.numbers import p_text
 from polyarm.results.fitted import Fitted
 from polyarm.results.wording import effect_form, rows_of
 
@@ -40,10 +40,11 @@ def audit_table(audit: Audited, name: str) -> pd.DataFrame:
     return audit.tables[name]
 
 
-def _p_cell(p: float) -> str:
-    if math.isnan(p):
-        return "–"
-    return "<0.001" if p < 0.001 else f"{p:.3f}"
+def _split_heading(split: Any) -> str:
+    heading = f"{split.treatment} vs {split.versus}{on_outcome(split.outcome)}"
+    if math.isnan(split.p_value):
+        return heading
+    return f"{heading}: p {p_text(split.p_value)}, adjusted p {p_text(split.p_adjusted)}"
 
 
 def _check_names(fit: Fitted, among: Sequence[str] | None) -> None:
@@ -63,11 +64,10 @@ def node_splits(audit: Audited, *, among: Sequence[str] | None = None) -> Figure
     shown = capped(table.sort_values("p_value", kind="stable"), _MOST_SPLITS, among, "treatment", "versus")
     rows = []
     for split in rows_of(shown):
-        tails = [_p_cell(split.p_value), _p_cell(split.p_adjusted)]
         rows += [
-            Row(f"{split.treatment} vs {split.versus}{f' ({split.outcome})' if split.outcome else ''}"),
+            Row(_split_heading(split)),
             Row.of("Direct", split, prefix="direct_", mark="crude"),
-            Row.of("Indirect", split, *tails, prefix="indirect_", mark="other"),
+            Row.of("Indirect", split, prefix="indirect_", mark="other"),
             Row.of("Network", split, prefix="network_"),
         ]
     notes = [
@@ -75,7 +75,7 @@ def node_splits(audit: Audited, *, among: Sequence[str] | None = None) -> Figure
         _left_out(shown, table, _MOST_SPLITS, "smallest p"),
     ]
     ruler = effect_ruler(fit, sided=fit.design.effect_width == 1)
-    return forest(rows, ruler, ["Evidence", "Estimate\n(95% interval)", "p", "Adjusted"], notes=notes)
+    return forest(rows, ruler, ["Evidence", "Estimate\n(95% interval)"], notes=notes)
 
 
 def _left_out(shown: pd.DataFrame, table: pd.DataFrame, most: int, which: str) -> str:
@@ -165,7 +165,7 @@ def funnel(audit: Audited, *, outcome: str | None = None) -> Figure:
     reach = padded(0, max(table["centred"].abs().max(), 1.96 * widest_se))[1]
     notes = [f"Outcome: {name}."] if (name := outcome_label(fit, outcome)) else []
     notes.append("Without heterogeneity or bias, 95% of studies lie within the dashed lines.")
-    notes += [f"Test of asymmetry: p = {figure(test.p_value, 2)}." for test in rows_of(tests) if pd.notna(test.p_value)]
+    notes += [f"Test of asymmetry: p {p_text(test.p_value)}." for test in rows_of(tests) if pd.notna(test.p_value)]
     if alone.any():
         notes.append(f"Not shown: {counted(alone.sum(), 'comparison')} that only one study made.")
     chart, axes = plane(ruler, "Standard error", (-reach, reach, widest_se, 0), notes)

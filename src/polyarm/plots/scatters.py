@@ -61,21 +61,22 @@ def dots(axes: Axes, xs: Floats, ys: Floats) -> None:
 def name_points(chart: Chart, axes: Axes, xs: Floats, ys: Floats, names: Sequence[str]) -> None:
     """Beside each of the first few points, on a side that is inside the panel and free of points and other names."""
     places = axes.transData.transform(np.column_stack([xs, ys])) * 72 / chart.dpi
-    (least, _), (most, _) = axes.bbox.get_points() * 72 / chart.dpi
+    (least, floor), (most, ceiling) = axes.bbox.get_points() * 72 / chart.dpi
     points = [line.get_xydata() for line in axes.lines if line.get_linestyle() == "None"]
     taken = [(x - 2, x + 2, y) for x, y in axes.transData.transform(np.vstack(points)) * 72 / chart.dpi]
     for (x, y), name in zip(places[:_MOST_NAMED], names, strict=False):
         text = shortened(name, 150, SMALL)
         width, outward = text_width(text, SMALL), 1 if x > (least + most) / 2 else -1
-        for side, lift in ((side, lift) for lift in (0, 9.5, -9.5) for side in (outward, -outward)):
-            start = x + 5 if side > 0 else x - 5 - width
+        after, before, within = x + 5, x - 5 - width, min(max(x - width / 2, least + 2), most - width - 2)
+        beside = [(start, lift) for lift in (0, 9.5, -9.5) for start in (after, before)[::outward]]
+        for start, lift in [*beside, (within, 10), (within, -10)]:
             free = all(
                 start > end or start + width < begin or abs(y + lift - level) > 8.5 for begin, end, level in taken
             )
-            if free and least < start < most - width:
+            if free and least < start < most - width and floor + 4 < y + lift < ceiling:
                 taken.append((start, start + width, y + lift))
-                how: Style = {"ha": "left" if side > 0 else "right", "bbox": backing()}
-                chart.write(x + 5 * side, chart.points[1] - y - lift, text, size=SMALL, **how)
+                edge, align = (start + width, "right") if start == before else (start, "left")
+                chart.write(edge, chart.points[1] - y - lift, text, size=SMALL, ha=align, bbox=backing())
                 break
 
 

@@ -13,6 +13,8 @@ from functools import cache
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.lines import Line2D
@@ -81,6 +83,20 @@ def sentence(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+class _PlainLine(Text):
+    """Level text on its baseline. An SVG's viewer aligns that itself, which spares matplotlib measuring it."""
+
+    def draw(self, renderer: RendererBase) -> None:
+        if not (self.figure and isinstance(self.figure.canvas, FigureCanvasSVG)):
+            super().draw(renderer)
+        elif self.get_visible() and self.get_text():
+            x, y = self.get_transform().transform(self.get_position())
+            pen = renderer.new_gc()
+            pen.set_foreground(self.get_color())
+            down = renderer.get_canvas_width_height()[1] - y
+            renderer.draw_text(pen, x, down, self.get_text(), self.get_fontproperties(), 0, mtext=self)
+
+
 class Chart(Figure):
     """A matplotlib figure that saves in polyarm's style, and shows itself in a notebook without pyplot."""
 
@@ -115,10 +131,11 @@ class Chart(Figure):
     def write(self, x: float, y: float, text: str, *, size: float = SIZE, bold: bool = False, **how: Any) -> Text:
         """One line, whose middle is at `y`."""
         drop = 0.0 if "rotation" in how else 0.35 * size
+        kind = Text if "rotation" in how or "bbox" in how else _PlainLine
         how = {"va": "center" if "rotation" in how else "baseline", "rotation_mode": "anchor", **how}
-        return self.text(
-            *self._fraction(x, y + drop), harmless(text), size=size, weight="bold" if bold else "normal", **how
-        )
+        line = kind(*self._fraction(x, y + drop), harmless(text), size=size, weight="bold" if bold else "normal", **how)
+        self.add_artist(line)
+        return line
 
     def name_panel(self, x: float, y: float, text: str, width: float) -> None:
         """The last line is at `y`."""

@@ -96,7 +96,9 @@ def _write_header(chart: Chart, name: str, columns: Sequence[_Column], layout: _
         top = LINE if c in layout.upper else LINE * (1 + _depth(columns, layout.upper))
         for k, line in enumerate(column.name.split("\n")):
             how: Style = {"size": SMALL} if k else {"bold": True}
-            chart.write(layout.rights[c], top + LINE * k, line, ha="right", **how)
+            chart.write(
+                layout.rights[c], top + LINE * k, line, ha="right", color=GREY if c in layout.upper else INK, **how
+            )
     chart.stroke([MARGIN - 2, layout.width - MARGIN + 2], [bottom - 2] * 2, color=INK, linewidth=0.6)
 
 
