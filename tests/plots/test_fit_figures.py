@@ -289,3 +289,9 @@ def test_text_in_an_svg_stands_where_matplotlib_itself_would_put_it(smoking, mon
     monkeypatch.setattr("polyarm.plots.drawing.canvas._PlainLine", Text)
     assert len(quick) > 10
     assert quick == places()
+
+
+def test_a_network_estimate_that_only_the_correction_bounds_is_marked(myeloma):
+    figure = plots.comparisons(myeloma)
+    assert texts(figure).count("Network estimate †") == 2
+    assert "† Bounded only by the zero correction" in prose(figure)

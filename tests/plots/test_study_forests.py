@@ -152,3 +152,10 @@ def test_a_narrow_forest_has_every_number_of_the_wide_one(smoking):
     assert len(numbers(wide)) > 30
     assert numbers(narrow) == numbers(wide)
     assert layout_faults(narrow) == layout_faults(wide) == []
+
+
+def test_a_very_large_network_keeps_its_best_studied_comparisons(smoking, monkeypatch):
+    monkeypatch.setattr("polyarm.plots.study_forests._MOST_LINES", 20)
+    figure = plots.comparisons(smoking)
+    assert [text for text in texts(figure) if " vs " in text] == ["Individual counselling vs No intervention"]
+    assert "1 best-studied of 6 comparisons" in prose(figure)

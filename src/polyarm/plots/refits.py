@@ -44,7 +44,7 @@ def _split_heading(split: Any) -> str:
     heading = f"{split.treatment} vs {split.versus}{on_outcome(split.outcome)}"
     if math.isnan(split.p_value):
         return heading
-    return f"{heading}: p {p_text(split.p_value)}, adjusted p {p_text(split.p_adjusted)}"
+    return f"{heading}:\np {p_text(split.p_value)}, adjusted p {p_text(split.p_adjusted)}"
 
 
 def _check_names(fit: Fitted, among: Sequence[str] | None) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from polyarm.arrays import Bools
 from polyarm.data.outcomes import outcome_events
 from polyarm.errors import ModelError
 from polyarm.model.effects.terms import find_treatment
@@ -21,7 +22,7 @@ from polyarm.plots.drawing.style import Key, styled
 from polyarm.plots.naming import study_labels
 from polyarm.plots.selecting import chosen_outcome, effect_ruler, of_outcome, on_outcome, only
 from polyarm.plots.study_data import ArmData
-from polyarm.results.description import describe_at
+from polyarm.results.description import correction_marks, describe_at
 from polyarm.results.direct import comparison_order, direct_estimates, outcome_labels, study_contrasts
 from polyarm.results.fitted import Fitted
 from polyarm.results.wording import rows_of
@@ -80,7 +81,7 @@ class _Evidence:
     def names(self, pair: Pair) -> tuple[str, str]:
         return self.fit.network.treatments[pair[0]], self.fit.network.treatments[pair[1]]
 
-    def arms(self, studies: Sequence[int], treatment: int) -> Any:
+    def arms(self, studies: Sequence[int], treatment: int) -> Bools:
         network = self.fit.network
         return np.isin(network.study, studies) & (network.treatment == treatment)
 
@@ -123,7 +124,12 @@ class _Evidence:
     def _of_effect(self, table: pd.DataFrame) -> list[Any]:
         return rows_of(of_outcome(table, self.outcome if self.fit.design.effect_width > 1 else None))
 
+    def rests_on_correction(self, pair: Pair) -> bool:
+        return self.fit.is_consistent and not set(self.names(pair)).isdisjoint(self.fit.made_by_correction)
+
     def fitted_row(self, label: str, pair: Pair) -> Row:
+        if self.rests_on_correction(pair):
+            label += " †"
         return Row.of(label, self._of_effect(self.fit.contrast(*self.names(pair)))[0], mark="pooled")
 
     def prediction_rows(self, pair: Pair) -> list[Row]:
@@ -145,6 +151,8 @@ class _Evidence:
         if any(record.zero_cell for study, pair in studies if (record := self.contrasts.get((study, *pair)))):
             pooled = " and the direct estimate" if len(fit.network.treatments) > 2 else ""
             notes.append(f"* 0.5 is added to a study with a zero cell, for its row{pooled} only.")
+        if any(map(self.rests_on_correction, pairs)):
+            notes += [note.replace("*", "†", 1) for note in correction_marks(fit)[1]]
         return notes
 
 
@@ -223,8 +231,8 @@ def studies(
         rows += evidence.prediction_rows(asked)
     heading = evidence.data.heading
     notes = [*_heterogeneity(fit), f"{treatment} against {versus}{on_outcome(evidence.outcome)}."]
-    notes += evidence.notes([pair])
     notes.append(only(_MOST_STUDIES, len(evidence.made_by[pair]), "studies", "{} heaviest"))
+    notes += evidence.notes([pair])
     return forest(
         rows,
         effect_ruler(fit, treatment, versus),
@@ -264,12 +272,11 @@ def comparisons(fit: Fitted, outcome: str | None = None, among: Sequence[str] | 
         *_heterogeneity(fit),
         f"The first treatment of each heading against the second{on_outcome(evidence.outcome)}.",
     ]
-    notes += evidence.notes(shown)
-    if (fit.network.arm_count > 2).any():
-        notes.append("A study with more than two arms is under each comparison that it makes.")
+    if sum(map(len, made_by.values())) > len(fit.network.studies):
+        notes.append("A study of more than two treatments is under each comparison that it makes.")
     notes.append(only(len(shown), len(pairs), "comparisons", "{} best-studied"))
     if any(len(made_by[pair]) > _MOST_STUDIES for pair in shown):
         notes.append(f"Only a comparison's {_MOST_STUDIES} heaviest studies are shown.")
     heading = evidence.data.heading
     data = [f"First\n{heading}", f"Second\n{heading}"] if heading else []
-    return forest(rows, effect_ruler(fit), _HEADER, data=data, key=_key(rows), notes=notes)
+    return forest(rows, effect_ruler(fit), _HEADER, data=data, key=_key(rows), notes=notes + evidence.notes(shown))

@@ -72,10 +72,11 @@ def _stacked(columns: Sequence[_Column], estimate: int) -> _Layout:
 
 
 def _label_lines(row: Row, layout: _Layout, has_upper: bool) -> list[str]:
-    """Stacked, a label that the columns leave too little room for takes a line above them."""
+    """A long heading breaks first at its newline. A stacked label too long for its columns goes above them."""
     whole = layout.width - 2 * MARGIN
     if row.is_heading:
-        return wrapped(row.label, whole, bold=True)
+        parts = row.label.split("\n") if text_width(row.label.replace("\n", " "), bold=True) > whole else [row.label]
+        return [line for part in parts for line in wrapped(part, whole, bold=True)]
     if not layout.is_stacked:
         return [shortened(row.label, layout.label_room, bold=row.is_bold)]
     lines = wrapped(row.label, whole, bold=row.is_bold)
