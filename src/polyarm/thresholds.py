@@ -56,6 +56,9 @@ CORRECTIONS = (0.0, 0.5, 1.0, 2.0, 3.0)
 USUAL_CORRECTION = 1.0  # the largest that another analyst would choose
 WEAKLY_INFORMATIVE_SD = 2.5
 WIDER, WIDER_SPREAD = 4.0, 2.0  # factors on the scale of a prior for a location, and for an SD
+ASSUMED_SD = 1.5  # the factor, each way, on an SD that was borrowed or estimated
+ASSUMED_MEAN = 0.25  # SDs, each way: about the error of a mean from the quartiles of an exponential outcome
+ASSUMED_ICC = 2.0  # the factor, each way, on an intracluster correlation
 
 # Replication: the mean absolute error that still counts as agreement, beyond the table's rounding
 AGREES_RANKS, AGREES_RATES, AGREES_EFFECTS = 0.015, 0.05, 0.03  # a proportion; of the mean rate; link-scale units

@@ -26,6 +26,7 @@ from polyarm.checks.quick import (
     unbounded,
 )
 from polyarm.checks.refitting import (
+    assumed_values,
     collapsed,
     constants,
     effects_model,
@@ -69,6 +70,7 @@ CHECKS: list[Check[Auditee]] = [
     small_study.CHECK,
     designs.CHECK,
     constants.CHECK,
+    assumed_values.CHECK,
     prior.CHECK,
     collapsed.CHECK,
     effects_model.CHECK,

@@ -25,7 +25,7 @@ def describe(network: Network) -> dict[str, Any]:
     network
         From `polyarm.read`. Its notes are returned as `findings`.
     """
-    studies, patients = geometry.studies_per_treatment(network), np.bincount(network.treatment, network.n)
+    studies, patients = geometry.studies_per_treatment(network), np.bincount(network.treatment, network.patients)
     treatments = pd.DataFrame({"treatment": network.treatments, "studies": studies, "patients": patients})
     order = [network.treatments.index(name) for name in geometry.treatment_order(network)]
     splittable = {(found.treatment, found.versus) for found in geometry.splittable_comparisons(network)}
@@ -40,7 +40,7 @@ def describe(network: Network) -> dict[str, Any]:
         "reference": network.reference,
         "studies": len(network.studies),
         "arms": len(network.study),
-        "patients": None if np.isnan(network.n).any() else int(network.n.sum()),
+        "patients": None if np.isnan(network.n).any() else int(network.patients.sum()),
         "multi_arm_studies": int((network.arm_count > 2).sum()),
         "contrast_studies": int(network.is_contrast[network.first_arm].sum()),
         "zero_cell_studies": network.study_names(np.asarray(extreme_outcomes(network).any(axis=1))),

@@ -93,7 +93,7 @@ def studies_per_treatment(network: Network) -> Ints:
 
 def patients_per_treatment(network: Network) -> Floats:
     """The sum of the arm sizes that are known."""
-    return np.bincount(network.treatment, np.nan_to_num(network.n), len(network.treatments)).astype(float)
+    return np.bincount(network.treatment, np.nan_to_num(network.patients), len(network.treatments)).astype(float)
 
 
 def treatment_order(network: Network) -> list[str]:
@@ -105,7 +105,9 @@ def treatment_order(network: Network) -> list[str]:
 def comparisons(network: Network) -> list[Comparison]:
     """Every pair of treatments with direct evidence."""
     sizes: list[dict[int, float]] = [{} for _ in network.studies]
-    for study, treatment, n in zip(network.study.tolist(), network.treatment.tolist(), network.n.tolist(), strict=True):
+    for study, treatment, n in zip(
+        network.study.tolist(), network.treatment.tolist(), network.patients.tolist(), strict=True
+    ):
         sizes[study][treatment] = sizes[study].get(treatment, 0) + n
     found: dict[tuple[int, int], list[int]] = {}
     for study, arms in enumerate(sizes):

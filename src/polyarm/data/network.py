@@ -10,13 +10,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from polyarm.arrays import Bools, Floats, Ints
+from polyarm.data.conversions import Conversions
 from polyarm.data.options import Better, Measure, ReadOptions
 from polyarm.findings import Finding, counted, listed, most_serious_first
 from polyarm.rendering.printing import Printable
 from polyarm.rendering.sections import Section, findings_section
 
 ARM_COLUMNS = ("events", "n", "exposure", "time", "mean", "sd", "se", "diff", "variance", "counts")
-_PROVENANCE = ("columns", "notes", "options", "source", "source_path", "source_hash")
+_PROVENANCE = ("conversions", "columns", "notes", "options", "source", "source_path", "source_hash")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,6 +30,9 @@ class Network(Printable):
     A study gives either arm data, which follow `likelihood`, or contrasts. In a contrast study the first arm is the
     baseline, with `diff` 0, and the differences have covariance `variance[first] + diag(variance[others])` on the
     link scale. A network of contrasts alone has the likelihood "normal".
+
+    The numbers are those that are analysed. In a cluster trial they are effective ones, and need not be whole;
+    `patients` and `as_reported` give the real ones.
 
     Two networks are equal when they describe the same analysis, whatever files they were read from.
     """
@@ -61,6 +65,11 @@ class Network(Printable):
     source: str = ""  # the file's name, without its folder
     source_path: str = ""  # where it was read, so that no output replaces it; never saved or shown
     source_hash: str = ""  # its SHA-256, by which a saved fit knows it anywhere
+    conversions: Conversions | None = None  # None if every number is as it was reported
+
+    def __post_init__(self) -> None:
+        if self.conversions and any(values.shape != self.study.shape for values in self.conversions.arrays.values()):
+            raise ValueError("its conversions do not match its arms")
 
     @cached_property
     def arm_count(self) -> Ints:
@@ -91,6 +100,42 @@ class Network(Printable):
         """For each study, whether it has no arm on the reference."""
         return np.asarray(np.bincount(self.study, self.treatment == self.reference_index) == 0)
 
+    @property
+    def is_reversed(self) -> Bools:
+        """For each arm, whether its scale ran the other way, so that its mean is no level of the outcome."""
+        return self.conversions.is_reversed if self.conversions else np.zeros(len(self.study), dtype=bool)
+
+    @cached_property
+    def patients(self) -> Floats:
+        """In each arm. In a cluster trial they are more than `n`."""
+        return self.as_reported().n
+
+    def _rescaled(self, sign: Floats, design_effect: Floats) -> Self:
+        return replace(
+            self,
+            mean=sign * self.mean + 0.0,
+            diff=sign * self.diff + 0.0,
+            events=self.events / design_effect,
+            n=self.n / design_effect,
+            exposure=self.exposure / design_effect,
+            counts=self.counts / design_effect[:, None],
+            se=self.se * np.sqrt(design_effect),
+            variance=self.variance * design_effect,
+        )
+
+    def converted_by(self, conversions: Conversions) -> Self:
+        """From numbers as they were reported: with scales reversed, and cluster trials at their effective sizes."""
+        changed = self._rescaled(np.where(conversions.is_reversed, -1.0, 1.0), conversions.design_effect)
+        return replace(changed, conversions=conversions)
+
+    def as_reported(self) -> Self:
+        """The reverse of `converted_by`. Means and SDs that were estimated or imputed stay so."""
+        if self.conversions is None:
+            return self
+        real = self._rescaled(np.where(self.is_reversed, -1.0, 1.0), 1 / self.conversions.design_effect)
+        counts = {name: np.round(getattr(real, name), 6) for name in ("events", "n", "counts")}
+        return replace(real, conversions=None, **counts)
+
     def study_names(self, arms: Bools) -> list[str]:
         """Of the studies with a marked arm."""
         return [self.studies[study] for study in np.unique(self.study[arms])]
@@ -115,11 +160,22 @@ class Network(Printable):
             reference=self.reference if self.reference in names else names[np.bincount(treatment).argmax()],
             classes=tuple(self.classes[t] for t in treatments) if self.classes else (),
             covariates={name: values[keep] for name, values in self.covariates.items()},
+            conversions=self.conversions.take(keep) if self.conversions else None,
             **{column: getattr(self, column)[keep] for column in ARM_COLUMNS},
         )
 
     def to_frame(self) -> pd.DataFrame:
-        """One row for each arm, in the long layout that `read` takes."""
+        """One row for each arm, in the long layout that `read` takes.
+
+        Reversed scales and cluster trials have their numbers as reported, beside the columns that convert them.
+        """
+        if made := self.conversions:
+            marks: dict[str, Any] = (
+                {"to_reverse": np.where(made.is_reversed, "yes", "no")} if made.is_reversed.any() else {}
+            )
+            if made.is_clustered.any():
+                marks |= {"cluster_size": made.cluster_size, "icc": made.icc}
+            return self.as_reported().to_frame().assign(**marks)
         first = self.first_arm[self.study]
         baseline = first == np.arange(len(first))
         contrast_se = np.sqrt(np.maximum(self.variance + np.where(baseline, 0, self.variance[first]), 0))
@@ -152,7 +208,7 @@ class Network(Printable):
 
     def sections(self) -> list[Section]:
         sizes = [counted(len(self.studies), "study", "studies"), counted(len(self.treatments), "treatment")]
-        sizes += [] if np.isnan(self.n).any() else [counted(int(self.n.sum()), "patient")]
+        sizes += [] if np.isnan(self.n).any() else [counted(int(self.patients.sum()), "patient")]
         kinds = [] if self.is_contrast.all() else [f"{self.likelihood} arms"]
         kinds += [f"contrasts ({self.measure or 'link scale'})"] if self.is_contrast.any() else []
         lines = [

@@ -35,6 +35,14 @@ def _column(holds: str) -> Any:
     return option(None, columns, f"The column of {holds}.", metavar="COLUMN")
 
 
+def _column_or_icc(value: Any) -> str | float:
+    try:
+        float(value)
+    except (TypeError, ValueError):
+        return columns(value)
+    return float(number(0, 1)(value))
+
+
 @dataclass(frozen=True)
 class TableOptions(Options):
     """How a source becomes a table, whatever its columns mean."""
@@ -76,14 +84,38 @@ class ReadOptions(TableOptions):
     mean: str | None = _column("arm means")
     sd: str | None = _column("standard deviations")
     se: str | None = _column("standard errors")
+    median: str | None = _column("arm medians, for the arms that have no mean")
+    q1: str | None = _column("first quartiles")
+    q3: str | None = _column("third quartiles")
+    iqr: str | None = _column("interquartile ranges, each a width or both quartiles")
+    min: str | None = _column("the least value in each arm")
+    max: str | None = _column("the greatest value in each arm")
     diff: str | None = _column("differences from the study's baseline arm")
     variance: str | None = _column("variances of the differences, in place of standard errors")
-    lower: str | None = _column("lower confidence limits of the differences")
-    upper: str | None = _column("upper confidence limits of the differences")
+    lower: str | None = _column("lower confidence limits of the differences or means")
+    upper: str | None = _column("upper confidence limits of the differences or means")
     versus: str | None = _column("comparators, where each row gives `treatment` minus `versus`")
     arm: str | None = _column("arm labels, which tell apart a study's arms on one treatment")
     outcome: str | None = _column("each patient's outcome")
     treatment_class: str | None = _column("treatment classes")
+    cluster_size: str | None = _column("mean cluster sizes, in cluster-randomised trials")
+    clusters: str | None = _column("numbers of clusters, in place of their sizes")
+    icc: str | float | None = option(
+        None,
+        _column_or_icc,
+        "The column of intracluster correlations, or one value for every cluster trial that has none.",
+        metavar="COLUMN|VALUE",
+    )
+    reverse: tuple[str, ...] = option((), names, "Studies whose scale runs the other way.", metavar="STUDY,...")
+    reverse_column: str | None = option(
+        None, text, "The column that marks with yes the studies whose scale runs the other way.", metavar="NAME"
+    )
+    impute_sd: bool = option(
+        False, switch, "Pool a missing SD from the study's other arms, or else from other studies."
+    )
+    impute_within: str | None = option(
+        None, text, "The column of each study's scale. --impute-sd borrows only within a scale.", metavar="NAME"
+    )
     categories: tuple[str, ...] = option((), names, "Columns of category counts, best response first.", metavar="A,B,C")
     first_category: Literal["best", "worst"] | None = option(
         None, one_of("best", "worst"), "Which response r[,arm,1] counts, in WinBUGS data with --categories."

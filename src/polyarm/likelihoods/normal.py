@@ -24,6 +24,9 @@ from polyarm.likelihoods.means import continuous
 from polyarm.likelihoods.means.continuous import pooled_sd, study_df
 from polyarm.likelihoods.measures import Scale
 
+# What papers report in place of a mean and its SD; `reading/conversions/` converts them.
+_INSTEAD = ("mean_lower", "mean_upper", "mean_interval", "median", "q1", "q3", "iqr", "min", "max")
+
 
 def _require(network: Network, lacking: Bools, need: str) -> None:
     if studies := network.study_names(lacking & ~network.is_contrast):
@@ -44,7 +47,7 @@ class Normal(Likelihood):
     name = "normal"
     title = "normal"
     phrase = "a normal"
-    columns = ("mean", "y", "sd", "se", "n")
+    columns = ("mean", "y", "sd", "se", "n", *_INSTEAD)
     outcome = "mean"
     scales = (Scale.of("md"), Scale.of("smd"), Scale.of("rom"))
     crude_scales: ClassVar[Mapping[str, Scale]] = {scale.measure: scale for scale in scales}
@@ -55,13 +58,16 @@ class Normal(Likelihood):
         if "se" in rows.values or rows.values.keys() >= {"sd", "n"}:
             return ""
         need = "Means need standard errors (--se COLUMN), or standard deviations and sizes (--sd COLUMN --n COLUMN)."
-        if rows.headers["mean"] == "y":
+        need += " An interval (--lower, --upper), quartiles (--q1, --q3) or a range (--min, --max) will also do."
+        if rows.headers.get("mean") == "y":
             need += " If 'y' counts events, give --events y."
         return need
 
     def faults(self, rows: Numbers) -> Iterator[Fault]:
         unknown = np.isnan(rows["se"]) & np.isnan(rows["sd"] * rows["n"])
-        yield Fault(unknown, "a mean needs its se, or its sd and n. Fill them in, or --exclude the study.")
+        why = "a mean needs its se, or its sd and n. Fill them in, or --exclude the study."
+        yield Fault(unknown & np.isnan(rows["n"]), why)
+        yield Fault(unknown & ~np.isnan(rows["n"]), f"{why} To borrow an SD from other arms, give --impute-sd.")
 
     def summarise_patients(self, rows: Numbers, arm: Ints, totals: dict[str, Floats]) -> dict[str, Floats]:
         mean = totals["mean"] / totals["n"]

@@ -16,10 +16,12 @@ from polyarm.options import declared_options, keywords_of
 from polyarm.reading.cells import clean
 from polyarm.reading.columns.exports import rows_to_read
 from polyarm.reading.columns.layouts import Long, choose_likelihood, to_long
-from polyarm.reading.columns.roles import find_candidates
+from polyarm.reading.columns.roles import OUTCOMES, find_candidates, study_columns
+from polyarm.reading.columns.summaries import settle_summaries
 from polyarm.reading.columns.tidying import tidy
+from polyarm.reading.conversions.converting import converted, prepared
 from polyarm.reading.formats.table import Table
-from polyarm.reading.problems import Log
+from polyarm.reading.problems import Log, unknown_names
 from polyarm.reading.revising import default_reference, exclusion_note, revise
 from polyarm.reading.shapes.arms import to_checked_arms
 from polyarm.reading.shapes.rows import Rows, parse
@@ -50,10 +52,12 @@ def read(source: Any, **options: Any) -> Network:
 def read_with(source: Any, options: ReadOptions) -> Network:
     """`read`, with its options as one value."""
     asked = options
-    table, options = rows_to_read(load_table(source, asked), asked)
+    whole = load_table(source, asked)
+    table, options = rows_to_read(whole, asked)
     table = with_hidden_rows_noted(table)
     log = Log(list(table.notes))
     candidates = find_candidates(table, options)
+    settle_summaries(candidates)
     likelihood = choose_likelihood(candidates, log)
     long = to_long(candidates, likelihood, log)
     _check_columns(long, table)
@@ -61,12 +65,13 @@ def read_with(source: Any, options: ReadOptions) -> Network:
     long = tidy(long, study_parts, options, log)
     present = long.roles["treatment"].labels[1]
     excluded = _as_in_the_data(options.exclude, long.roles["study"].labels[1])
+    to_reverse = _to_reverse(long, whole, options)
     if excluded and not options.keep_sums:
         long = _without_totals_of(excluded, long, table, options, log)
     long = _without_excluded(long, excluded, log)
     check_limit("studies", len(long.roles["study"].labels[1]))
     check_limit("treatments", len(long.roles["treatment"].labels[1]))
-    parsed = parse(long, table, options, log)
+    parsed = prepared(parse(long, table, options, log), long.layout, to_reverse, options, log)
     arms = to_checked_arms(parsed, long.layout, likelihood, table.divides_controls, options, log)
     rows = arms.rows
     (study, studies), (treatment, treatments) = rows.labels["study"].labels, rows.labels["treatment"].labels
@@ -93,6 +98,7 @@ def read_with(source: Any, options: ReadOptions) -> Network:
         source_hash=file_hash(place_of(source)),
         **numbers,
     )
+    network = converted(network, rows)
     # A merge or exclusion of a treatment that has left the network changes nothing, but stays on record.
     gone = set(present) - set(treatments)
     merges = {clean(old): clean(new) for old, new in options.merge}
@@ -115,7 +121,7 @@ def read_with(source: Any, options: ReadOptions) -> Network:
 
 def _check_columns(long: Long, table: Table) -> None:
     missing = [f"the {role} (name it with --{role})" for role in ("study", "treatment") if role not in long.roles]
-    if not any(role.split()[0] in ("events", "mean", "diff", "y", "outcome", "category") for role in long.roles):
+    if not any(role.split()[0] in (*OUTCOMES, "median", "outcome") for role in long.roles):
         missing.append("the outcome (name it with --events, --mean, --diff, --categories or --outcome)")
     if missing:
         by_arm = ""
@@ -132,6 +138,20 @@ def _as_in_the_data(names: Sequence[str], studies: Sequence[str]) -> tuple[str, 
     spelled = {name.removesuffix(".0"): name for name in studies if name.removesuffix(".0").isdecimal()}
     known = set(studies)
     return tuple(name if name in known else spelled.get(name.removesuffix(".0"), name) for name in map(clean, names))
+
+
+def _to_reverse(long: Long, whole: Table, options: ReadOptions) -> tuple[str, ...]:
+    """The studies that --reverse names. One whose rows are not read, as under --where, is passed over."""
+    if not options.reverse:
+        return ()
+    studies = long.roles["study"].labels[1]
+    names = _as_in_the_data(options.reverse, studies)
+    unread = ~np.isin(whole.line, long.line)
+    gone = {name for column in study_columns(whole, options)[:1] for name in column.text[unread]} - set(studies)
+    # A study's name may be its cell with a year or another column added.
+    others = [name for name in names if not any(f"{name} ".startswith(f"{cell} ") for cell in gone)]
+    unknown_names("--reverse", "study", others, studies)
+    return names
 
 
 def _without_totals_of(excluded: Sequence[str], long: Long, table: Table, options: ReadOptions, log: Log) -> Long:

@@ -15,6 +15,7 @@ from polyarm.errors import DataError
 from polyarm.findings import Finding, counted, listed
 from polyarm.likelihoods.registry import likelihood_of
 from polyarm.reading.cells import clean, first_rows, group
+from polyarm.reading.conversions.imputing import with_imputed_sds
 from polyarm.reading.problems import note, unknown_names, with_patients
 from polyarm.reading.vocabulary import CONTROL_NAMES
 
@@ -48,6 +49,7 @@ def revise(
     if merges_left := [(old, new) for old, new in merges if old in network.treatments]:
         network = _merged(network, merges_left)
     _check_connected(network)
+    network = with_imputed_sds(network)
     options = replace(
         made,
         exclude=(*made.exclude, *studies),

@@ -43,6 +43,15 @@ _NAMES = {
     "mean": "mean mi meansd meanse",
     "sd": "sd sdi stddev stdev standarddeviation",
     "se": "se sei sem sete sediff stderr stderror standarderror givse selog logse " + " ".join(_SE_OF),
+    "median": "median mdn medianiqr medianq1q3 medianrange medianminmax",
+    "q1": "q1 p25 q25 lq quartile1 lowerquartile firstquartile 1stquartile 25thpercentile iqrlow iqrlower",
+    "q3": "q3 p75 q75 uq quartile3 upperquartile thirdquartile 3rdquartile 75thpercentile iqrhigh iqrupper",
+    "iqr": "iqr interquartilerange",
+    "min": "min minimum range rangemin rangelow rangelower",
+    "max": "max maximum rangemax rangehigh rangeupper",
+    "cluster_size": "clustersize meanclustersize averageclustersize avgclustersize",
+    "clusters": "clusters nclusters numclusters numberofclusters noofclusters",
+    "icc": "icc intraclustercorrelation intraclasscorrelation intraclustercorrelationcoefficient",
     "variance": "vi variance varte",
     "diff": " ".join(["diff te yi givmean", *RATIOS, *DIFFERENCES]),
     "lower": _limit("lower", "low") + " lcl lci cilb cistart",
@@ -66,11 +75,16 @@ ROLES = {name: role for role, names in _NAMES.items() for name in names.split()}
 FALLBACK_ROLES = {name: role for role, names in _FALLBACKS.items() for name in names.split()}
 
 TREATED, CONTROL = -1, -2  # the two sides of a comparison, beside arms numbered from 1
-PER_ARM = ("treatment", "events", "n", "exposure", "time", "mean", "sd", "se", "diff", "variance", "y")
+QUANTILES = ("median", "q1", "q3", "iqr", "min", "max")
+LIMITS = {"lower": "mean_lower", "upper": "mean_upper"}  # the roles that limits take once they are known to be a mean's
+CLUSTER_ROLES = ("cluster_size", "clusters", "icc")
+AUXILIARY = (*QUANTILES, *LIMITS, "interval", *CLUSTER_ROLES)  # such columns do not show that a row holds arms
+PER_ARM = ("treatment", "events", "n", "exposure", "time", "mean", "sd", "se", "diff", "variance", "y", *AUXILIARY)
 SIDES = {
     **dict.fromkeys(("experimental", "intervention", "treatment", "treated", "treat", "active", "exp", "trt"), TREATED),
     **dict.fromkeys(("control", "comparator", "ctrl", "ctl", "cont", "placebo", "plac", "pbo"), CONTROL),
 }
+_IN_META = ("event", "events", "n", "mean", "sd", "time", "total", *QUANTILES, *LIMITS, "clusters", "clustersize")
 _SIDED = {
     name: (role, side)
     for role, names in {
@@ -114,7 +128,7 @@ def arm_role(name: str, roles: Mapping[str, str]) -> tuple[str, int] | None:
         readings.append((match[2], int(match[1])))
     for word, side in SIDES.items():
         readings += [(rest, side) for rest in (name.removeprefix(word), name.removesuffix(word)) if rest != name]
-    if name[-1:] in ("e", "c") and name[:-1] in ("event", "events", "n", "mean", "sd", "time", "total"):
+    if name[-1:] in ("e", "c") and name[:-1] in _IN_META:
         readings.append((name[:-1], TREATED if name[-1] == "e" else CONTROL))
     for rest, arm in readings:
         role = roles.get(rest, "")

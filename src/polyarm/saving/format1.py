@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from polyarm.data.conversions import Conversions
 from polyarm.data.network import Network
 from polyarm.data.options import ReadOptions
 from polyarm.engine.sampler.converging import Run
@@ -134,7 +135,13 @@ READ_OPTIONS = Schema(
         *("contrast_tolerance",),
     ),
     optional=_options("header_row", "encoding", "first_category", "exclude_treatments", "shared_control", "keep_sums"),
+    when_set=_options(
+        *("median", "q1", "q3", "iqr", "min", "max", "cluster_size", "clusters", "icc"),
+        *("reverse", "reverse_column", "impute_sd", "impute_within"),
+    ),
 )
+_ARRAYS = _mapping_of(ARRAY)
+CONVERSIONS = Type(lambda made: _ARRAYS.write(made.arrays), lambda saved: Conversions(**_ARRAYS.read(saved)))
 NETWORK = Schema(
     Network,
     required={
@@ -142,12 +149,13 @@ NETWORK = Schema(
         **dict.fromkeys(("study", "treatment", "events", "n", "exposure", "time"), ARRAY),
         **dict.fromkeys(("mean", "sd", "se", "diff", "variance", "counts"), ARRAY),
         **dict.fromkeys(("likelihood", "reference", "measure", "better", "from_patients", "source"), SCALAR),
-        "covariates": _mapping_of(ARRAY),
+        "covariates": _ARRAYS,
         "columns": _mapping_of(SCALAR),
         "notes": FINDINGS,
         "options": _tagged("options", Type(READ_OPTIONS.write, READ_OPTIONS.read)),
     },
     optional={"source_hash": SCALAR},
+    when_set={"conversions": CONVERSIONS},
     unsaved=("source_path",),  # a fit that is shared must not tell the user's folders
 )
 MODEL = Schema(

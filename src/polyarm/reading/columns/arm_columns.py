@@ -20,6 +20,7 @@ from polyarm.reading.vocabulary import CONTROL, CONTROL_NAMES, PER_ARM, ROLES, S
 
 SIDE_NAMES = {TREATED: "Treatment", CONTROL: "Control"}
 _LETTERS = {"e": TREATED, "t": TREATED, "i": TREATED, "c": CONTROL}
+_OUTCOMES = ("events", "mean", "median")
 _SIZES = ("n", "exposure", "sd", "se")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][a-z]*|\d+")
 _ARM_TAG = re.compile(rf"(arm|group|{'|'.join(SIDES)}|[a-z])?\d{{0,2}}")
@@ -78,7 +79,7 @@ def arms_of(
     if len({len(columns) for columns in lists.values()}) > 1:
         counts = listed([f"{ReadOptions.flag(role)} names {len(columns)}" for role, columns in lists.items()])
         raise DataError(f"Name one column for each arm: {counts}.")
-    leading = next((lists[role] for role in ("events", "mean") if role in lists), next(iter(lists.values())))
+    leading = next((lists[role] for role in _OUTCOMES if role in lists), next(iter(lists.values())))
     tags = _stem_and_tags(leading)[1]
     found = _companions(leading, tags, free, names)
     for role, columns in lists.items():
@@ -147,7 +148,7 @@ def check_no_arm_is_left(used: Mapping[str, list[Column]], unused: Sequence[Colu
         for column in unused:
             if (tag := _tag(column.header, stem)) and tag not in ("total", "all", "overall"):
                 left.setdefault(tag, {})[role] = column
-    needed = {next((role for role in roles if role in stems), "") for roles in (("events", "mean"), _SIZES)}
+    needed = {next((role for role in roles if role in stems), "") for roles in (_OUTCOMES, _SIZES)}
     if all(len(columns) == 1 for columns in used.values()):
         needed.add("treatment")
     arms = {tag: arm for tag, arm in left.items() if needed <= arm.keys()}

@@ -15,7 +15,7 @@ from polyarm.reading.cells import Column, clean
 from polyarm.reading.columns.arm_columns import SIDE_NAMES, check_no_arm_is_left
 from polyarm.reading.columns.roles import Candidates, category_role
 from polyarm.reading.problems import Log, as_argument, quoted
-from polyarm.reading.vocabulary import CONTROL, PER_ARM, ROLES, TREATED, arm_role, key
+from polyarm.reading.vocabulary import CLUSTER_ROLES, CONTROL, PER_ARM, ROLES, TREATED, arm_role, key
 
 CONTRAST = ("diff", "se", "variance", "lower", "upper", "interval")
 _NO_CONTRAST = re.compile(r"\D*|[01]([.,]0*)?")  # how a baseline arm's cell is typed
@@ -62,7 +62,8 @@ def _suggested(found: Candidates, log: Log) -> str | None:
     """The name of the likelihood that the columns suggest."""
     options, asked = found.options, asked_for(found.options)
     counts, means = found.has("events"), found.has("mean") or (found.has("y") and any(map(found.has, ("sd", "se"))))
-    if counts and means and found.is_filler("events") != found.is_filler("mean", "y", "sd"):
+    means |= found.has("median")
+    if counts and means and found.is_filler("events") != found.is_filler("mean", "y", "sd", "median"):
         counts, means = not found.is_filler("events"), found.is_filler("events")
     if counts and means:
         counts = bool(options.events) or bool(asked - {"mean"}) or not found.has("mean")
@@ -87,10 +88,10 @@ def _suggested(found: Candidates, log: Log) -> str | None:
 
 
 def to_long(found: Candidates, likelihood: Likelihood | None, log: Log) -> Long:
-    wanted = _wanted(found, likelihood, log)
+    wanted = [*_wanted(found, likelihood, log), *CLUSTER_ROLES]
     used = {role for role in wanted if role in found.row}
     named = "versus" not in found.row and ("treatment" in found.row or "arm" in found.row)
-    if found.arms or (used & {"diff", "y"} and not used & {"events", "mean"} and not named):
+    if found.arms or (used & {"diff", "y"} and not used & {"events", "mean", "median"} and not named):
         return _stacked(found, wanted, log)
     roles = _picked(found, ["study", "treatment", "arm", "treatment_class", *wanted])
     if "treatment" not in roles and (column := roles.pop("arm", None) or found.pick("group")):
@@ -138,7 +139,9 @@ def _wanted(found: Candidates, likelihood: Likelihood | None, log: Log) -> list[
         return wanted
     if options.outcome:
         return ["outcome", "exposure"]
-    outcomes = [column for role in ("events", "mean", "y") if role in wanted for column in found.columns(role)]
+    outcomes = [
+        column for role in ("events", "mean", "median", "y") if role in wanted for column in found.columns(role)
+    ]
     precise = any(map(found.has, CONTRAST[1:])) or any(
         "(" in column.at(-1) + column.at(0) for column in found.columns("diff")
     )
@@ -177,6 +180,8 @@ def _stacked(found: Candidates, wanted: list[str], log: Log) -> Long:
     first, *later = arms.values()
     against_first = any("diff" in roles or ("y" in roles and "y" not in first) for roles in later)
     shared = _picked(found, ["study", *(["time"] if "time" in wanted else [])])
+    for role, column in _picked(found, [role for role in CLUSTER_ROLES if role not in first]).items():
+        shared["study_clusters" if role == "clusters" else role] = column
     if CONTROL not in arms:
         shared |= _picked(found, ["arm_count"])
     used = [*shared.values(), *_name_arms(found, arms, log), *_place_contrast(found, arms, wanted, log)]

@@ -14,11 +14,22 @@ from polyarm.likelihoods.registry import asked_for
 from polyarm.reading.cells import Column, clean, filled_above, is_unnamed
 from polyarm.reading.columns.arm_columns import arms_of, same_tags, with_stem
 from polyarm.reading.formats.table import Table
-from polyarm.reading.vocabulary import CONTROL, FALLBACK_ROLES, PER_ARM, ROLES, TREATED, arm_role, key
+from polyarm.reading.vocabulary import (
+    AUXILIARY,
+    CONTROL,
+    FALLBACK_ROLES,
+    PER_ARM,
+    QUANTILES,
+    ROLES,
+    TREATED,
+    arm_role,
+    key,
+)
 
 LABELS = ("study", "treatment", "versus", "arm", "treatment_class")
 OUTCOMES = ("events", "mean", "diff", "y", "category")
 
+_NAMED_OUTCOMES = frozenset(("events", "mean", "median", "outcome"))
 _ZERO = re.compile(r"0([.,]0*)?")
 
 _ByRole: TypeAlias = dict[str, list[Column]]
@@ -79,6 +90,8 @@ def is_count(role: str) -> bool:
 def _given(options: ReadOptions) -> dict[str, str]:
     """The header that the user named for each role."""
     given = {role: header for role in COLUMN_OPTIONS if (header := getattr(options, role))}
+    if isinstance(options.icc, str):
+        given["icc"] = options.icc
     if options.categories and len(set(options.categories)) < max(2, len(options.categories)):
         raise DataError("--categories: give at least two different columns, best response first.")
     given |= {category_role(name): name for name in options.categories}
@@ -91,8 +104,12 @@ def _given(options: ReadOptions) -> dict[str, str]:
 def _ruled_out(table: Table, given: dict[str, str], options: ReadOptions) -> set[str]:
     """The roles that no column takes by its name alone, as the user has named a column for them or for a rival."""
     ruled_out = set(given)
-    if given.keys() & {"events", "mean", "outcome"} or options.categories or _gives_every_study(table, options):
+    if given.keys() & _NAMED_OUTCOMES or options.categories or _gives_every_study(table, options):
         ruled_out |= {"events", "non_events", "mean", "y", "outcome"}
+    if "median" in given and "mean" not in given:
+        ruled_out |= {"sd", "se"}
+    if given.keys() & {"cluster_size", "clusters"}:
+        ruled_out |= {"cluster_size", "clusters"}
     if given.keys() >= {"events", "n"} and "rate" not in asked_for(options):
         ruled_out.add("exposure")
     if given.keys() & {"se", "variance"}:
@@ -133,7 +150,7 @@ def _named_columns(table: Table, given: dict[str, str], options: ReadOptions) ->
     """The columns that the options name for the whole row, and those that they list arm by arm."""
     row, lists = {}, {}
     for role, name in given.items():
-        headers = table.headers_in(name) if role in COLUMN_OPTIONS else [name]
+        headers = table.headers_in(name) if role in (*COLUMN_OPTIONS, "icc") else [name]
         if len(headers) > 1 and (absent := [header for header in headers if len(table.named(header)) != 1]):
             raise table.no_column(absent[0], options.flag(role))
         if len(headers) == 1 or role == "study":
@@ -176,7 +193,7 @@ def find_candidates(table: Table, options: ReadOptions) -> Candidates:
             if (role := vocabulary.get(key(column.header), "")) and role not in filled:
                 row.setdefault(role, []).append(column)
     if not lists:
-        arms = {} if (row.keys() & given.keys() & {"events", "mean", "outcome"}) else _in_use(arms, row)
+        arms = {} if (row.keys() & given.keys() & _NAMED_OUTCOMES) else _in_use(arms, row)
     for role, header in given.items():
         if role not in row and not any(role in roles for roles in arms.values()):
             raise table.no_column(header, "--categories" if role.startswith("category ") else options.flag(role))
@@ -200,7 +217,7 @@ def _listed_arms(
 def _by_stem(stems: dict[str, str], free: list[Column], names: dict[str, str], usual: _ByArm) -> _ByRole:
     """An outcome's columns, if its stem shows more arms than numbers and the usual words for the two sides do."""
     for stem, role in stems.items():
-        columns = with_stem(stem, free, names) if role in ("events", "mean") else []
+        columns = with_stem(stem, free, names) if role in ("events", "mean", "median") else []
         numbered = [arm for arm, roles in usual.items() if role in roles and arm >= 0]
         sided = [arm for arm, roles in usual.items() if role in roles and arm < 0]
         if len(columns) > max(len(numbered), len(sided), 1):
@@ -213,7 +230,8 @@ def _arm_candidates(columns: list[Column], names: dict[str, str], ruled_out: set
     keys = {key(column.header) for column in columns}
     for column in columns:
         name = key(column.header)
-        found = _category_of_arm(column.header, options) or (None if name in ROLES else arm_role(name, names))
+        of_row = name in ROLES and ROLES[name] not in QUANTILES  # q1 may be the first arm's q
+        found = _category_of_arm(column.header, options) or (None if of_row else arm_role(name, names))
         if found and found[0] not in ruled_out and (name != "ci" or "ai" in keys):
             arms.setdefault(found[1], {}).setdefault(found[0], []).append(column)
     return arms
@@ -244,16 +262,20 @@ def _in_use(arms: _ByArm, row: _ByRole) -> _ByArm:
     """The arms that a row holds, in order; none if it is one arm, whose table merely has a column such as `t1`."""
     numbered = {arm: arms[arm] for arm in sorted(arms) if arm >= 0}
     sided = {arm: arms[arm] for arm in (CONTROL, TREATED) if arm in arms}
-    one_arm = "treatment" in row and bool(_having({0: row}, "events", "mean", "category"))
-    if one_arm and ("n" in row or not _having(arms, *OUTCOMES)):
+    # Beside any other outcome, medians may be those of age or of survival.
+    medians = () if _having(arms, *OUTCOMES) or _having({0: row}, *OUTCOMES) else ("median",)
+    outcomes = (*OUTCOMES, *medians)
+    one_arm = "treatment" in row and bool(_having({0: row}, "events", "mean", "category", *medians))
+    if one_arm and ("n" in row or not _having(arms, *outcomes)):
         return {}
-    if len(_having(sided, *OUTCOMES)) == 2:
-        if len(_having(numbered, *OUTCOMES)) > 1:
+    if len(_having(sided, *outcomes)) == 2:
+        if len(_having(numbered, *outcomes)) > 1:
             raise DataError("There are outcome columns both by arm number and by treated and control. Use --ignore.")
         return {side: numbered.get(arm, {}) | sided[side] for side, arm in ((CONTROL, 2), (TREATED, 1))}
     named = [arm_role(key(row[role][0].header), ROLES) for role in ("versus", "treatment") if role in row]
     if len(named) == 2 and named[0] and named[1]:  # --treatment t2 --versus t1
         return {CONTROL: arms.get(named[0][1], {}), TREATED: arms.get(named[1][1], {})}
-    if len(_having(numbered, "treatment")) > 1 or (len(_having(numbered, *OUTCOMES)) > 1 and "treatment" not in row):
-        return _having(numbered, "treatment", *OUTCOMES)
-    return sided if "diff" in row and len(sided) == 2 else {}
+    if len(_having(numbered, "treatment")) > 1 or (len(_having(numbered, *outcomes)) > 1 and "treatment" not in row):
+        return _having(numbered, "treatment", *outcomes)
+    sides = [roles for roles in sided.values() if roles.keys() - set(AUXILIARY)]
+    return sided if "diff" in row and len(sides) == 2 else {}

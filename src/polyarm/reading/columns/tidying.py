@@ -15,7 +15,7 @@ from polyarm.reading.columns.layouts import Long
 from polyarm.reading.columns.roles import LABELS
 from polyarm.reading.numbers import Notation, numbers
 from polyarm.reading.problems import Log, as_argument, rows_listed, where_flag, with_patients
-from polyarm.reading.vocabulary import key
+from polyarm.reading.vocabulary import CLUSTER_ROLES, key
 
 _TOTAL = re.compile(
     r"((sub|grand ?)?totals?|sum|overall|all (studies|trials)|pooled( estimate| effect)?"
@@ -29,6 +29,17 @@ _LIMITS = rf"{_NUMBER}(?:to|[;–—-]|,\s){_NUMBER}"
 _INTERVAL = re.compile(rf"\s*[(\[]?{_LIMITS}[)\]]?\s*")
 _ESTIMATE = re.compile(rf"{_NUMBER}[(\[]{_LIMITS}[)\]]\s*")
 _SPREAD = re.compile(rf"{_NUMBER}(?:\(|±|\+/-){_NUMBER}\)?\s*")
+_QUARTILES = re.compile(rf"(){_INTERVAL.pattern}")  # with nothing left for a width
+# Cells whose parts only the header can explain.
+_UNDER_HEADERS = (
+    (("mean", "sd"), _SPREAD, "meansd"),
+    (("mean", "se"), _SPREAD, "meanse"),
+    (("mean", "mean_lower", "mean_upper"), _ESTIMATE, r"mean\d*ci"),
+    (("median", "q1", "q3"), _ESTIMATE, "median(iqr|q1q3)"),
+    (("median", "iqr"), _SPREAD, "medianiqr"),
+    (("median", "min", "max"), _ESTIMATE, "median(range|minmax)"),
+)
+_OF_STUDY = ("arm_count", "time", "study_clusters", *CLUSTER_ROLES)
 
 
 def tidy(long: Long, study_parts: Sequence[str], options: ReadOptions, log: Log) -> Long:
@@ -48,11 +59,16 @@ def tidy(long: Long, study_parts: Sequence[str], options: ReadOptions, log: Log)
 def _split_cells(long: Long) -> Long:
     """Cells such as 12/100, 0.8 (0.6 to 1.1) or, under "Mean (SD)", 5.1 (2.0), unless the parts have columns."""
     roles = dict(long.roles)
-    if interval := roles.pop("interval", None):
-        roles.setdefault("lower", interval)
+    for whole, first in (("interval", "lower"), ("mean_interval", "mean_lower")):
+        if interval := roles.pop(whole, None):
+            roles.setdefault(first, interval)
     splits = [(("events", "n"), _FRACTION), (("lower", "upper"), _INTERVAL), (("diff", "lower", "upper"), _ESTIMATE)]
-    headers = [key(header) for header in roles["mean"].header.split(", ")] if "mean" in roles else [""]
-    splits += [(("mean", spread), _SPREAD) for spread in ("sd", "se") if all(f"mean{spread}" in h for h in headers)]
+    splits += [
+        (("mean_lower", "mean_upper"), _INTERVAL),
+        (("iqr", "q1", "q3"), _QUARTILES),
+        (("min", "max"), _INTERVAL),
+    ]
+    splits += [(parts, pattern) for parts, pattern, says in _UNDER_HEADERS if _headers_say(roles.get(parts[0]), says)]
     for parts, pattern in splits:
         column = roles.get(parts[0])
         if column is None or column.cells.dtype != object or parts[1] in roles:
@@ -63,6 +79,12 @@ def _split_cells(long: Long) -> Long:
             cells = [match[place] if match else cell for match, cell in zip(matches, rest, strict=True)]
             roles[part] = replace(column, cells=np.array(cells, dtype=object))
     return replace(long, roles=roles)
+
+
+def _headers_say(column: Column | None, words: str) -> bool:
+    """Whether the header, or each of those that are stacked, has these words but for spaces and punctuation."""
+    headers = re.split(r", (?![^(]*\))", column.header.casefold()) if column else [""]
+    return all(re.search(words, re.sub(r"[\W_]", "", header)) for header in headers)
 
 
 def names_a_total(text: str) -> bool:
@@ -149,7 +171,7 @@ def _fill_studies(long: Long, log: Log) -> Long:
 def _has_values(long: Long, *, sizes: bool = True) -> Bools:
     has = np.zeros(len(long.line), dtype=bool)
     for role, column in long.roles.items():
-        if role not in (*LABELS, "arm_count", "time") and (sizes or role not in ("n", "exposure", "se", "sd")):
+        if role not in (*LABELS, *_OF_STUDY) and (sizes or role not in ("n", "exposure", "se", "sd")):
             has |= ~column.missing
     return has
 

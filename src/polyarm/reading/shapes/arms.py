@@ -59,7 +59,8 @@ def to_checked_arms(
     contrast = _gives_contrasts(rows, layout, likelihood, options, log)
     rows = _without_unused(rows, contrast, options)
     check_values(rows, log)
-    check_arms(rows, likelihood, ~contrast, log)
+    awaits_sd = options.impute_sd & ~np.isnan(rows["mean"] + rows["n"]) & np.isnan(rows.sd)
+    check_arms(rows, likelihood, ~contrast & ~awaits_sd, log)
     if in_pairs:
         rows = as_strata(rows, ~contrast, log) if options.repeated_arms else rows
         rows, once = with_shared_arms_once(rows, ~contrast, divides_controls, options, log)
@@ -152,7 +153,7 @@ def _check_exposure(rows: Rows, options: ReadOptions) -> None:
 
 def _se_is_of_contrasts(rows: Rows, options: ReadOptions) -> bool:
     """Whether `se` beside means describes their differences: by a header such as `se(diff)`, or by its values."""
-    if "se" not in rows.values or (options.se and "diff" not in rows.values):
+    if "se" not in rows.headers or (options.se and "diff" not in rows.values):
         return False
     if stem(rows.headers["se"]) in SE_OF_CONTRAST:
         return "sd" in rows.values or "diff" in rows.values
@@ -195,7 +196,7 @@ def _without_unused(rows: Rows, contrast: Bools, options: ReadOptions) -> Rows:
         used = contrast if role in of_contrasts else np.True_ if role in ("n", "se") else ~contrast
         if used.any():
             values[role] = np.where(used, given, np.nan)
-    headers = {role: header for role, header in rows.headers.items() if role in values or role in rows.labels}
+    headers = {role: header for role, header in rows.headers.items() if role in values or role not in rows.values}
     return replace(rows, values=values, headers=headers)
 
 

@@ -44,7 +44,7 @@ def standard_errors(rows: Rows) -> Floats:
         return np.where(np.isnan(se), np.sqrt(rows["variance"]), se)
 
 
-def _lopsided(rows: Rows, logged: bool) -> Bools:
+def lopsided(rows: Rows, logged: bool) -> Bools:
     """Where the estimate is off the middle of its interval by more than rounding and a twentieth of the width."""
     given = np.array([rows["lower"], rows["diff"], rows["upper"]])
     slack = np.where(np.isnan(given), np.inf, rounding(given)).min(axis=0)
@@ -99,19 +99,19 @@ def _check_not_ratios(rows: Rows, measure: str | None, log: Log) -> None:
         )
 
 
-def _with_interval(rows: Rows, row: int) -> str:
+def with_interval(rows: Rows, row: int) -> str:
     return f"{shown(rows['diff'][row])} ({shown(rows['lower'][row])} to {shown(rows['upper'][row])})"
 
 
 def _intervals_are_of_ratios(rows: Rows, interval: Bools, measure: str | None) -> bool:
     """A ratio and its limits are positive, and it is in the middle of them on the log scale."""
     header, negative = rows.headers["diff"], (rows["diff"] <= 0) | (rows["lower"] < 0)
-    votes = np.where(negative, -1, _lopsided(rows, False).astype(int) - _lopsided(rows, True)).sum()
+    votes = np.where(negative, -1, lopsided(rows, False).astype(int) - lopsided(rows, True)).sum()
     if votes < 0 or (votes == 0 and (negative.any() or stem(header) in LINK_SCALE)):
         return False
     if measure is None:
         row = int(interval.argmax())
-        example = _with_interval(rows, row)
+        example = with_interval(rows, row)
         raise DataError(
             f"'{header}' looks like a ratio, as in {example} of row {rows.line[row]}, but nothing says so. Give "
             "--measure hr|or|rr|irr|rom for ratios, --measure md|smd for differences, "
@@ -120,12 +120,17 @@ def _intervals_are_of_ratios(rows: Rows, interval: Bools, measure: str | None) -
     return True
 
 
+def check_level(headers: list[str], options: ReadOptions) -> None:
+    """The headers of an estimate and its limits may state the level of the intervals."""
+    level = re.search(r"(?<![\d.])(80|90|97\.5|99) ?(%|ci|$| )", " ".join(headers).casefold())
+    if level and float(level[1]) != round(100 * options.confidence, 6):
+        raise DataError(f"The intervals seem to be {level[1]}% ones. Give --confidence {float(level[1]) / 100:g}.")
+
+
 def _needed_intervals(rows: Rows, options: ReadOptions) -> Rows:
     """Beside a log ratio and its se, other tools print the interval of the ratio, which is then of no use."""
-    headers = " ".join(rows.headers.get(role, "") for role in ("diff", "lower", "upper"))
-    level = re.search(r"(?<![\d.])(80|90|97\.5|99) ?(%|ci|$| )", headers.casefold())
-    if level and "lower" in rows.values and float(level[1]) != round(100 * options.confidence, 6):
-        raise DataError(f"The intervals seem to be {level[1]}% ones. Give --confidence {float(level[1]) / 100:g}.")
+    if "lower" in rows.values:
+        check_level([rows.headers.get(role, "") for role in ("diff", "lower", "upper")], options)
     if stem(rows.headers["diff"]) not in (*DIFFERENCES, "givmean"):
         return rows
     needed = np.isnan(standard_errors(rows))
@@ -171,13 +176,13 @@ def _finest(rows: Rows, values: Floats) -> Floats:
 
 def _check_intervals(rows: Rows, given: Floats, ratios: bool, log: Log) -> None:
     lower, diff, upper = given
-    stated = partial(_with_interval, rows)
+    stated = partial(with_interval, rows)
     disordered = (lower > diff) | (diff > upper) | (lower >= upper)
     rows.refuse(disordered, log, lambda row: f"{stated(row)} is not an estimate inside its interval.")
     if ratios:
         rows.refuse(
             (lower <= 0) | (diff <= 0), log, lambda row: f"a ratio and its limits must be above 0: {stated(row)}."
         )
-    if studies := rows.study_names(_lopsided(rows, ratios)):
+    if studies := rows.study_names(lopsided(rows, ratios)):
         message = f"The estimate is off the middle of its interval in {listed(studies)}. Check for a mistyped limit."
         log.note("data.lopsided_interval", message, studies, "caution")

@@ -26,7 +26,7 @@ def are_patients(rows: Rows, options: ReadOptions) -> bool:
     """Rows with no size or precision of their own are patients, if an arm has several."""
     if options.patient_rows or options.outcome:
         return True
-    if rows.values.keys() & {"n", "sd", "se", "diff", "variance", "lower", "non_events"}:
+    if rows.values.keys() & {"n", "sd", "se", "diff", "variance", "lower", "non_events", "median"}:
         return False
     rows_per_arm = np.bincount(same_arm(rows))
     if rows.categories:

@@ -1,7 +1,7 @@
 """`Rows`: arms or patients with their numbers parsed, and the place in the file that each came from."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,10 +16,14 @@ from polyarm.reading.columns.roles import LABELS, is_count
 from polyarm.reading.formats.table import Table
 from polyarm.reading.numbers import answers_as_numbers, notation_of, numbers, numbers_or_text
 from polyarm.reading.problems import MOST_LISTED, Log, columns_argument, shown, with_patients
+from polyarm.reading.vocabulary import CLUSTER_ROLES
 
 _HINTS = {
     "time": " If this is not follow-up time for a cloglog link, give --ignore {}.",
     "exposure": " If this is not person-time, give --likelihood binomial.",
+    **dict.fromkeys(
+        (*CLUSTER_ROLES, "study_clusters"), " If this does not describe a cluster trial's design, give --ignore {}."
+    ),
 }
 
 
@@ -32,6 +36,7 @@ class Rows:
     covariates: dict[str, NDArray[Any]]
     unreadable: Bools  # a cell of the row has been reported already
     unreported: Bools  # the outcome is marked NR or the like, rather than left blank
+    carried: dict[str, NDArray[Any]] = field(default_factory=dict)  # for `reading/conversions/`, and never compared
 
     def __len__(self) -> int:
         return len(self.line)
@@ -75,10 +80,18 @@ class Rows:
             covariates={name: values[rows] for name, values in self.covariates.items()},
             unreadable=self.unreadable[rows],
             unreported=self.unreported[rows],
+            carried={name: values[rows] for name, values in self.carried.items()},
         )
 
     def with_values(self, **values: Floats) -> Self:
         return replace(self, values=self.values | values)
+
+    def carrying(self, **carried: NDArray[Any]) -> Self:
+        return replace(self, carried=self.carried | carried)
+
+    def marked(self, name: str) -> Bools:
+        """The rows that carry this mark."""
+        return self.carried.get(name, np.zeros(len(self), dtype=bool))
 
     def in_study(self, marked: Bools) -> Ints:
         """For each row, how many rows of its study are marked."""

@@ -48,6 +48,9 @@ def adds_up(rows: Rows, whole: Ints, parts: Ints, side: Ints) -> bool:
         return True
     error = np.abs(summed(size * rows["mean"], whole) - summed(size * rows["mean"], parts))
     slack = rounding(rows["mean"][whole]).min() + rounding(rows["mean"][parts]).min()
+    both = np.r_[whole, parts]
+    if rows.marked("mean_estimated")[both].any():  # medians do not add up
+        slack += np.nan_to_num(rows.sd[both]).max() / 4
     return bool((error <= slack * summed(size, whole)).all())
 
 

@@ -1,0 +1,36 @@
+"""What reading did to each arm's numbers, so that they can be shown as reported and an audit can vary them."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+
+from polyarm.arrays import Bools, Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Conversions:
+    """Every array has an entry for each arm."""
+
+    mean_estimated: Bools  # from a median
+    sd_estimated: Bools  # from quartiles or a range
+    sd_imputed: Bools  # from other arms
+    is_reversed: Bools  # its mean or contrast has the opposite sign to that in the file
+    cluster_size: Floats  # NaN unless clusters were randomised
+    icc: Floats
+
+    @property
+    def arrays(self) -> dict[str, Bools | Floats]:
+        return {declared.name: getattr(self, declared.name) for declared in fields(self)}
+
+    @property
+    def is_clustered(self) -> Bools:
+        return ~np.isnan(self.cluster_size)
+
+    @property
+    def design_effect(self) -> Floats:
+        """How many patients are worth one who was randomised alone."""
+        return np.where(self.is_clustered, 1 + (self.cluster_size - 1) * self.icc, 1.0)
+
+    def take(self, arms: Bools) -> Self:
+        return type(self)(*(values[arms] for values in self.arrays.values()))  # type: ignore[arg-type]
