@@ -122,7 +122,7 @@ def read_with(source: Any, options: ReadOptions) -> Network:
 def _check_columns(long: Long, table: Table) -> None:
     missing = [f"the {role} (name it with --{role})" for role in ("study", "treatment") if role not in long.roles]
     if not any(role.split()[0] in (*OUTCOMES, "median", "outcome") for role in long.roles):
-        missing.append("the outcome (name it with --events, --mean, --diff, --categories or --outcome)")
+        missing.append("the outcome (name it with --events, --mean, --median, --diff, --categories or --outcome)")
     if missing:
         by_arm = ""
         if "treatment" not in long.roles:

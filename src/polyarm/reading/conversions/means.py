@@ -28,7 +28,7 @@ def with_means(rows: Rows, options: ReadOptions, log: Log) -> Rows:
     arms = (rows.in_study(~np.isnan(rows["diff"])) == 0) & ~rows.unreadable
     faults = len(log.faults)
     rows = _from_intervals(_with_shared_limits(rows, arms), arms, options, log)
-    rows = _from_quantiles(rows, arms, log)
+    rows = _from_quantiles(rows, arms, options, log)
     if options.shared_control == "divided":
         converted = rows.marked("se_from_interval") | rows.marked("sd_estimated")
         why = "an SD cannot be derived from a part of an arm. Give the arm once, with all its patients."
@@ -105,7 +105,7 @@ def _disordered(rows: Rows, used: Bools, log: Log) -> Bools:
     return faulty | impossible
 
 
-def _from_quantiles(rows: Rows, arms: Bools, log: Log) -> Rows:
+def _from_quantiles(rows: Rows, arms: Bools, options: ReadOptions, log: Log) -> Rows:
     if not rows.values.keys() & set(QUANTILES):
         return rows
     quantiles = _quantiles(rows)
@@ -115,6 +115,10 @@ def _from_quantiles(rows: Rows, arms: Bools, log: Log) -> Rows:
     faulty = _disordered(rows, for_mean | for_sd, log)
     unsized = (for_mean | for_sd) & ~(rows["n"] >= 2)
     rows.refuse(unsized, log, "a median, quartiles or a range need the arm's n, of at least 2.")
+    if not options.impute_sd:
+        advice = "Fill them in, --exclude the study, or give --impute-sd to borrow an SD from other arms."
+        bare = for_mean & ~unsized & ~for_sd & _lacks_spread(rows)
+        rows.refuse(bare, log, f"a median needs both quartiles, their distance, or min and max. {advice}")
     flat = for_sd & ~faulty & (sd == 0)
     rows.refuse(flat, log, "its quartiles or range have no width, so they give no SD. Fill it in, or leave them blank.")
     for_sd &= ~(faulty | unsized | flat)
