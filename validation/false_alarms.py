@@ -9,12 +9,13 @@ import argparse
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.special import expit
 
 import polyarm as pa
@@ -51,6 +52,7 @@ class Simulation:
     arms: pd.DataFrame
     predictor: Floats
     effects: Floats
+    covariates: dict[str, NDArray[Any]] = field(default_factory=dict)  # each with a value for each arm
 
     @classmethod
     def of(cls, seed: int, *, rich: bool = False) -> "Simulation":
@@ -80,7 +82,7 @@ class Simulation:
             arms = arms[["study", "treatment"]].assign(
                 diff=(arms["mean"] - first["mean"]).where(later), se=np.hypot(se, first["se"]).where(later, se)
             )
-        return pa.read(arms, better="higher", reference="T0")
+        return pa.read(arms.assign(**self.covariates), better="higher", reference="T0")
 
     def fit(self) -> pa.Fit:
         return pa.fit(self.network(), pa.Model(effects="random" if self.seed % 4 else "common"), threads=1)
@@ -132,7 +134,7 @@ def planted_outlier(size: float, seed: int) -> str:
     return next((item.severity for item in findings if item.check == "fit" and study in item.subjects), "note")
 
 
-def _each(job: Callable[[int], Value], count: int) -> list[Value]:
+def each_seed(job: Callable[[int], Value], count: int) -> list[Value]:
     results = run_jobs([partial(job, seed) for seed in range(count)], None, "Simulating")
     if failures := [f"{seed}: {item.message}" for seed, item in enumerate(results) if isinstance(item, Failure)]:
         raise RuntimeError("\n".join(failures))
@@ -161,7 +163,7 @@ def _false_reassurance(count: int) -> bool:
     print("\n| Planted | Networks | False claims | holds | open | fails |\n|---|---|---|---|---|---|")
     holding = []
     for fault in FAULTS:
-        seen = Counter(_each(partial(false_claim, fault), count))
+        seen = Counter(each_seed(partial(false_claim, fault), count))
         print(
             f"| {fault.name} | {count} | {count - seen['none']} | {seen['holds']} | {seen['open']} | {seen['fails']} |",
             flush=True,
@@ -175,7 +177,7 @@ def _detection(count: int) -> None:
     faults = {"inconsistency": (planted_inconsistency, INCONSISTENCIES), "outlier": (planted_outlier, OUTLIERS)}
     for name, (plant, sizes) in faults.items():
         for size in sizes:
-            seen = Counter(_each(partial(plant, size), count))
+            seen = Counter(each_seed(partial(plant, size), count))
             named = seen.total() - seen["note"]
             print(f"| {name} | {size:g} | {seen.total()} | {named} | {seen['serious']} |", flush=True)
 
@@ -187,7 +189,7 @@ def main() -> int:
     parser.add_argument("--faulty", type=int, default=200, help="networks for each false claim (default: 200)")
     parser.add_argument("--planted", type=int, default=100, help="networks for each fault to name (default: 100)")
     arguments, passed = parser.parse_args(), []
-    usual, rich = _each(sound, arguments.sound), _each(partial(sound, rich=True), arguments.rich)
+    usual, rich = each_seed(sound, arguments.sound), each_seed(partial(sound, rich=True), arguments.rich)
     if usual or rich:
         passed += [_false_alarms(usual, "sound"), _false_alarms(rich, "sound and rich"), _usefulness(usual + rich)]
     if arguments.faulty:

@@ -15,6 +15,7 @@ WEIGHTED_ESS = 400  # effective draws that leaving a study out by weights must k
 SIGNIFICANT = 0.05
 SHOWN = 0.01  # below this a test shows that a threat is real
 INCONSISTENCY_CAUTION, INCONSISTENCY_SERIOUS = 0.1, 0.03
+UNBALANCED = 0.1  # for one covariate between designs; its association with the effects bears the family's level
 PREDICTIVE_P = 0.01
 DUPLICATE_CHANCE = 0.02
 FUNNEL_STUDIES = 10
@@ -50,6 +51,7 @@ PRIOR_SETS_WIDTH = 1.5  # the ratio of an interval's widths under a doubled and 
 # Contributions and certainty
 LARGEST_BIAS = 6.907755  # that a threshold can be: a ratio of 1,000, or 3.8 SDs of a continuous outcome
 EVERY_PAIR_TREATMENTS = 20  # up to which contributions are given for every pair, and not only for the claims
+MOSTLY_HIGH_RISK = 0.5  # the share of an estimate's evidence at high risk of bias above which that is a finding
 
 # The refits
 CORRECTIONS = (0.0, 0.5, 1.0, 2.0, 3.0)

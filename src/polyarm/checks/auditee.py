@@ -16,6 +16,7 @@ from polyarm.checks.evidence.contributions import Contributions
 from polyarm.checks.evidence.designs import Designs
 from polyarm.checks.evidence.normal import Arms
 from polyarm.checks.evidence.selection import Asymmetry, asymmetry
+from polyarm.data.network import Network
 from polyarm.data.outcomes import collapsed, outcome_names
 from polyarm.findings import Finding, counted, listed
 from polyarm.jobs.parallel import Failure, run_jobs
@@ -127,6 +128,15 @@ class Auditee:
         if not fit.is_consistent:  # so that each comparison keeps its direction
             model = replace(model, treatment_order=tuple(ordered_treatments(fit.network, model)))
         return Analysis(model=model).with_options(options).model
+
+    def model_for(self, part: Network) -> Model:
+        """The fit's model, naming only the studies and treatments of a part of its network."""
+        model = self.model()
+        return replace(
+            model,
+            absolute_studies=tuple(name for name in model.absolute_studies if name in part.studies),
+            treatment_order=tuple(name for name in model.treatment_order if name in part.treatments),
+        )
 
     def run(self, check: str, jobs: Mapping[str, Callable[[], Value]]) -> dict[str, Value | Failure]:
         """Each job's result by its label. Failures are recorded; a refusal, of a variant that cannot exist, is not."""

@@ -5,7 +5,7 @@ from concurrent.futures import Executor
 from typing import Any
 
 from polyarm.checks.auditee import Auditee
-from polyarm.checks.certainty import bias_thresholds, contributions
+from polyarm.checks.certainty import bias_thresholds, contributions, risk_of_bias, transitivity
 from polyarm.checks.check import Check, Outcome, run_checks, table_view
 from polyarm.checks.claims import THREATS
 from polyarm.checks.grid import completed, failures, grid_table, with_outcome_alone
@@ -78,6 +78,8 @@ CHECKS: list[Check[Auditee]] = [
     inconsistency.CHECK,
     influence.CHECK,
     publication_bias.CHECK,
+    risk_of_bias.CHECK,
+    transitivity.CHECK,
     contributions.CHECK,
     bias_thresholds.CHECK,
     replication.CHECK,

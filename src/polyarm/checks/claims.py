@@ -30,7 +30,13 @@ THREATS = {
     "heterogeneity": "differences between studies",
     "inconsistency": "conflict in the network",
     "small_study": "publication bias",
+    "risk_of_bias": "the studies' risk of bias",
 }
+
+
+def threats_to(fit: Fitted) -> dict[str, str]:
+    """Risk of bias is among them only if the studies are rated."""
+    return {check: words for check, words in THREATS.items() if check != "risk_of_bias" or fit.model.risk_of_bias}
 
 
 @dataclass(frozen=True, eq=False)

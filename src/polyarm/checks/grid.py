@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from polyarm.checks.claims import THREATS, Claim, Judgement
+from polyarm.checks.claims import THREATS, Claim, Judgement, threats_to
 from polyarm.findings import Finding, Severity, listed
 from polyarm.results.wording import capitalised, frame
 
@@ -20,6 +20,7 @@ _ADVICE = {
     "heterogeneity": "Report both, and look for what modifies the effect.",
     "inconsistency": "Check the data and the patients of those trials, and report the direct evidence by itself.",
     "small_study": "Search for unpublished trials, and report the large trials by themselves.",
+    "risk_of_bias": "Report both analyses, and prefer the one without the studies at high risk.",
 }
 
 
@@ -34,7 +35,7 @@ def completed(claims: Sequence[Claim], judgements: Sequence[Judgement]) -> Grid:
     made = {(item.claim, item.check): item for item in judgements}
     grid: Grid = {claim: [] for claim in claims}
     for claim in claims:
-        for check, threat in THREATS.items():
+        for check, threat in threats_to(claim.fit).items():
             missing = Judgement(claim, check, "open", f"the check of {threat} was not made")
             grid[claim].append(made.get((claim, check), missing) if claim.is_bounded else _unbounded(claim, check))
     return grid

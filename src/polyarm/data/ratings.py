@@ -12,6 +12,7 @@ from polyarm.findings import listed
 
 LOW, SOME_CONCERNS, HIGH, UNKNOWN = range(4)
 LEVELS = ("low", "some concerns", "high", "unknown")
+SHARE_COLUMNS = ("low", "some_concerns", "high", "unknown")  # of a table with a share for each level
 
 _SPELLINGS = {
     LOW: "1, +, l, low, definitely low, probably low, no concern",

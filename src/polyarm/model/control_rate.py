@@ -48,7 +48,7 @@ def restates_control(network: Network, covariate: Floats) -> bool:
                 y = outcome[control[known]]
                 if len(x) < 2 or np.ptp(x) == 0 or np.ptp(y) == 0:
                     continue
-                if _is_rounded_copy(x, y) or _is_on_line(x, y, error[control[known]]):
+                if is_rounded_copy(x, y) or _is_on_line(x, y, error[control[known]]):
                     return True
     return False
 
@@ -115,7 +115,7 @@ def _last_digit(x: Floats) -> float:
     return 10.0**-places
 
 
-def _is_rounded_copy(x: Floats, y: Floats) -> bool:
+def is_rounded_copy(x: Floats, y: Floats) -> bool:
     """Whether x is y in a usual unit, or y about a centre within its range."""
     digit = _last_digit(x)
     chance = digit / np.ptp(x)  # that one value agrees by luck

@@ -1,3 +1,5 @@
+from .appraisal.bias_shares import risk_of_bias as risk_of_bias
+from .appraisal.covariates import transitivity as transitivity
 from .densities import prior_posterior as prior_posterior
 from .densities import traces as traces
 from .forests import absolute as absolute

@@ -128,6 +128,12 @@ class Arms:
         """Values of an SD, and the log of their weights under a half Student t about its usual size."""
         return _GRID * self.usual_sd, np.log(_GRID) - (_PRIOR_DF + 1) / 2 * np.log1p(_GRID**2 / _PRIOR_DF)
 
+    def select(self, keep: Bools) -> "Arms":
+        """With the arms marked in `keep`, which are those of whole studies."""
+        study = np.unique(self.study[keep], return_inverse=True)[1]
+        each = {name: getattr(self, name)[keep] for name in ("rows", "treatment", "y", "variance", "x")}
+        return replace(self, study=study, **each)
+
     def with_term(self, column: Floats) -> "Arms":
         return replace(self, x=np.column_stack([self.x, column]))
 

@@ -101,16 +101,12 @@ def _reweightable(fit: Fitted) -> set[int]:
 
 def _rest(auditee: Auditee, study: int, lost: tuple[str, ...]) -> tuple[Network, Model] | None:
     """What can be refitted without a study. After a cut: only if it also compared treatments that remain."""
-    network, model = auditee.fit.network, auditee.model()
+    network = auditee.fit.network
     own = {network.treatments[t] for t in network.treatment[network.study == study]}
     if lost and (len(own - set(lost)) < 2 or network.reference in lost):
         return None
     rest = network.select((network.study != study) & ~np.isin(network.treatments, lost)[network.treatment])
-    return rest, replace(
-        model,
-        absolute_studies=tuple(name for name in model.absolute_studies if name in rest.studies),
-        treatment_order=tuple(name for name in model.treatment_order if name in rest.treatments),
-    )
+    return rest, auditee.model_for(rest)
 
 
 def _plan(auditee: Auditee) -> tuple[list[dict[str, Any]], dict[str, Callable[[], Without]]]:

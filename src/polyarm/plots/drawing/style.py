@@ -12,6 +12,7 @@ from polyarm.rendering.screens import is_narrow
 # Blue, vermilion, green and orange are Okabe and Ito's, which stay apart under every common colour blindness.
 BLUE, RED, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
 INK, GREY, LIGHT, PALE = "#1A1A1A", "#666666", "#BBBBBB", "#F2F4F6"
+RATING_COLOURS = (BLUE, "#F0C93C", "#B03A00", LIGHT)  # low, some concerns, high and unknown: apart in lightness too
 _WIDE = 480.0  # 169 mm: the full width of a journal's page
 _NARROW = 280.0  # at which small type is 9 px on a phone
 MARGIN = 6.0
