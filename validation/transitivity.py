@@ -1,11 +1,14 @@
 """How often the screen of transitivity cries wolf, and how often it finds a planted effect modifier.
 
+It also counts the findings that studies at high risk of bias give other results, with and without such a bias.
+
 Run as `python -m validation.transitivity`. It fails if more than 10% of the sound networks get a finding.
 """
 
 import argparse
 import itertools
 import sys
+from collections import Counter
 from dataclasses import replace
 from functools import partial
 
@@ -15,12 +18,13 @@ import pandas as pd
 import polyarm as pa
 from polyarm.arrays import Floats
 from polyarm.checks.auditee import Auditee
-from polyarm.checks.certainty import transitivity
+from polyarm.checks.certainty import risk_of_bias, transitivity
 from polyarm.checks.check import run_checks
 from validation.false_alarms import Simulation, each_seed
 
 MOST_FALSE_ALARMS = 0.1
 SLOPES = (0.25, 0.5)  # on the link scale, for one SD of the modifier; the patients' SD is 2 for means
+BIASES = (0.0, 0.8)
 PLANTED, BALANCED = "severity", "age"
 _FAR = 1_000_000  # to the next seed that is tried, if a network has only two treatments
 _DRAWS = 20  # the screen uses the studies' own estimates, and none of the draws
@@ -67,6 +71,21 @@ def found(name: str, slope: float, seed: int, *, rich: bool) -> dict[str, str]:
     return {item.subjects[0]: item.severity for item in outcome.findings if item.severity != "note"}
 
 
+def graded_by_ratings(bias: float, seed: int) -> str:
+    """A third of the studies are at high risk, which adds `bias` to their effects against T0.
+
+    The severity of the gravest finding that their results differ, or "note" if there is none.
+    """
+    simulation, random = Simulation.of(seed, rich=True), np.random.default_rng([seed, 4])
+    study = pd.factorize(simulation.arms["study"])[0]
+    ratings = random.choice(["low", "some concerns", "high"], study.max() + 1)[study]
+    is_biased = (ratings == "high") & (simulation.arms["treatment"] != "T0").to_numpy()
+    simulation = replace(simulation, covariates={"rob": ratings}, predictor=simulation.predictor + bias * is_biased)
+    judgements = run_checks([risk_of_bias.CHECK], Auditee(simulation.fit().reported(risk_of_bias="rob"))).judgements
+    statuses = {item.status for item in judgements if item.is_material}
+    return "serious" if "fails" in statuses else "caution" if statuses else "note"
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--networks", type=int, default=200)
@@ -83,6 +102,9 @@ def main() -> int:
             print(f"  a slope of {slope} an SD is found in {np.mean([PLANTED in own for own in planted]):.0%}")
         balanced = each_seed(partial(found, BALANCED, SLOPES[-1], rich=rich), count)
         print(f"  a balanced modifier as strong gets a finding in {np.mean([BALANCED in own for own in balanced]):.0%}")
+    for bias in BIASES:
+        graded = Counter(each_seed(partial(graded_by_ratings, bias), count))
+        print(f"A bias of {bias} at high risk: {graded['serious']} of {count} serious, {graded['caution']} a caution")
     return 0 if passed else 1
 
 

@@ -110,3 +110,10 @@ def test_every_model_is_judged(name):
     assert [item.claim for item in result.judgements] == auditee.claims
     assert not any("refitted" in item.evidence for item in result.judgements)
     assert result.tables["risk_of_bias"][list(SHARE_COLUMNS)].sum(axis=1).to_numpy() == pytest.approx(1)
+
+
+def test_a_claim_that_holds_at_half_the_size_gets_a_caution():
+    fit = rated(*[("high", "P", "A", 1.5, 0.1)] * 2, *[("low", "P", "A", 0.5, 0.1)] * 3)
+    result = outcome(CHECK, Auditee(fit))
+    assert [item.status for item in result.judgements] == ["holds"]
+    assert [item.code for item in result.findings] == ["risk_of_bias.moves_estimate"]

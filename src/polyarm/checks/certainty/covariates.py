@@ -36,18 +36,19 @@ _LABELS = _set(
     "id ids pmid doi nct ref refid reference citation author authors title journal url acronym note notes comment "
     "comments remarks row unnamed extractor"
 )
-_STATISTICS = _set("sd sds se sem sei sete stdev var variance vi ci lci uci lower upper iqr q1 q3 pval pvalue")
+_STATISTICS = _set("n sd sds se sem sei sete stdev var variance vi ci lci uci lower upper iqr q1 q3 pval pvalue")
 _RESULTS = _set("result results conclusion significant significance favours favors direction")
 _OUTCOMES = _set(
-    "n total event events responders response remission remitters death deaths died mortality cases dropout dropouts "
+    "total event events responders response remission remitters death deaths died mortality cases dropout dropouts "
     "withdrawals withdrew discontinued ae aes sae saes adverse change te yi or rr hr lor lnor logor lnrr logrr lnhr "
     "loghr md smd diff difference estimate"
 )
-_AT_ENTRY = _set("baseline prior previous history age bmi duration year severity")
+_NEVER_COUNTS = _set("age bmi weight height body duration year severity")
+_AT_ENTRY = _NEVER_COUNTS | _set("baseline prior previous history sex male males female females men women")
 _ARM_TAGS = frozenset(SIDES) | _set("e c t i arm group")
 
 IDENTIFIER = "an identifier or a note"
-OTHER_OUTCOME = "a result, or another outcome's data"
+OTHER_OUTCOME = "a result, a size, a spread or another outcome's data"
 FROM_OUTCOME = "computed from the outcome"
 OF_ARMS = "a property of arms, not of studies"
 
@@ -164,15 +165,16 @@ class _Columns:
         network, cells = self.fit.network, self.fit.network.covariates[header]
         first, second = arm_pairs(network)
         gaps = cells[first] - cells[second]
-        if not np.nan_to_num(gaps).any() or _AT_ENTRY.intersection(_words(header)) - {"duration"}:
+        words = set(_words(header))
+        if not np.nan_to_num(gaps).any() or words & _NEVER_COUNTS:
             return None
         within = np.nanmean(gaps**2) / 2
         known = cells[~np.isnan(cells)]
         could_count = (known == known.round()).all() and known.min() >= 0 and not (cells > network.n).any()
         count_variance = np.nanmean(cells * (1 - np.nan_to_num(cells / network.n)))
         if could_count and within > _TOO_STEADY_FOR_COUNTS * count_variance:
-            return OTHER_OUTCOME
-        return OF_ARMS if within > _CLOSE_WITHIN_STUDIES * known.var() else None
+            return "counts of patients"
+        return OF_ARMS if within > _CLOSE_WITHIN_STUDIES * known.var() and not words & _AT_ENTRY else None
 
     def by_values(self, covariate: Covariate) -> str | None:
         known = covariate.values[~np.isnan(covariate.values)]

@@ -19,7 +19,7 @@ from polyarm.rendering.columns import Share, labels
 from polyarm.rendering.numbers import percent
 from polyarm.rendering.sections import Drawing, Section
 from polyarm.results.fitted import risk_of_bias
-from polyarm.results.wording import MOST_ROWS, frame, names_at, pair, rows_of
+from polyarm.results.wording import MOST_ROWS, frame, names_at, on, pair, rows_of
 
 
 def level_shares(study_shares: Floats, ratings: Ints) -> Floats:
@@ -36,15 +36,25 @@ def _table(auditee: Auditee, ratings: Ints) -> pd.DataFrame:
     return frame(records, ("treatment", "versus", "outcome", *SHARE_COLUMNS))
 
 
-def _mostly_high(table: pd.DataFrame, judgements: Sequence[Judgement]) -> Iterator[Finding]:
-    """A claim that fails has a finding of its own."""
-    failing = {item.claim.treatment for item in judgements if item.status == "fails"}
-    chosen = table[(table["high"] > thresholds.MOSTLY_HIGH_RISK) & ~table["treatment"].isin(failing)]
+def _mostly_high(table: pd.DataFrame) -> Iterator[Finding]:
+    chosen = table[table["high"] > thresholds.MOSTLY_HIGH_RISK]
     if found := rows_of(chosen.sort_values("high", ascending=False)):
         told = listed([f"{pair(row)} ({percent(row.high, 0)})" for row in found], 4)
         message = f"Most of the evidence is from studies at high risk of bias for {told}. Say so beside each estimate."
         subjects = tuple(dict.fromkeys(row.treatment for row in found))
         yield Finding("risk_of_bias.mostly_high", "caution", subjects, message)
+
+
+def _moved(judgements: Sequence[Judgement]) -> Iterator[Finding]:
+    if found := [item for item in judgements if item.status == "holds" and item.is_material and item.claim.versus]:
+        first = found[0]
+        subjects = tuple(dict.fromkeys(item.claim.treatment for item in found))
+        message = (
+            f"The studies at high risk of bias change the size of the effect of {listed(subjects)} by more than "
+            f"chance explains, though no claim on that is lost. {first.claim.treatment} against {first.claim.versus}"
+            f"{on(first.claim.outcome)} is {first.claim.shown}, but {first.evidence}. Report both analyses."
+        )
+        yield Finding("risk_of_bias.moves_estimate", "caution", subjects, message)
 
 
 def _unrated(auditee: Auditee, ratings: Ints) -> Iterator[Finding]:
@@ -64,7 +74,9 @@ def _run(auditee: Auditee) -> Iterator[Output]:
     yield Table("risk_of_bias", table)
     judgements = list(by_ratings(auditee, ratings))
     yield from judgements
-    yield from _mostly_high(table, judgements)
+    failing = {item.claim.treatment for item in judgements if item.status == "fails"}  # which the grid tells of
+    yield from _moved([item for item in judgements if item.claim.treatment not in failing])
+    yield from _mostly_high(table[~table["treatment"].isin(failing)])
     yield from _unrated(auditee, ratings)
     if (ratings == HIGH).any():
         yield Method("leaving out the studies at high risk of bias")

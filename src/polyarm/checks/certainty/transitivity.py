@@ -108,9 +108,10 @@ def _extremes(test: Row, summaries: pd.DataFrame) -> str:
     if test.level is not None:
         own = own[own["level"] == test.level]
         column = "share"
-    own = own.dropna(subset=column).sort_values("studies", ascending=False, kind="stable")
-    low = own.loc[own[column].idxmin()]
-    high = own.loc[own[column].idxmax()]
+    known = own["studies"] - own["missing"]
+    departures = (own[column] - (own[column] * known).sum() / known.sum()) * known**0.5  # so that numbers count too
+    low = own.loc[departures.idxmin()]
+    high = own.loc[departures.idxmax()]
     if test.level is None:
         opening = f"its mean is {figure(low[column], 4)} in the studies"
         other = f"{figure(high[column], 4)} in those"

@@ -4,7 +4,7 @@ A study with no rating may be at high risk too, so a claim holds only if it surv
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -13,7 +13,7 @@ from scipy.special import ndtr
 from polyarm import thresholds
 from polyarm.arrays import Bools, Ints
 from polyarm.checks.auditee import Auditee
-from polyarm.checks.claims import Claim, Judgement, Refitted, Status
+from polyarm.checks.claims import Claim, Judgement, Status
 from polyarm.checks.evidence.normal import NEGLIGIBLE
 from polyarm.data.geometry import connected_parts
 from polyarm.data.network import Network
@@ -106,13 +106,6 @@ def _moved_beyond_chance(auditee: Auditee, claim: Claim, left_out: Bools, answer
     return bool(2 * ndtr(-z.max()) * len(rows) < thresholds.SHOWN)
 
 
-def _lost(auditee: Auditee, claim: Claim, without: _Without, answer: Answer, own: Refitted) -> Judgement:
-    """A claim of no decision does not fail by a move that chance explains."""
-    is_moved = own.is_material and _moved_beyond_chance(auditee, claim, without.left_out, answer)
-    status: Status = "fails" if claim.is_decided or is_moved else "open"
-    return Judgement(claim, CHECK_NAME, status, f"{without.phrase} {own.told}", is_moved and claim.is_decided)
-
-
 def _judged(auditee: Auditee, claim: Claim, without: _Without) -> Judgement:
     answer = without.answer(claim)
     if isinstance(answer, Failure):
@@ -122,12 +115,15 @@ def _judged(auditee: Auditee, claim: Claim, without: _Without) -> Judgement:
         return Judgement(claim, CHECK_NAME, "open", f"it cannot be estimated {without.phrase}")
     if np.isinf(own.slack):
         return Judgement(claim, CHECK_NAME, "open", f"{without.phrase} {own.told}")
-    if own.slack < 0:
-        return _lost(auditee, claim, without, answer, own)
+    evidence = f"{without.phrase} {own.told}"
+    is_moved = own.is_material and _moved_beyond_chance(auditee, claim, without.left_out, answer)
+    if own.slack < 0:  # a claim of no decision does not fail by a move that chance explains
+        status: Status = "fails" if claim.is_decided or is_moved else "open"
+        return Judgement(claim, CHECK_NAME, status, evidence, is_moved and claim.is_decided)
     if gone := [rival for rival, is_in in zip(claim.rivals, _rivals_in(claim, answer), strict=True) if not is_in]:
         evidence = f"{without.phrase} it cannot be compared with {listed(gone, 3)}"
         return Judgement(claim, CHECK_NAME, "open", evidence)
-    return Judgement(claim, CHECK_NAME, "holds", f"{without.phrase} {own.told}")
+    return Judgement(claim, CHECK_NAME, "holds", evidence, is_moved)
 
 
 def _without_each(auditee: Auditee, claims: Sequence[Claim], left_out: Bools, risk: str) -> list[Judgement]:
@@ -138,7 +134,7 @@ def _without_each(auditee: Auditee, claims: Sequence[Claim], left_out: Bools, ri
 
 
 def by_ratings(auditee: Auditee, ratings: Ints) -> Iterator[Judgement]:
-    """One for each claim that the data bound."""
+    """One for each claim that the data bound. One that holds `is_material` if its estimate moves all the same."""
     high, unknown = ratings == HIGH, ratings == UNKNOWN
     claims = [claim for claim in auditee.claims if claim.is_bounded]
     unreached = "none of its evidence is from a study at high or unknown risk of bias"
@@ -152,6 +148,11 @@ def by_ratings(auditee: Auditee, ratings: Ints) -> Iterator[Judgement]:
     doubted = [claim for claim in held if unknown.any() and _can_reach(auditee, claim, high | unknown)]
     risk = "high or unknown" if high.any() else "unknown"
     for item in _without_each(auditee, doubted, high | unknown, risk):
-        status: Status = "holds" if item.status == "holds" else "open"
-        judged[item.claim] = Judgement(item.claim, CHECK_NAME, status, item.evidence)
+        earlier = judged[item.claim]
+        if item.status != "holds":  # a missing rating does not show that the threat is real
+            judged[item.claim] = Judgement(item.claim, CHECK_NAME, "open", item.evidence)
+        elif item.claim in reached:
+            judged[item.claim] = replace(earlier, evidence=f"{earlier.evidence}, and {item.evidence}")
+        else:
+            judged[item.claim] = replace(earlier, evidence=item.evidence)
     yield from judged.values()
