@@ -81,3 +81,12 @@ def test_a_reversed_scale_gives_the_effect_of_its_mirror_image(measure):
         pa.fit(network, COMMON, seed=1).relative_effects().query("treatment == 'Drug'").iloc[0] for network in networks
     )
     assert abs(turned["mean"] - mirrored["mean"]) < 4 * np.hypot(turned["mcse"], mirrored["mcse"])
+
+
+def test_results_keep_one_direction_and_the_real_patients():
+    network = pa.read(EVERYTHING, **OPTIONS)
+    fit = pa.fit(network, COMMON, seed=1)
+    assert "713 patients" in str(fit)
+    assert 10 < fit.absolute().set_index("treatment").loc["Placebo", "median"] < 12
+    with pytest.raises(pa.ModelError, match="Cole is reversed"):
+        pa.fit(network, pa.Model(regression="~ baseline_risk"))

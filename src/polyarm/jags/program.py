@@ -1,6 +1,7 @@
 """`export_jags`: a fit's model and data as a JAGS program, with polyarm's own figures to set beside its results."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -228,7 +229,7 @@ def jags_files(fit: Fitted) -> dict[str, pd.DataFrame | str]:
     program = Program(fit)
     body = [line for part in (*program.parts(), _results(fit, program)) for line in ("", *part)][1:]
     expected = _expected(fit)
-    arms = fit.design.network.to_frame()
+    arms = replace(fit.design.network, conversions=None).to_frame()  # the numbers that the program holds
     arms.insert(0, "a", np.arange(len(arms)) + 1, allow_duplicates=True)
     return {
         "model.bug": "\n".join([*_header(fit), "", "model {", *indented(body), "}", ""]),

@@ -33,6 +33,7 @@ def objections(network: Network, model: Model, design: Design) -> list[str]:
         found += _of_averages(network, design.regression)
         found += _of_reference(network, model, design.regression)
         found += _of_standardised_baselines(design)
+        found += _of_reversed_baselines(network, design.regression)
         found += _of_control_rate(network, design.regression)
     return found
 
@@ -121,6 +122,14 @@ def _of_standardised_baselines(design: Design) -> Iterator[str]:
             f"Standardised means give no {BASELINE_RISK}: a study's mean over its SD depends on the origin of its "
             "scale, and shares that SD's error with the effect, which gives a slope where there is none. If the "
             "studies share one scale, use --measure md."
+        )
+
+
+def _of_reversed_baselines(network: Network, regression: Regression) -> Iterator[str]:
+    if regression.on_baseline_risk and (studies := network.study_names(network.is_reversed & ~network.is_contrast)):
+        yield (
+            f"The scale of {listed(studies)} is reversed, so the means give no {BASELINE_RISK} like the others'. Enter "
+            "them on the others' scale, as the highest score minus each mean, or --exclude them."
         )
 
 

@@ -49,7 +49,8 @@ class _Evidence:
 
     @cached_property
     def data(self) -> ArmData:
-        return ArmData(self.fit.network, outcome_labels(self.fit).index(self.outcome) if self.outcome else -1)
+        real = replace(self.fit.network.as_reported(), mean=self.fit.network.mean)  # signed as the estimates are
+        return ArmData(real, outcome_labels(self.fit).index(self.outcome) if self.outcome else -1)
 
     @cached_property
     def labels(self) -> list[str]:

@@ -21,7 +21,7 @@ _HETEROGENEITY = {
 def describe_data(fit: Fitted) -> str:
     network = fit.network
     sizes = [counted(len(network.studies), "study", "studies"), counted(len(network.treatments), "treatment")]
-    sizes += [counted(round(network.n.sum()), "patient")] if np.isfinite(network.n).all() else []
+    sizes += [counted(round(network.patients.sum()), "patient")] if np.isfinite(network.n).all() else []
     better = f"; {network.better} is better" if network.better else ""
     return f"{listed(sizes)}. The reference is {network.reference}{better}."
 

@@ -45,13 +45,17 @@ class Population:
 
     @classmethod
     def of(cls, design: Design, model: Model) -> "Population | None":
-        """None where the data hold no baseline: contrasts alone, or means that were standardised."""
+        """None where the data hold no baseline: contrasts alone, or means that were standardised or reversed."""
         network, given = design.network, bool(model.absolute_baseline or model.absolute_rate)
         treatment = find_treatment(network, model.absolute_treatment or network.reference, "--absolute-treatment")
         if sum(map(bool, (model.absolute_baseline, model.absolute_rate, model.absolute_studies))) > 1:
             raise ModelError("Give only one of --absolute-baseline, --absolute-rate and --absolute-studies.")
-        chosen = (network.treatment == treatment) & ~network.is_contrast & (not given)
+        chosen = (network.treatment == treatment) & ~network.is_contrast & ~network.is_reversed & (not given)
         if model.absolute_studies:
+            if turned := [name for name in network.study_names(network.is_reversed) if name in model.absolute_studies]:
+                raise ModelError(
+                    f"--absolute-studies: the scale of {listed(turned)} is reversed, so it has no baseline."
+                )
             known = {network.studies[s]: s for s in network.study[chosen]}
             if unknown := [name for name in model.absolute_studies if name not in known]:
                 raise ModelError(

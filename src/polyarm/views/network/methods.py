@@ -9,6 +9,7 @@ from polyarm.model.observations import has_zero_cell
 from polyarm.results.description import describe_effect_baseline
 from polyarm.results.fitted import Fitted
 from polyarm.views.methods import SUMMARY, priors_sentence, sampling_sentences
+from polyarm.views.network.conversions import conversion_sentences
 
 _HETEROGENEITY = {
     "shared": "one between-study standard deviation (tau) for all comparisons",
@@ -31,6 +32,7 @@ def _data(fit: Fitted) -> Iterator[str]:
         f"We fitted a Bayesian {kind} to {counted(len(network.studies), 'study', 'studies')} of "
         f"{len(network.treatments)} treatments, with {network.reference} as the reference."
     )
+    yield from conversion_sentences(network)
     if not network.is_contrast.all():
         design = fit.design
         categories = f", over the categories {listed(network.categories, 30)}" if network.categories else ""
