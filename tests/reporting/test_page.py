@@ -1,6 +1,7 @@
 import base64
 import hashlib
 import json
+import re
 import shutil
 from importlib.resources import files
 from xml.etree import ElementTree
@@ -13,6 +14,11 @@ import pytest
 import polyarm as pa
 from polyarm import plots
 from polyarm.cli.main import main
+from polyarm.findings import Finding
+from polyarm.rendering.columns import Estimate, Inverse, Label
+from polyarm.rendering.numbers import percent
+from polyarm.rendering.sections import Section
+from polyarm.rendering.text import as_text
 from polyarm.views.document import data_hash, data_section
 from polyarm.views.network.methods import network_methods
 
@@ -67,9 +73,20 @@ def audit():
     return pa.audit(pa.fit(small(better="higher"), pa.Model(effects="common"), draws=1000))
 
 
+@pytest.fixture(scope="module")
+def page(audit, tmp_path_factory):
+    return opened(pa.report(audit, tmp_path_factory.mktemp("small") / "r.html", absolute_effects=True))
+
+
+@pytest.fixture(scope="module")
+def pairwise():
+    network = small(("Placebo", "A", "B"), (10, 35, 12, 20, 14, 19), better="higher", exclude=["2", "3"])
+    return pa.audit(pa.fit(network, pa.Model(outcome_name="relief of pain"), draws=1000))
+
+
 def test_the_verdict_and_the_serious_findings_come_first(myeloma):
     parts = [part.get("id") for part in myeloma.find(".//main")]
-    assert parts == ["verdict", "results", "audit", "methods", "data", "repeat"]
+    assert parts == ["verdict", "results", "audit", "methods", "appendix", "data", "repeat"]
     assert "exist only because of the zero correction" in words(myeloma, "verdict")
     assert not myeloma.find_class("failure")
 
@@ -79,13 +96,10 @@ def test_the_page_needs_nothing_else(myeloma):
     assert not list(myeloma.iter("script"))
 
 
-def test_each_figure_stands_with_its_table(myeloma):
-    beside = {name for name, figure in figures(myeloma).items() if figure.getparent().find(".//table") is not None}
-    assert beside == {
-        *("relative_effects", "absolute", "ranks", "cumulative_ranks", "priors"),
-        *("sensitivity_prior", "sensitivity_correction", "node_splits", "influence"),
-    }
-    assert set(figures(myeloma)) - beside == {"network", "prior_posterior", "deviance", "traces"}
+def test_a_check_has_its_figure_only_where_it_gives_concern(myeloma):
+    main_part = set(figures(myeloma.get_element_by_id("audit")))
+    assert main_part == {"sensitivity_prior", "sensitivity_correction", "influence"}
+    assert set(figures(myeloma.get_element_by_id("appendix"))) == {"dev_dev", "comparisons_1"}
 
 
 def test_the_methods_are_those_of_the_model_and_claim_no_check_that_was_not_made(myeloma):
@@ -120,11 +134,16 @@ def test_the_methods_follow_the_options(audit, options, phrase):
     assert phrase not in " ".join(network_methods(audit.fit, ()))
 
 
-def test_the_league_table_holds_the_fits_own_cells(audit, tmp_path):
-    table = opened(pa.report(audit, tmp_path / "r.html")).find_class("heat")[0]
-    header, *rows = [[cell.text_content() for cell in row] for row in table.iter("tr")]
+def test_the_league_table_has_network_and_direct_estimates_the_same_way_round(audit, page):
+    table = page.find_class("heat")[0]
+    header, *rows = [[cell.text_content() for cell in row] for row in table.iter("tr")][1:]
     shown = {(row[0], name): cell for row in rows for name, cell in zip(header[1:], row[1:], strict=True)}
-    assert shown == {pair: cell.replace(" to ", ", ") for pair, cell in audit.fit.league().stack().items()}
+    assert len(audit.tables["direct"]) == 3
+    for row in audit.tables["direct"].to_dict("records"):
+        cells = {"network": shown[row["treatment"], row["versus"]], "direct": shown[row["versus"], row["treatment"]]}
+        for part, cell in cells.items():
+            ratios = np.exp([row[f"{part}_{name}"] for name in ("median", "lower", "upper")])
+            assert cell == "{:.2f} ({:.2f} to {:.2f})".format(*ratios)
 
 
 def test_the_analysis_file_repeats_the_report(folder):
@@ -135,9 +154,10 @@ def test_the_analysis_file_repeats_the_report(folder):
     assert main(["report", "analysis.toml", "-o", "again.html"]) == 0
     for part in ("verdict", "results", "audit", "methods", "data"):
         assert words(opened(folder / "again.html"), part) == words(first, part)
-    assert "Left out by --exclude: Reid et al. 1974" in words(first, "data")
+    assert "Left out at the analyst's request: Reid et al. 1974" in words(first, "data")
     assert hashlib.sha256((folder / "smoking.csv").read_bytes()).hexdigest() in words(first, "repeat")
-    assert "--better higher" in words(first, "results")
+    assert "No ranks" in words(first, "results")
+    assert "--better higher" in words(first, "repeat")
     assert "ranks" not in figures(first)
 
 
@@ -188,7 +208,7 @@ def test_a_figure_that_fails_is_reported_and_costs_nothing_else(audit, tmp_path,
         page = opened(pa.report(audit, tmp_path / "r.html"))
     assert "A figure is missing" in words(page, "verdict")
     assert "ZeroDivisionError" in figures(page)["ranks"].text_content()
-    assert figures(page)["cumulative_ranks"].find(".//img") is not None
+    assert figures(page)["relative_effects"].find(".//img") is not None
 
 
 def test_long_data_are_cut_with_a_note():
@@ -200,7 +220,7 @@ def test_long_data_are_cut_with_a_note():
 def test_a_name_with_a_full_stop_does_not_break_the_verdict(tmp_path):
     page = reported(small(("Placebo", "St. John's wort", "B"), (10, 40, 12, 20, 44, 19), better="higher"), tmp_path)
     sentences = [item.text_content() for item in page.find_class("verdict")[0].iter("li")]
-    assert sentences[0].startswith("St. John's wort leads")
+    assert sentences[0].startswith("St. John's wort is better than Placebo: odds ratio")
 
 
 def test_a_trial_is_reported_with_its_leak_and_its_figures_as_files(folder, capsys):
@@ -208,8 +228,9 @@ def test_a_trial_is_reported_with_its_leak_and_its_figures_as_files(folder, caps
     assert main(["report", *TRIAL, *flags]) == 0
     page, record = opened(folder / "three_arm.html"), json.loads(capsys.readouterr().out)
     assert "C leaks into B against A" in words(page, "verdict")
-    assert set(figures(page)) == {"arms", "contrasts", "leak", "priors"}
-    assert record["written"] == ["three_arm.html", *(f"figures/{name}.pdf" for name in figures(page))]
+    assert set(figures(page)) == {"contrasts", "leak"}
+    names = ["arms", "contrasts", "leak", "priors"]
+    assert record["written"] == ["three_arm.html", *(f"figures/{name}.pdf" for name in names)]
     assert (folder / "figures" / "leak.pdf").read_bytes().startswith(b"%PDF")
 
     exec(page.find(".//pre").text, {})
@@ -218,7 +239,9 @@ def test_a_trial_is_reported_with_its_leak_and_its_figures_as_files(folder, caps
 
 def test_unreliable_sampling_is_the_verdict_and_the_exit_status(folder):
     assert main(["report", *TRIAL, "--draws", "20"]) == 3
-    assert "no estimate below should be used" in words(opened(folder / "three_arm.html"), "verdict")
+    page = opened(folder / "three_arm.html")
+    assert "do not use" in words(page, "verdict")
+    assert not re.search(r"\d \([\d.]+ to [\d.]+\)", words(page))
 
 
 @pytest.mark.parametrize(
@@ -245,8 +268,8 @@ def test_a_trials_report_holds_no_patients_own_data(tmp_path):
     random = np.random.default_rng(1)
     patients = pd.DataFrame({"arm": ["A", "B"] * 30, "age": random.normal(60, 9, 60), "y": random.normal(size=60)})
     page = opened(pa.report(pa.fit_trial("y ~ arm + age", patients), tmp_path / "r.html"))
-    assert [row[0].text for row in page.get_element_by_id("data").iter("tr")] == ["Arm", "A", "B"]
-    assert "No sweep was made" in words(page, "audit")
+    assert [row[0].text for row in page.get_element_by_id("data").findall(".//tbody/tr")] == ["A", "B"]
+    assert "No sweep was made" in words(page, "appendix")
     assert not page.find_class("failure")
 
 
@@ -257,3 +280,101 @@ def test_further_tables_and_skipped_checks_reach_the_report(folder):
     assert "Absolute effects" in words(page, "results")
     assert "leaving out" not in words(page, "methods")
     assert "influence" not in figures(page)
+
+
+def readers_text(page):
+    """Without the analyst's part, the priors as they are typed, and the user's own names."""
+    skipped = "ancestor::*[@id='repeat' or @id='data' or starts-with(@id, 'priors-')]"
+    notes = " ".join(item.text_content() for item in page.find_class("findings"))
+    text = " ".join([*page.xpath(f"//main//text()[not({skipped})]"), notes])
+    return text.replace("less_than_partial", "")
+
+
+def test_the_readers_text_has_no_flags_code_names_or_certainties(myeloma, page, pairwise, smoking, folder):
+    model = pa.Model(regression="~ baseline_risk", baselines="independent")
+    regression = pa.audit(pa.fit(smoking, model, draws=1000), skip="small_study,influence,inconsistency,prior")
+    trial = pa.fit_trial("events ~ arm", "three_arm.csv", n="n", prior_on="centred", draws=1000)
+    others = [opened(pa.report(result, f"{k}.html")) for k, result in enumerate([pairwise, regression, trial])]
+    for report in (myeloma, page, *others):
+        assert re.findall(r"\S*(?:_|--|no effect|(?<![\d.])(?:100|0)\.0%|e\+\d)\S*", readers_text(report)) == []
+    assert "--baselines exchangeable" in words(others[1], "repeat")
+
+
+def test_a_finding_keeps_its_flags_for_the_analyst():
+    finding = Finding("fit.x", "note", ("St. Jo --b",), "St. Jo --b is odd. Try --effects random. Report both.")
+    assert finding.statement == "St. Jo --b is odd. Report both."
+    assert finding.advice == "Try --effects random."
+
+
+def test_each_cell_of_the_grid_links_to_its_evidence(audit, page):
+    cells = [cell for cell in page.get_element_by_id("verdict").find_class("status") if cell.tag == "td"]
+    claims = audit.tables["claims"]
+    assert len(cells) == len(claims)
+    linked = [(cell.text_content(), page.get_element_by_id(cell[0].get("href")[1:])) for cell in cells]
+    for row in claims.itertuples():
+        assert any(
+            (status, target[2].text) == (row.status, row.evidence) and row.treatment in target[0].text
+            for status, target in linked
+        )
+
+
+def test_each_finding_links_to_a_table_of_its_treatments(myeloma):
+    treatments = {row[1].text for row in myeloma.get_element_by_id("data").findall(".//tbody/tr")}
+    findings = myeloma.xpath("//li[@data-subjects]")
+    assert len(findings) > 10
+    for finding in findings:
+        shown = words(myeloma, finding.find(".//a").get("href")[1:])
+        assert all(name in shown for name in treatments & set(json.loads(finding.get("data-subjects"))))
+
+
+def test_a_capped_table_keeps_the_rows_that_give_concern():
+    table = pd.DataFrame({"treatment": ["PomDex", "B", "C", "Dex", "E"]})
+    section = Section("T", (), table, [Label("treatment")], most=2, subjects=["Dex"])
+    assert section.rows == [["PomDex"], ["B"], ["Dex"]]
+
+
+def test_terms_are_explained_once_and_where_they_first_appear(myeloma):
+    for term, explanation in [("SUCRA", "SUCRA, the surface"), ("DIC", "DIC, the deviance")]:
+        first = next(part for part in myeloma.xpath("//main/section/section") if term in part.text_content())
+        assert explanation in first.text_content()
+        assert words(myeloma).count(explanation) == 1
+
+
+def test_checks_that_held_and_diagnostics_need_verbose(audit):
+    brief, verbose = (as_text(audit.sections(verbose=flag)) for flag in (False, True))
+    assert "Claims against threats" in brief
+    for phrase in ("MCSE", "Posterior predictive checks", "No study has a zero cell"):
+        assert phrase in verbose
+        assert phrase not in brief
+
+
+def test_two_treatments_have_no_ranks_and_the_outcome_has_its_name(pairwise, tmp_path):
+    page = opened(pa.report(pairwise, tmp_path / "r.html"))
+    for text in (words(page), as_text(pairwise.sections(verbose=True))):
+        assert not re.search(r"(?i)\branks?\b(?!-)|SUCRA|best|leader", text)
+        assert "Verdict on relief of pain" in text
+    assert page.findtext(".//title") == "Meta-analysis of relief of pain"
+    assert "Relative effects. Outcome: relief of pain" in words(page, "results")
+    assert "The outcome was relief of pain" in words(page, "methods")
+    assert ["outcome", "relief of pain"] in pairwise.document().sheets()["about"].to_numpy().tolist()
+
+
+@pytest.mark.parametrize(
+    ("differences", "told"),
+    [
+        ((0.05, 0.025, 0.1), "NNTB 20 (10 to 40)"),
+        ((-0.05, -0.1, -0.025), "NNTH 20 (10 to 40)"),
+        ((0.04, -0.02, 0.1), "NNTB 25 (NNTB 10 to ∞ to NNTH 50)"),
+    ],
+)
+def test_numbers_needed_to_treat_say_benefit_or_harm(differences, told):
+    median, lower, upper = differences
+    row = {"median": 1 / median, "lower": 1 / upper, "upper": 1 / lower, "bounded": True}
+    assert str(Inverse(words=("NNTB", "NNTH")).suited_to([row]).cell(row)) == told
+
+
+def test_a_column_has_one_number_of_decimals_and_no_share_is_certain():
+    table = pd.DataFrame(np.log([[0.5, 0.001, 2], [56.2, 19.3, 3.6e9]]), columns=["median", "lower", "upper"])
+    rows = Section("T", (), table, [Estimate(form="ratio")]).rows
+    assert rows == [["0.50 (<0.01 to 2.00)"], ["56.20 (19.30 to >10000)"]]
+    assert [percent(share) for share in (0, 0.0004, 0.5, 0.9996, 1)] == ["<0.1%", "<0.1%", "50.0%", ">99.9%", ">99.9%"]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from polyarm.api.fits import Fit
 from polyarm.api.result import Result
-from polyarm.checks.auditing import check_views, run_audit
+from polyarm.checks.auditing import check_links, check_views, run_audit
 from polyarm.files import Origin
 from polyarm.findings import Finding
 from polyarm.options import keywords_of, names
@@ -50,9 +50,10 @@ class Audit(Audited, Result):
         and the residual deviance under `consistency` and under `unrelated` mean effects (NaN if there is no loop).
     influence
         Each study left out: `study method` ("reweighted", "refitted", "cuts" or "failed") `cuts_off pareto_k`; the
-        effect that moves most, `treatment versus outcome`, with its `mean` in the fit, `without_mean without_lower
-        without_upper` and the signed `shift` in posterior SDs; `tau leader p_best` without the study; and `p_value`,
-        of the study's result as the others predict it. What a cut leaves unknown is NaN or None.
+        effect that moves most, `treatment versus outcome`, with its `mean median` in the fit, `without_mean
+        without_median without_lower without_upper` and the signed `shift` in posterior SDs; `tau leader p_best`
+        without the study; and `p_value`, of the study's result as the others predict it. What a cut leaves unknown is
+        NaN or None.
     funnel
         `study treatment versus outcome estimate se centred`, the last being the estimate less its comparison's
         pooled one. Empty below ten studies. `small_study` has the test: `outcome studies slope se p_value`.
@@ -77,6 +78,7 @@ class Audit(Audited, Result):
         return NetworkDocument(
             fit=self.fit,
             findings=self.findings,
+            links=check_links(),
             further=FurtherTables(**further),
             checks=Catalogue(self, check_views()),
             verdict=self.sentences,
@@ -118,5 +120,5 @@ def audit(
         **{name: value for name, value in {"focus": focus, "important": important}.items() if value is not None}
     )
     outcome, sentences = run_audit(fit, published, executor, splits, names(skip))
-    tables = {view.key: outcome.tables.get(view.key, pd.DataFrame()) for view in check_views()}
+    tables = {view.key: outcome.tables.get(view.key, pd.DataFrame()) for view in check_views() if view.frame}
     return Audit(fit, tables, tuple(outcome.findings), sentences, tuple(outcome.methods))

@@ -7,7 +7,7 @@ from typing import Any
 
 from polyarm.analysis import data_origin
 from polyarm.api.result import Result
-from polyarm.checks.auditing import findings_without_refits
+from polyarm.checks.auditing import check_links, findings_without_refits
 from polyarm.data.network import Network
 from polyarm.files import Origin, PathLike
 from polyarm.findings import Finding, most_serious_first
@@ -37,7 +37,7 @@ class Fit(Fitted, Result):
     @keywords_of(FurtherTables)
     def document(self, **further: Any) -> NetworkDocument:
         """All that is told of it, for any medium."""
-        return NetworkDocument(fit=self, findings=self.findings, further=FurtherTables(**further))
+        return NetworkDocument(fit=self, findings=self.findings, links=check_links(), further=FurtherTables(**further))
 
     def origins(self) -> list[Origin]:
         return [data_origin(self.network)]

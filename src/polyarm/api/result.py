@@ -33,9 +33,9 @@ class Result(Printable):
     def origins(self) -> list[Origin]:
         """The files behind it, which none of its outputs may replace."""
 
-    def sections(self, **further: Any) -> list[Section]:
-        """What it prints. The keywords are those of `document`."""
-        return self.document(**further).sections()
+    def sections(self, *, verbose: bool = False, **further: Any) -> list[Section]:
+        """What it prints; with `verbose`, also checks that held and diagnostics. Other keywords are `document`'s."""
+        return self.document(**further).sections(verbose=verbose)
 
     def to_dict(self, **further: Any) -> dict[str, Any]:
         """What the command prints with `--json`. The keywords are those of `document`."""

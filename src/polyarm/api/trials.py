@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from polyarm.api.result import Result
-from polyarm.checks.check import run_checks
+from polyarm.checks.check import links_of, run_checks
 from polyarm.checks.trial import TRIAL_CHECKS, trial_verdict
 from polyarm.errors import InputError
 from polyarm.files import Origin, PathLike
@@ -17,7 +17,7 @@ from polyarm.trial.fitting import fit_trial_with
 from polyarm.trial.leak.sweep import Leak
 from polyarm.trial.options import TRIAL_GROUPS
 from polyarm.views.catalogue import Catalogue
-from polyarm.views.trial.catalogue import LEAK
+from polyarm.views.trial.catalogue import LEAK, UNASKED_LEAK
 from polyarm.views.trial.document import TrialDocument
 
 
@@ -37,7 +37,11 @@ class TrialFit(FittedTrial, Result):
     def document(self, *, leak: Leak | None = None) -> TrialDocument:  # type: ignore[override]
         """All that is told of it, and of a sweep from `leak`, for any medium."""
         return TrialDocument(
-            fit=self, findings=self.findings, leak=leak, checks=Catalogue(leak, [LEAK] if leak else [])
+            fit=self,
+            findings=self.findings,
+            links=links_of(TRIAL_CHECKS),
+            leak=leak,
+            checks=Catalogue(leak, [LEAK] if leak else []),
         )
 
     def origins(self) -> list[Origin]:
@@ -53,13 +57,18 @@ class TrialFit(FittedTrial, Result):
     def report_document(self, *, leak: Leak | None = None) -> TrialDocument:
         """With a verdict, and by default the sweep of the first three arms."""
         no_leak = ""
+        view = LEAK if leak else UNASKED_LEAK
         try:
             leak = leak or self.leak()
         except InputError as error:
             no_leak = f"No sweep was made. {error}"
         findings = most_serious_first([*self.findings, *([leak.finding] if leak and leak.finding else [])])
         return replace(
-            self.document(leak=leak), findings=findings, verdict=trial_verdict(self, findings, leak), no_leak=no_leak
+            self.document(leak=leak),
+            checks=Catalogue(leak, [view] if leak else []),
+            findings=findings,
+            verdict=trial_verdict(self, findings, leak),
+            no_leak=no_leak,
         )
 
 

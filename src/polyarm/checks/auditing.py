@@ -6,9 +6,10 @@ from typing import Any
 
 from polyarm.checks.auditee import Auditee
 from polyarm.checks.certainty import bias_thresholds, contributions, risk_of_bias, transitivity
-from polyarm.checks.check import Check, Outcome, run_checks, table_view
+from polyarm.checks.check import Check, Outcome, links_of, run_checks
 from polyarm.checks.claims import THREATS
 from polyarm.checks.grid import completed, failures, grid_table, with_outcome_alone
+from polyarm.checks.grid_view import GRID
 from polyarm.checks.quick import (
     assumptions,
     baseline,
@@ -46,18 +47,20 @@ from polyarm.findings import Finding, listed, most_serious_first
 from polyarm.refits.jobs import Audited
 from polyarm.refits.published import read_published
 from polyarm.results.fitted import Fitted
+from polyarm.views.arranging import Links
 from polyarm.views.catalogue import View
+from polyarm.views.plain_words import TOPICS
 
 # Findings of one severity, and the checks' tables, are shown in this order.
 CHECKS: list[Check[Auditee]] = [
-    Check("sampling", lambda auditee: auditee.fit.sampling_findings),
-    Check("refit", lambda auditee: auditee.fit.outdated),
+    Check("sampling", lambda auditee: auditee.fit.sampling_findings, links={"sampling": ["convergence"]}),
+    Check("refit", lambda auditee: auditee.fit.outdated, links={"refit": ["relative_effects"]}),
     unbounded.CHECK,
     baseline.CHECK,
     other_baselines.CHECK,
     tau_prior.CHECK,
     assumptions.CHECK,
-    Check("reading", lambda auditee: auditee.fit.network.notes),
+    Check("reading", lambda auditee: auditee.fit.network.notes, links={"data": ["arms"]}),
     correction.CHECK,
     ranking.CHECK,
     structure.CHECK,
@@ -87,7 +90,11 @@ CHECKS: list[Check[Auditee]] = [
 
 
 def check_views() -> list[View[Audited]]:
-    return [table_view("claims"), *(view for check in CHECKS for view in check.views)]
+    return [GRID, *(view for check in CHECKS for view in check.views)]
+
+
+def check_links() -> Links:
+    return links_of(CHECKS)
 
 
 def findings_without_refits(fit: Fitted) -> tuple[Finding, ...]:
@@ -118,7 +125,7 @@ def run_audit(
         grid = with_outcome_alone(grid, name, completed(auditee.claims_alone(name), judgements))
     outcome.findings += auditee.lost
     if skip:
-        outcome.headlines.append(f"The refits for {listed(skip)} were skipped.")
+        outcome.headlines.append(f"The refits for {listed([TOPICS.get(name, name) for name in skip])} were skipped.")
     if auditee.lost or any(item.code == "sampling.check_failed" for item in outcome.findings):
         outcome.headlines.append("The audit is incomplete: see the cautions on sampling.")
     outcome.tables["claims"] = grid_table(grid)

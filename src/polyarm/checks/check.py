@@ -10,7 +10,9 @@ from polyarm.checks.claims import Judgement
 from polyarm.findings import Finding
 from polyarm.refits.jobs import Audited
 from polyarm.rendering.sections import Section
+from polyarm.views.arranging import Links
 from polyarm.views.catalogue import View, always, nothing
+from polyarm.views.plain_words import TOPICS
 
 Subject = TypeVar("Subject")
 
@@ -65,18 +67,28 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Check(Generic[Subject]):
-    """`views` declare its tables and figures. If it `refits`, only an audit runs it, and `--skip` takes its `name`."""
+    """`views` declare its tables and figures. If it `refits`, only an audit runs it, and `--skip` takes its `name`.
+
+    `links` say which views show each of its findings, and its threat to the claims. By default its own views do.
+    """
 
     name: str
     run: Callable[[Subject], Iterable[Output]]
     views: Sequence[View[Audited]] = ()
     applies: Callable[[Subject], Any] = always
     refits: bool = False
+    links: Links = field(default_factory=dict)
 
 
-def table_view(key: str, show: Callable[[Audited], Iterable[Section]] = nothing, **figures: Any) -> View[Audited]:
+def links_of(checks: Sequence[Check[Any]]) -> Links:
+    own = {check.name: [view.key for view in check.views] for check in checks if check.views and not check.links}
+    return own | {code: keys for check in checks for code, keys in check.links.items()}
+
+
+def table_view(key: str, show: Callable[[Audited], Iterable[Section]] = nothing, **fields: Any) -> View[Audited]:
     """The view of one of an audit's tables, which applies if that has rows."""
-    return View(key, lambda audit: audit.tables[key], show, lambda audit: len(audit.tables[key]), **figures)
+    fields.setdefault("place", "check")
+    return View(key, lambda audit: audit.tables[key], show, lambda audit: len(audit.tables[key]), **fields)
 
 
 def run_checks(checks: Iterable[Check[Subject]], subject: Subject) -> Outcome:
@@ -86,7 +98,8 @@ def run_checks(checks: Iterable[Check[Subject]], subject: Subject) -> Outcome:
         try:
             outputs = list(check.run(subject)) if check.applies(subject) else []
         except (ArithmeticError, ValueError) as error:
-            message = f"One check ({check.name}) could not be completed, so its silence means nothing: {error}"
+            topic = TOPICS.get(check.name, check.name)
+            message = f"One check ({topic}) could not be completed, so its silence means nothing: {error}"
             outputs = [Finding("sampling.check_failed", "caution", (), message)]
         for output in outputs:
             outcome.add(output)

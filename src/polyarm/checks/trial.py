@@ -39,7 +39,7 @@ def _unbounded(fit: FittedTrial) -> Iterator[Finding]:
             tuple(empty) or subjects,
             f"There is separation in {cause}, so the data do not bound the {data.scale.label} of {listed(pairs)}: "
             f"maximum likelihood has no finite estimate, and the prior sets the posterior's. Report the "
-            f"{data.natural} difference, or one end of the profile-likelihood interval (--method ml).",
+            f"{data.natural} difference, or one end of the profile-likelihood interval. For that, use --method ml.",
         )
     bounded = design.bounds(np.eye(len(design.priors))[len(data.arms) :])
     for strata in design.strata:  # the other levels hold each in place
@@ -62,7 +62,7 @@ def _prior_led(fit: FittedTrial) -> Iterator[Finding]:
     pairs, subjects = _pair_names(contrasts[pulled])
     if pairs:
         message = f"The posterior of {listed(pairs)} is more than half a standard error from maximum likelihood."
-        yield Finding("prior.pulls", "caution", subjects, f"{message} Check the priors; --method ml shows both.")
+        yield Finding("prior.pulls", "caution", subjects, f"{message} Check the priors. Use --method ml to see both.")
 
 
 def _overfitted(fit: FittedTrial) -> Iterator[Finding]:
@@ -103,8 +103,8 @@ def _leaks(fit: FittedTrial) -> Iterator[Finding]:
     sweeps = [(treatment, other) for treatment in bounded for other in arms[1:] if other != treatment]
     if not sweeps or len(sweeps) > _CHEAP_SWEEPS or len(design.observations.x) > _CHEAP_ROWS:
         message = (
-            f"Under --prior-on {design.placement} these priors tie the arms together, so each arm's outcomes leak into "
-            "the contrasts of the others. --leak measures how much, and --prior-on arms removes the leak."
+            "These priors tie the arms together, so each arm's outcomes leak into "
+            "the contrasts of the others. Use --leak to measure how much; --prior-on arms removes the leak."
         )
         yield Finding("leak.through_prior", "caution", arms, message)
         return
@@ -115,13 +115,17 @@ def _leaks(fit: FittedTrial) -> Iterator[Finding]:
 
 
 TRIAL_CHECKS: list[Check[FittedTrial]] = [
-    Check("sampling", lambda fit: fit.sampling_findings),
-    Check("unidentified", _unbounded),
-    Check("leak", _leaks),
-    Check("prior", _prior_led),
-    Check("fit", _overfitted),
-    Check("success", _undecided),
-    Check("reading", lambda fit: fit.data.notes),
+    Check("sampling", lambda fit: fit.sampling_findings, links={"sampling": ["convergence"]}),
+    Check(
+        "unidentified",
+        _unbounded,
+        links={"unidentified": ["absolute"], "unidentified.slope_separation": ["coefficients"]},
+    ),
+    Check("leak", _leaks, links={"leak": ["leak", "contrasts"]}),
+    Check("prior", _prior_led, links={"contraction": ["contrasts"], "prior": ["maximum_likelihood", "contrasts"]}),
+    Check("fit", _overfitted, links={"fit": ["absolute"], "fit.many_slopes": ["coefficients"]}),
+    Check("success", _undecided, links={"sampling.rule_unsettled": ["success"]}),
+    Check("reading", lambda fit: fit.data.notes, links={"data": ["arms"]}),
 ]
 
 
@@ -137,7 +141,6 @@ def trial_verdict(trial: FittedTrial, findings: Sequence[Finding], leak: Leak | 
         said.append(f"The success rule is met by {listed(met) or 'no arm'}.")
         if close := [row.treatment for row in decisions if not row.settled]:
             said.append(f"For {listed(close)} that is within Monte Carlo error.")
-    if leak:
-        does = "leaks" if leak.leaks else "does not leak"
-        said.append(f"{leak.other} {does} into {leak.treatment} against {leak.versus} through a prior.")
+    if leak and leak.matters:
+        said.append(f"{leak.other} leaks into {leak.treatment} against {leak.versus} through a prior.")
     return [*said, *what_to_read(findings)]

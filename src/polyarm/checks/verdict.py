@@ -1,11 +1,10 @@
 """The few sentences that open an audit: the effects, each with its caveat; then ranks; then what else to read."""
 
-import re
 from collections.abc import Sequence
 
 from polyarm.checks.claims import THREATS, Claim, Judgement
 from polyarm.checks.grid import Grid
-from polyarm.findings import Finding, counted, listed
+from polyarm.findings import Finding, counted, listed, sentences
 from polyarm.results.description import describe_condition
 from polyarm.results.fitted import Fitted
 from polyarm.results.wording import capitalised, on
@@ -16,11 +15,7 @@ UNRELIABLE = "Sampling failed, so do not use these results. Ask for more draws, 
 
 def first_sentence(finding: Finding) -> str:
     """Each message opens with its claim. A full stop within a name does not end it."""
-    masked = finding.message
-    for name in finding.subjects:
-        masked = masked.replace(name, name.replace(".", "_"))
-    end = re.search(r"\.( (?=[A-Z])|$)", masked)
-    return finding.message[: end.start() + 1] if end else finding.message
+    return sentences(finding.message, finding.subjects)[0]
 
 
 def _caveat(judgements: Sequence[Judgement]) -> str:
@@ -68,26 +63,26 @@ def _effects(grid: Grid, findings: Sequence[Finding]) -> list[str]:
 
     claims = sorted((claim for claim in grid if claim.kind != "best"), key=size)
     shown = claims if len(claims) <= _MOST_EFFECTS + 1 else claims[:_MOST_EFFECTS]
-    sentences = []
+    told = []
     for claim in shown:
         named = set() if claim.is_alone else {claim.treatment, claim.versus}
         others = [item for item in findings if item.severity == "serious" and item.check not in THREATS]
         is_touched = any(
             named & set(item.subjects) or not set(item.subjects) & set(claim.fit.network.treatments) for item in others
         )
-        sentences.append(_effect(claim, grid[claim], "; a serious finding below bears on it too" if is_touched else ""))
+        told.append(_effect(claim, grid[claim], "; a serious finding below bears on it too" if is_touched else ""))
     if rest := {claim: grid[claim] for claim in claims[len(shown) :]}:
-        sentences.append(_tally(rest))
-    return sentences
+        told.append(_tally(rest))
+    return told
 
 
 def what_to_read(findings: Sequence[Finding]) -> list[str]:
     serious = [item for item in findings if item.severity == "serious"]
-    sentences = [f"{counted(len(serious), 'finding is', 'findings are')} serious."] if serious else []
-    sentences += map(first_sentence, serious[:_MOST_SERIOUS])
+    told = [f"{counted(len(serious), 'finding is', 'findings are')} serious."] if serious else []
+    told += map(first_sentence, serious[:_MOST_SERIOUS])
     if cautions := sum(item.severity == "caution" for item in findings):
-        sentences.append(f"Read also {counted(cautions, 'caution')}.")
-    return sentences
+        told.append(f"Read also {counted(cautions, 'caution')}.")
+    return told
 
 
 def verdict(fit: Fitted, grid: Grid, findings: Sequence[Finding], headlines: Sequence[str]) -> tuple[str, ...]:

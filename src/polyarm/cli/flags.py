@@ -58,6 +58,10 @@ def add_json_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="Print one JSON object and nothing else.")
 
 
+def add_verbose_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--verbose", action="store_true", help="Also print checks that held, and every diagnostic.")
+
+
 def add_save_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--save", metavar="FILE", help="Save the fit (.nc), to be the SOURCE of later commands.")
 
@@ -76,7 +80,7 @@ def show(arguments: argparse.Namespace, record: Callable[[], Any], sections: Cal
 
 def show_document(arguments: argparse.Namespace, document: "Document") -> int:
     """And give the exit status."""
-    show(arguments, document.record, document.sections)
+    show(arguments, document.record, lambda: document.sections(verbose=arguments.verbose))
     return exit_status(document.fit)
 
 

@@ -106,12 +106,12 @@ def influence(audit: Audited, *, among: Sequence[str] | None = None) -> Figure:
         raise ModelError("No study can be left out without cutting the network.")
     shown = capped(known.sort_values("shift", key=abs, ascending=False), _MOST_STUDIES, among, "study", "treatment")
     scale, labels = fit.design.scale, study_labels(fit.network)
-    estimates = [(row.without_mean, row.without_lower, row.without_upper) for row in rows_of(shown)]
+    estimates = [(row.without_median, row.without_lower, row.without_upper) for row in rows_of(shown)]
     texts = effect_ruler(fit).column(estimates)
     rows = [_without(row, fit, labels[row.study], text) for row, text in zip(rows_of(shown), texts, strict=True)]
     against = f" against {fit.network.reference}" if fit.is_consistent else ""
     about = f"{scale.label}{against}{on_outcome(outcome_label(fit))}"
-    notes = [f"The last column is the {about}, without the study: its mean and 95% credible interval."]
+    notes = [f"The last column is the {about}, without the study: its median and 95% credible interval."]
     notes.append(_left_out(shown, known, _MOST_STUDIES, "largest moves"))
     if unknown := len(table) - len(known):
         notes.append(f"Not shown: {counted(unknown, 'study', 'studies')} without which there is no comparable fit.")

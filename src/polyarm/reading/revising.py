@@ -89,7 +89,9 @@ def exclusion_note(studies: Sequence[str], known: Sequence[str]) -> Finding:
     unknown_names("--exclude", "study", studies, known)
     if len(set(studies)) == len(known):
         raise DataError("--exclude leaves no studies.")
-    return note("data.excluded_studies", f"Left out by --exclude: {listed(studies, len(studies))}.", studies)
+    return note(
+        "data.excluded_studies", f"Left out at the analyst's request: {listed(studies, len(studies))}.", studies
+    )
 
 
 def _excluded(network: Network, studies: Sequence[str]) -> Network:
@@ -110,7 +112,7 @@ def _without_treatments(network: Network, names: Sequence[str], renamed: Mapping
     keep &= arms_left[network.study] > 1
     if not keep.any():
         raise DataError("--exclude-treatments leaves no study with two arms.")
-    message = f"Left out by --exclude-treatments: {listed(names, len(names))}"
+    message = f"Treatments left out at the analyst's request: {listed(names, len(names))}"
     if emptied := [network.studies[study] for study in np.flatnonzero(arms_left < 2)]:
         message += f", and with them {listed(emptied)}"
     said = note("data.excluded_treatments", f"{message}{with_patients(network.n[~keep])}.", names)

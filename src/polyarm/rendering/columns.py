@@ -2,11 +2,11 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
-from polyarm.rendering.numbers import Form, estimate_figures, figure, p_text, percent, ratio
+from polyarm.rendering.numbers import Form, column_decimals, estimate_figures, figure, percent, positive
 
 UNBOUNDED = "not bounded"
 ESTIMATE = "median (95% interval)"
@@ -14,7 +14,10 @@ Record: TypeAlias = Mapping[Any, Any]  # a row of a frame
 
 
 class Cell(NamedTuple):
-    """`lower` and `upper` bound an interval. `shade` runs from -1 to 1, and is NaN where it is unknown."""
+    """`lower` and `upper` bound an interval. `shade` runs from -1 to 1, and is NaN where it is unknown.
+
+    `link` is the anchor of the row that explains it.
+    """
 
     text: str
     lower: str = ""
@@ -22,6 +25,7 @@ class Cell(NamedTuple):
     mark: str = ""
     shade: float | None = None
     strong: bool = False
+    link: str = ""
 
     def __str__(self) -> str:
         interval = f" ({self.lower} to {self.upper})" if self.lower or self.upper else ""
@@ -45,6 +49,10 @@ class Column(ABC):
     def heading(self) -> str:
         return self.name if self.header is None else self.header
 
+    def suited_to(self, rows: Sequence[Record]) -> Self:
+        """With one number of decimals for all these rows."""
+        return self
+
     @abstractmethod
     def cell(self, row: Record) -> Cell: ...
 
@@ -60,6 +68,21 @@ class Label(Column):
         if is_missing(row[self.name]):
             return Cell("")
         return Cell(str(row[self.name]), mark=f" ({UNBOUNDED})" if self.flagged and not row["bounded"] else "")
+
+
+@dataclass(frozen=True)
+class Prose(Label):
+    """Sentences, which make each row of its table a paragraph where there is no room for columns."""
+
+
+@dataclass(frozen=True)
+class Status(Column):
+    """The word holds, open or fails, with any anchor of its evidence in the column that has "_link" after `name`."""
+
+    is_label = True
+
+    def cell(self, row: Record) -> Cell:
+        return Cell(row[self.name], link=row.get(f"{self.name}_link", ""))
 
 
 @dataclass(frozen=True)
@@ -79,13 +102,23 @@ class Datum(Column):
 
 @dataclass(frozen=True)
 class Number(Column):
-    """To significant `digits`; with `logged`, the ratio whose logarithm it is."""
+    """With the decimals that give its largest value significant `digits`, and its typical one no fewer than two."""
 
     digits: int = 3
-    logged: bool = False
+    decimals: int | None = None
+
+    def suited_to(self, rows: Sequence[Record]) -> Self:
+        sizes = sorted(size for row in rows if 0 < (size := abs(row[self.name])) < math.inf)
+        if not sizes or sizes[-1] < 1e-6:
+            return self
+        largest, typical = (math.floor(math.log10(size)) for size in (sizes[-1], sizes[(len(sizes) - 1) // 2]))
+        return replace(self, decimals=max(self.digits - 1 - largest, 1 - typical, 0))
 
     def cell(self, row: Record) -> Cell:
-        return Cell(ratio(row[self.name]) if self.logged else figure(row[self.name], self.digits))
+        value = row[self.name]
+        if self.decimals is None or not math.isfinite(value):
+            return Cell(figure(value, self.digits))
+        return Cell(f"{value:z.{self.decimals}f}")
 
 
 @dataclass(frozen=True)
@@ -116,7 +149,10 @@ class PValue(Column):
     least: str = ""
 
     def cell(self, row: Record) -> Cell:
-        return Cell(p_text(row[self.name], row.get(self.least, 1e-4)).removeprefix("= "))
+        p, least = row[self.name], math.ceil(1000 * row.get(self.least, 0.001)) / 1000
+        if is_missing(p):
+            return Cell("")
+        return Cell(f"<{least:.3f}" if p < least else f"{p:.3f}")
 
 
 @dataclass(frozen=True)
@@ -130,33 +166,60 @@ class Estimate(Column):
     header: str | None = ESTIMATE
     form: Form = "difference"
     starred: str = ""
+    decimals: int | None = None
+
+    def _values(self, row: Record) -> list[float]:
+        return [row[self.name + part] for part in ("median", "lower", "upper")]
+
+    def suited_to(self, rows: Sequence[Record]) -> Self:
+        if self.decimals is not None:
+            return self
+        estimates = [self._values(row) for row in rows if row.get(f"{self.name}bounded", True)]
+        return replace(self, decimals=column_decimals([own for own in estimates if not is_missing(own[0])], self.form))
 
     def cell(self, row: Record) -> Cell:
         if not row.get(f"{self.name}bounded", True):
             return Cell(UNBOUNDED)
-        median, lower, upper = (row[self.name + part] for part in ("median", "lower", "upper"))
+        median, lower, upper = self._values(row)
         if is_missing(median):
             return Cell("")
-        texts = estimate_figures(median, lower, upper, self.form)
+        texts = estimate_figures(median, lower, upper, self.form, self.decimals)
         return Cell(texts[0], texts[1], texts[2], "*" if row.get(self.starred) else "")
 
 
 @dataclass(frozen=True)
 class Inverse(Estimate):
-    """One over a difference. Where that may have either sign, the interval runs outwards, through infinity."""
+    """One over a difference, after the `words` for a positive one or a negative one.
 
-    form: Form = "significant"
+    Where the difference may have either sign, the interval runs outwards, through infinity.
+    """
+
+    words: tuple[str, str] = ("one more in", "one fewer in")
+
+    def suited_to(self, rows: Sequence[Record]) -> Self:
+        return replace(self, decimals=int(any(abs(value) < 10 for row in rows for value in self._values(row))))
+
+    def _size(self, value: float) -> str:
+        return positive(abs(value), self.decimals or 0)
+
+    def _told(self, value: float) -> str:
+        return f"{self.words[value < 0]} {self._size(value)}"
 
     def cell(self, row: Record) -> Cell:
-        cell = super().cell(row)
-        if cell.lower and row[f"{self.name}lower"] * row[f"{self.name}upper"] < 0:
-            return cell._replace(lower=f"{cell.lower} to ∞")
-        return cell
+        if not row[f"{self.name}bounded"]:
+            return Cell(UNBOUNDED)
+        median, *ends = self._values(row)
+        if not math.isfinite(median):
+            return Cell("")
+        near, far = sorted(ends, key=abs)
+        if near * far < 0:
+            return Cell(self._told(median), f"{self._told(near)} to ∞", self._told(far))
+        return Cell(self._told(median), self._size(near), self._size(far))
 
 
 @dataclass(frozen=True)
 class Heat(Estimate):
-    """An estimate in a heat map, with the column `shade` after its prefix. It is strong if it excludes no effect."""
+    """An estimate in a heat map, with the column `shade` after its prefix. It is strong if its bounds share a sign."""
 
     is_verbatim = True
 

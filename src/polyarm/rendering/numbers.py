@@ -1,10 +1,14 @@
 """Numbers as people read them."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 # How an estimate is written: as it is, as exp() of it, as a percentage, or to three significant figures.
 Form: TypeAlias = Literal["difference", "ratio", "risk", "significant"]
+
+_HUGE_RATIO = 10_000
+_MOST_RATIO_DECIMALS = 4
 
 
 def figure(value: float, digits: int = 3) -> str:
@@ -18,16 +22,33 @@ def figure(value: float, digits: int = 3) -> str:
     return f"{value:.{max(digits - 1 - math.floor(math.log10(abs(value))), 0)}f}"
 
 
+def _exp(logarithm: float) -> float:
+    return math.exp(min(logarithm, 700.0))
+
+
 def ratio(logarithm: float) -> str:
-    return figure(math.exp(min(logarithm, 700.0)))
+    return figure(_exp(logarithm))
 
 
 def percent(share: float, decimals: int = 1) -> str:
+    """Never 0% or 100%, which draws cannot show and which rounding would claim."""
     if math.isnan(share):
         return ""
-    if decimals and 1 - 0.005 / 10**decimals <= share < 1:  # short of certain, so not to be rounded up to it
-        return f">{1 - 0.01 / 10**decimals:.{decimals}%}"
+    step = 0.01 / 10**decimals
+    if abs(share) <= step / 2:
+        return f"<{step:.{decimals}%}" if share >= 0 else f">{-step:.{decimals}%}"
+    if 1 - step / 2 <= share <= 1 + step / 2:
+        return f">{1 - step:.{decimals}%}"
     return f"{share:.{decimals}%}" if share < 1e4 else f"{100 * share:.1e}%"
+
+
+def positive(value: float, decimals: int) -> str:
+    """A ratio or the like, in a column of so many decimals. One that is out of all range is given as a limit."""
+    if math.isnan(value):
+        return ""
+    if 0 < value <= 0.5 / 10**decimals:
+        return f"<{1 / 10**decimals:.{decimals}f}"
+    return f">{_HUGE_RATIO}" if value > _HUGE_RATIO else f"{value:z.{decimals}f}"
 
 
 def p_text(p: float, least: float = 1e-4) -> str:
@@ -37,20 +58,44 @@ def p_text(p: float, least: float = 1e-4) -> str:
     return f"< {figure(least, 1)}" if p < least else f"= {figure(p, 2)}"
 
 
-def estimate_figures(median: float, lower: float, upper: float, form: Form) -> list[str]:
-    """A difference or a risk gets the decimals that the interval's width deserves."""
-    values = (median, lower, upper)
+def _deserved_decimals(median: float, lower: float, upper: float, form: Form) -> int | None:
+    """By the width of the interval. None where only significant figures will do."""
     width = upper - lower
-    if form == "ratio":
-        return [ratio(value) for value in values]
     if form == "risk" and math.isfinite(width):
-        decimals = 1 - math.floor(math.log10(max(100 * width, 1e-5)))
         is_rare = lower >= 0 and median < 0.01
-        return [percent(value, max(decimals, 3 if is_rare else 1)) for value in values]
+        return max(1 - math.floor(math.log10(max(100 * width, 1e-5))), 3 if is_rare else 1)
     if form == "difference" and 1e-5 < width < 1e6:
-        decimals = max(2 - math.floor(math.log10(2 * width)), 0)
+        return max(2 - math.floor(math.log10(2 * width)), 0)
+    return None
+
+
+def column_decimals(estimates: Sequence[Sequence[float]], form: Form) -> int | None:
+    """One number of decimals for estimates that stand in a column, each a median and its bounds."""
+    if form in ("risk", "difference"):
+        deserved = [
+            _deserved_decimals(median, lower, upper, form) for median, lower, upper in estimates if lower < upper
+        ]
+        return None if None in deserved else max(filter(None, deserved), default=0 if deserved else 1)
+    decimals = 2
+    for estimate in estimates:
+        median, lower, upper = map(_exp, estimate) if form == "ratio" else estimate
+        if 0 < (finest := min(median, upper - lower)) < math.inf:
+            decimals = max(decimals, -math.floor(math.log10(finest / 3)))
+    return min(decimals, _MOST_RATIO_DECIMALS)
+
+
+def estimate_figures(median: float, lower: float, upper: float, form: Form, decimals: int | None = None) -> list[str]:
+    """Without `decimals`, a difference or a risk gets those that the interval's width deserves."""
+    values = (median, lower, upper)
+    if decimals is None:
+        decimals = _deserved_decimals(median, lower, upper, form)
+    if decimals is None:
+        return [ratio(value) if form == "ratio" else figure(value) for value in values]
+    if form == "risk":
+        return [percent(value, decimals) for value in values]
+    if form == "difference":
         return [f"{value:z.{decimals}f}" for value in values]
-    return [figure(value) for value in values]
+    return [positive(_exp(value) if form == "ratio" else value, decimals) for value in values]
 
 
 def interval(median: float, lower: float, upper: float, form: Form = "difference") -> str:

@@ -16,7 +16,7 @@ def _row(section: Section, tag: str, cells: Sequence[str]) -> str:
 
 
 def _for_notebook(section: Section) -> str:
-    parts = [f"<h4>{escape(section.title)}</h4>", *(f"<p>{escape(text)}</p>" for text in paragraphs(section))]
+    parts = [f"<h4>{escape(section.heading)}</h4>", *(f"<p>{escape(text)}</p>" for text in paragraphs(section))]
     if section.cells:
         body = "".join(_row(section, "td", row) for row in section.rows)
         parts.append(f"<table><thead>{_row(section, 'th', section.header)}</thead><tbody>{body}</tbody></table>")

@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterable
 
 from polyarm.rendering.characters import harmless
+from polyarm.rendering.columns import Status
 from polyarm.rendering.sections import Section
 
 
@@ -14,11 +15,22 @@ def paragraphs(section: Section) -> list[str]:
     return [*section.above, *told]
 
 
+def _header(section: Section) -> list[list[str]]:
+    """Over a column of single words, a long heading takes several lines."""
+    headings = [
+        textwrap.wrap(column.heading, 9, break_long_words=False) if isinstance(column, Status) else [column.heading]
+        for column in section.shown_columns
+    ]
+    height = max(map(len, headings))
+    return [list(line) for line in zip(*([""] * (height - len(own)) + own for own in headings), strict=True)]
+
+
 def _table(section: Section) -> list[str]:
-    rows = [section.header, *section.rows]
+    header = _header(section)
+    rows = [*header, *section.rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     pads = [str.ljust if column.is_label else str.rjust for column in section.shown_columns]
-    rows.insert(1, ["-" * width for width in widths])
+    rows.insert(len(header), ["-" * width for width in widths])
     return [
         "  ".join(pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)).rstrip() for row in rows
     ]
@@ -29,8 +41,10 @@ def as_text(sections: Iterable[Section]) -> str:
     wrapper = textwrap.TextWrapper(width, subsequent_indent="  ", break_on_hyphens=False)
     blocks = []
     for section in sections:
-        lines = [section.title, "=" * min(len(section.title), width), *map(wrapper.fill, paragraphs(section))]
-        if section.cells:
+        lines = [section.heading, "=" * min(len(section.heading), width), *map(wrapper.fill, paragraphs(section))]
+        if section.is_prose:
+            lines += [wrapper.fill(f"{': '.join(row[:-1])}. {row[-1]}") for row in section.rows]
+        elif section.cells:
             lines += _table(section)
         lines += map(wrapper.fill, section.footnotes)
         blocks.append("\n".join(lines))

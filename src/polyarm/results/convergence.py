@@ -2,6 +2,7 @@
 
 from polyarm.engine.sampler.converging import BIASING_DIVERGENCES, RHAT_LIMIT, Run
 from polyarm.findings import Finding, Severity, counted
+from polyarm.rendering.numbers import percent
 
 _UNRELIABLE_ESS = 400  # below this, R-hat and the Monte Carlo errors are themselves unreliable
 _UNRELIABLE_RHAT = 1.05
@@ -30,7 +31,7 @@ def sampling_findings(run: Run, wanted_ess: int, *, unbounded: bool) -> list[Fin
             "serious": "Part of the posterior was missed, which can bias tau and the intervals. Use narrower priors.",
         }[severity]
         message = (
-            f"{counted(run.divergences, 'draw')} of {total:,} ({share:.2%}) diverged at target acceptance "
+            f"{counted(run.divergences, 'draw')} of {total:,} ({percent(share, 2)}) diverged at target acceptance "
             f"{run.target_accept:g}."
         )
         found.append(Finding("sampling.divergences", severity, (), f"{message} {meaning}"))

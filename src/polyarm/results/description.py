@@ -10,6 +10,7 @@ from polyarm.rendering.columns import labels
 from polyarm.rendering.sections import Section
 from polyarm.results.fitted import Fitted
 from polyarm.results.sampled import AnyDesign, Sampled
+from polyarm.results.wording import in_words
 
 _HETEROGENEITY = {
     "shared": "random effects with one between-study SD, tau",
@@ -52,7 +53,7 @@ def describe_model(fit: Fitted) -> str:
         )
     if model.zero_correction:
         parts.append(f"zero correction {model.zero_correction:g}")
-    sentence = "; ".join(parts)
+    sentence = in_words("; ".join(parts))
     return f"{sentence[0].upper()}{sentence[1:]}."
 
 
@@ -62,7 +63,7 @@ def _reported_values(fit: Fitted) -> dict[str, float | str]:
 
 
 def _at(values: dict[str, float | str]) -> str:
-    return f" At {describe_values(values)}." if values else ""
+    return f" At {in_words(describe_values(values))}." if values else ""
 
 
 def describe_at(fit: Fitted) -> str:
@@ -73,7 +74,7 @@ def describe_at(fit: Fitted) -> str:
 def describe_condition(fit: Fitted) -> str:
     """Likewise, within a sentence."""
     values = _reported_values(fit)
-    return f" at {describe_values(values)}" if values else ""
+    return f" at {in_words(describe_values(values))}" if values else ""
 
 
 def describe_baseline(fit: Fitted) -> str:
@@ -103,7 +104,7 @@ def describe_run(fit: Sampled) -> str:
 def priors_section(design: AnyDesign, chooser: str = "you") -> Section:
     names = ["of", "prior", "sits on", "chosen by"]
     rows = [
-        (use.name.replace("_", " "), use.prior.text(), use.sits_on, "default" if use.default else chooser)
+        (use.name.replace("_", " "), use.prior.text(), in_words(use.sits_on), "default" if use.default else chooser)
         for use in design.priors
     ]
     return Section("Priors", (), pd.DataFrame(rows, columns=names), labels(*names))

@@ -9,7 +9,7 @@ from polyarm.errors import ModelError
 from polyarm.results.estimates import Estimates, no_rows
 from polyarm.results.posterior import Posterior
 
-HOW_TO_RANK = "No ranks: say which outcome is better with --better higher or --better lower."
+HOW_TO_RANK = "No ranks: it was not stated which outcome is better. Say so with --better higher or --better lower."
 COLUMNS = (
     *("treatment", "outcome", "p_best", "sucra", "mean_rank", "probabilities", "p_best_mcse", "sucra_mcse"),
     *("mcse", "ess_bulk", "ess_tail", "rhat", "bounded"),

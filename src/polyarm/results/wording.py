@@ -9,12 +9,14 @@ import pandas as pd
 
 from polyarm.arrays import Ints
 from polyarm.likelihoods.measures import Scale
+from polyarm.model.effects.regression import BASELINE_RISK
+from polyarm.model.priors.distributions import Prior
 from polyarm.rendering.columns import UNBOUNDED
 from polyarm.rendering.numbers import Form, figure, interval, ratio
 
 Row: TypeAlias = Any  # a row of `DataFrame.itertuples`
 
-MOST_ROWS = 40  # of a check's table that people are shown
+MOST_ROWS = 20  # of a check's table that people are shown
 
 
 def rows_of(table: pd.DataFrame) -> list[Row]:
@@ -64,3 +66,17 @@ def point(value: float, scale: Scale) -> str:
 
 def capitalised(clause: str) -> str:
     return clause[:1].upper() + clause[1:]
+
+
+def includes_null(scale: Scale) -> str:
+    return f"includes {1 if scale.is_ratio else 0}"
+
+
+def prior_words(prior: Prior) -> str:
+    """For a sentence, as in "half-normal(1)". The table of priors has them as they are typed."""
+    return prior.text().replace("_", "-")
+
+
+def in_words(text: str) -> str:
+    """With polyarm's own covariate as a reader would write it."""
+    return text.replace(BASELINE_RISK, "baseline risk")

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 import pandas as pd
 
-from polyarm.rendering.sections import Drawing, Section
+from polyarm.rendering.sections import Drawing, Place, Section
 
 Subject = TypeVar("Subject", contravariant=True)
 
@@ -35,6 +35,7 @@ class View(Generic[Subject]):
     figures: Callable[[Subject], Iterable[Drawing]] = nothing
     figure_names: Sequence[str] = ()
     heading: str = ""  # of figures that have no section to go with
+    place: Place = "main"
 
 
 @dataclass(frozen=True)
@@ -54,16 +55,13 @@ class Catalogue:
         found = {view.key: make(self.subject) for view in self._applying() if (make := view.sheet or view.frame)}
         return {key: table for key, table in found.items() if len(table)}
 
-    def sections(self) -> list[Section]:
-        return [section for view in self._applying() for section in view.show(self.subject)]
-
-    def illustrated(self) -> list[Section]:
-        """The sections, with their figures."""
+    def sections(self, *, illustrated: bool = False) -> list[Section]:
+        """Each knows its view's key and its place. With their figures, if `illustrated`."""
         found = []
         for view in self._applying():
             sections = list(view.show(self.subject))
-            if figures := list(view.figures(self.subject)):
+            if illustrated and (figures := list(view.figures(self.subject))):
                 first = sections.pop(0) if sections else Section(view.heading or figures[0].title)
-                found.append(replace(first, figures=figures))
-            found += sections
+                sections.insert(0, replace(first, figures=figures))
+            found += [replace(item, key=item.key or view.key, place=item.place or view.place) for item in sections]
         return found

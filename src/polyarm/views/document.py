@@ -3,7 +3,7 @@
 import hashlib
 import platform
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -14,12 +14,14 @@ from polyarm.findings import Finding
 from polyarm.rendering.columns import Datum, Label, labels
 from polyarm.rendering.html.page import Page, Part
 from polyarm.rendering.records import plain
-from polyarm.rendering.sections import Section, findings_section
+from polyarm.rendering.sections import Place, Section, findings_section
 from polyarm.results.description import describe_run, priors_section
 from polyarm.results.sampled import Sampled
 from polyarm.version import __version__
+from polyarm.views.arranging import Arrangement, Links, arrange, tells_nothing
 from polyarm.views.catalogue import Catalogue
 from polyarm.views.estimates import prior_drawing
+from polyarm.views.plain_words import INTERVALS, TOPICS, Editor
 
 _LIBRARIES = ("numpy", "scipy", "numba", "pandas", "matplotlib")
 _MOST_DATA_ROWS, _MOST_DATA_COLUMNS = 1200, 12
@@ -39,12 +41,17 @@ def data_hash(table: pd.DataFrame) -> str:
     return hashlib.sha256(table.to_csv(index=False, lineterminator="\n", float_format="%.12g").encode()).hexdigest()
 
 
+def _in_place(place: Place, sections: Sequence[Section]) -> list[Section]:
+    return [section for section in sections if section.place == place]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Document(ABC):
     """`checks`, `verdict` and `checked_by`, the phrases for the methods, are an audit's."""
 
     fit: Sampled
     findings: Sequence[Finding]
+    links: Links
     checks: Catalogue = field(default_factory=Catalogue)
     verdict: Sequence[str] = ()
     checked_by: Sequence[str] = ()
@@ -98,8 +105,20 @@ class Document(ABC):
     def report_title(self) -> str: ...
 
     @abstractmethod
-    def report_sections(self) -> tuple[list[Section], list[Section]]:
-        """Of the results and of the audit, with their figures."""
+    def report_results(self) -> Catalogue:
+        """The results as a report has them."""
+
+    @abstractmethod
+    def diagnostics(self) -> Catalogue:
+        """What a report has after the checks. It includes the view `convergence`."""
+
+    @property
+    @abstractmethod
+    def treatments(self) -> Sequence[str]: ...
+
+    @property
+    def outcome_name(self) -> str:
+        return ""
 
     def priors(self) -> Section:
         return priors_section(self.fit.design)
@@ -113,16 +132,43 @@ class Document(ABC):
         head = {**verdict, "polyarm": __version__, **self.facts(), "sampling": self.fit.run}
         return plain(head | self.results.frames() | {"findings": self.findings} | self.checks.frames())
 
-    def sections(self) -> list[Section]:
-        """For a terminal or a notebook. Serious findings come before the numbers that they are about."""
+    @property
+    def _verdict_title(self) -> str:
+        return f"Verdict on {self.outcome_name}" if self.outcome_name else "Verdict"
+
+    def _arranged(self, sections: Sequence[Section], *, verbose: bool = False) -> Arrangement:
+        """The columns of diagnostics are shown where sampling gives concern."""
+        if verbose or any(item.check == "sampling" and item.severity != "note" for item in self.findings):
+            sections = [section.with_diagnostics() for section in sections]
+        named = [replace(item, outcome=self.outcome_name) if item.frame is not None else item for item in sections]
+        return arrange(named, self.findings, self.links, self.treatments)
+
+    def sections(self, *, verbose: bool = False) -> list[Section]:
+        """For a terminal or a notebook. Serious findings come before the numbers that they are about.
+
+        Checks that held and diagnostics that passed need `verbose`.
+        """
+        arranged = self._arranged([*self.results.sections(), *self.checks.sections()], verbose=verbose)
         serious = self._of_severity("serious")
         title = f"Analysis of {self.source}" if self.source else "Analysis"
-        found = [Section("Verdict", [" ".join(self.verdict)])] if self.verdict else []
+        found = [Section(self._verdict_title, [" ".join(self.verdict)])] if self.verdict else []
+        found += _in_place("first", arranged.sections)
         found += [Section(title, [*self.description().values(), describe_run(self.fit)]), self.priors()]
         if serious:
             found.append(findings_section(serious, "Read this first"))
-        others = findings_section(self.findings[len(serious) :], "Other findings" if serious else "Findings")
-        return [*found, *self.results.sections(), *self.checks.sections(), others]
+        found += _in_place("main", arranged.sections)
+        others = list(self.findings[len(serious) :])
+        held = [item for item in arranged.sections if item.place in ("appendix", "aside")]
+        if verbose:
+            found += held
+        else:
+            quiet = {item for item, target in arranged.targets.items() if target in held and item not in self.notes}
+            quiet |= {item for item in others if tells_nothing(item, self.links)}
+            others = [item for item in others if item.severity != "note" or item not in quiet]
+        last = findings_section(others, "Other findings" if serious else "Findings")
+        if held and self.verdict and not verbose:
+            last = replace(last, below=["--verbose adds the checks that held and the diagnostics that passed."])
+        return [*found, last]
 
     def cover_sheets(self) -> dict[str, pd.DataFrame]:
         """What was fitted, and what was found."""
@@ -130,6 +176,7 @@ class Document(ABC):
             ("verdict", " ".join(self.verdict)),
             *(("serious", finding.message) for finding in self._of_severity("serious")),
             ("source", self.source),
+            ("outcome", self.outcome_name),
             *self.description().items(),
             ("sampling", describe_run(self.fit)),
             *self.key_to_tables().items(),
@@ -162,32 +209,85 @@ class Document(ABC):
             ("Software for this report", f"polyarm {__version__}, Python {platform.python_version()}, {libraries}"),
             ("Platform", f"{platform.system()} {platform.machine()}"),
         ]
-        below = ["With other versions or hardware the results agree to within their Monte Carlo error (MCSE)."]
+        below = ["With other versions or hardware the results agree to within the error of simulation."]
         table = pd.DataFrame(rows, columns=["item", "value"])
         return Section("Seed, hashes and versions", (), table, [Label("item"), Label("value")], below)
 
-    def page(self, title: str | None = None, inputs: Sequence[PathLike] = ()) -> Page:
-        """For a report, which gives the hashes of the files in `inputs`. Serious findings stand with the verdict."""
-        results, checks = self.report_sections()
-        lesser = {
-            "Cautions": self._of_severity("caution"),
-            "Notes": [item for item in self._of_severity("note") if item not in self.notes],
-        }
-        findings = [Section(heading, findings=items) for heading, items in lesser.items() if items]
+    def _report_sections(self) -> tuple[list[Section], list[Section]]:
+        """The results and the checks, with their figures. After failed sampling there is no estimate to give."""
+        diagnostics = self.diagnostics().sections(illustrated=True)
+        if not self.fit.reliable:
+            return [], [section for section in diagnostics if section.key == "convergence"]
+        checks = [*self.checks.sections(illustrated=True), *diagnostics]
+        return self.report_results().sections(illustrated=True), checks
+
+    def _reported_findings(self, severity: str) -> list[Finding]:
+        found = [item for item in self._of_severity(severity) if not tells_nothing(item, self.links)]
+        return [item for item in found if self.fit.reliable or item in (*self.fit.sampling_findings, *self.notes)]
+
+    def _reader_parts(self, arranged: Sequence[Section], result_keys: Collection[str]) -> list[Part]:
+        def findings(title: str, items: Sequence[Finding]) -> list[Section]:
+            return [Section(title, findings=items)] if items else []
+
+        main, appendix = _in_place("main", arranged), _in_place("appendix", arranged)
+        results = [section for section in main if section.key in result_keys]
+        if results:
+            results.insert(0, Section("", [f"The model: {self.description()['model']}"]))
+        cautions = findings("Cautions", self._reported_findings("caution"))
         unjudged = "No program can judge these from the numbers, and nothing in this report vouches for them."
         methods = [
             Section("Statistical analysis", self.methods()),
-            replace(priors_section(self.fit.design, "the analyst"), figures=[prior_drawing(self.fit)]),
             Section("For the author to complete", [unjudged], tasks=list(self.tasks().items())),
         ]
+        notes = findings("Notes", [item for item in self._reported_findings("note") if item not in self.notes])
         unchanged = [] if self.notes else ["Nothing was left out, merged or derived in reading the data."]
         exclusions = Section("Exclusions and changes", unchanged, findings=self.notes)
-        parts = [
+        data = [section for section in appendix if section.key == "arms"]
+        return [
             Part("results", "Results", results),
-            Part("audit", "Audit", [*findings, *checks]),
-            Part("methods", "Methods", methods),
-            Part("data", "Data and exclusions", [exclusions, self.data()]),
-            Part("repeat", "To repeat this analysis", [self.recipe(), self._provenance(inputs)]),
+            Part("audit", "What needs care", [*cautions, *(item for item in main if item.key not in result_keys)]),
+            Part("methods", "Methods", methods, is_appendix=True),
+            Part("appendix", "Appendix", [*notes, *(item for item in appendix if item not in data)], is_appendix=True),
+            Part("data", "Data and exclusions", [exclusions, *data], is_appendix=True),
         ]
-        summary = "{data} {model}".format(**self.description())
-        return Page(title or self.report_title(), summary, self.verdict, self.findings, parts)
+
+    def _verdict_part(self, arranged: Sequence[Section], editor: Editor) -> Part:
+        """The grid, the terms that it and the verdict use, and the serious findings."""
+        grid = next(iter(_in_place("first", arranged)), Section(""))
+        if self.fit.reliable:
+            grid = replace(grid, below=[*grid.below, INTERVALS])
+        sections = [editor.edited(grid, " ".join(self.verdict))]
+        if serious := self._reported_findings("serious"):
+            sections.append(editor.edited(Section("Serious findings", findings=serious)))
+        return Part("verdict", self._verdict_title, sections)
+
+    def page(self, title: str | None = None, inputs: Sequence[PathLike] = ()) -> Page:
+        """For a report, which gives the hashes of the files in `inputs`. Only its last part names flags."""
+        results, checks = self._report_sections()
+        priors = replace(priors_section(self.fit.design, "the analyst"), figures=[prior_drawing(self.fit)])
+        fixed = [replace(priors, key="priors", place="appendix"), replace(self.data(), key="arms", place="appendix")]
+        sections = [*results, *checks, *fixed]
+        arranged = self._arranged(sections)
+        editor = Editor([*self.treatments, *(name for item in self.findings for name in item.subjects)])
+        in_grid = [item.message for item in self._of_severity("serious") if item.code.endswith(".claim_fails")]
+        unrepeated = [text for text in self.verdict if not any(message.startswith(text) for message in in_grid)]
+        verdict = editor.statements(unrepeated, "Verdict")
+        parts = [self._verdict_part(arranged.sections, editor)]
+        for part in self._reader_parts(arranged.sections, {section.key for section in results}):
+            if part.sections:
+                parts.append(replace(part, sections=[editor.edited(section) for section in part.sections]))
+        steps = [Section("Options to try", editor.advice)] if editor.advice else []
+        parts.append(
+            Part("repeat", "For the analyst", [*steps, self.recipe(), self._provenance(inputs)], is_appendix=True)
+        )
+        return Page(
+            title=title or self.report_title(),
+            summary=self.description()["data"],
+            verdict=verdict,
+            severity=self.findings[0].severity if self.findings else "note",
+            parts=parts,
+            topics=TOPICS,
+            targets=arranged.targets,
+            threats=arranged.threats,
+            drawings=[drawing for section in sections for drawing in section.figures],
+        )

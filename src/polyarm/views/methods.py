@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from polyarm.findings import counted
 from polyarm.model.choices import PriorUse
 from polyarm.results.sampled import Sampled
+from polyarm.results.wording import in_words, prior_words
 from polyarm.version import __version__
 
-SUMMARY = "given as posterior medians with central 95% credible intervals (CrI)"
+SUMMARY = "given as posterior medians with central 95% credible intervals"
 
 
 def priors_sentence(uses: Sequence[PriorUse]) -> str:
-    each = (f"{use.prior.text()} on the {use.sits_on}{' [default]' * use.default}" for use in uses)
+    each = (
+        f"{prior_words(use.prior)} on the {in_words(use.sits_on)}{' [default]' if use.default else ''}" for use in uses
+    )
     return f"The priors, whose spreads are standard deviations or scales, were: {'; '.join(each)}."
 
 

@@ -17,7 +17,7 @@ from polyarm.model.options import Priors
 from polyarm.model.priors.distributions import Prior
 from polyarm.model.priors.empirical import EmpiricalPrior
 from polyarm.results.fitted import Fitted
-from polyarm.results.wording import names_at
+from polyarm.results.wording import in_words, names_at
 
 _FEW_MULTI_ARM = 5
 _MANY_CORRELATED = 4
@@ -39,7 +39,7 @@ def _correlations(fit: Fitted) -> Iterator[Finding]:
     if reasons:
         subjects = names_at(network.treatments, np.array(apart, int).ravel())
         message = (
-            f"The correlation matrix Omega is still mostly its prior: {', and '.join(reasons)}. Do not "
+            f"The LKJ correlations are still mostly their prior: {', and '.join(reasons)}. Do not "
             "interpret those correlations."
         )
         yield Finding("heterogeneity.correlations_from_prior", "caution", subjects, message)
@@ -60,8 +60,8 @@ def _extrapolation(fit: Fitted) -> Iterator[Finding]:
             low, high = regression.observed_range(name)
             if not low <= float(value) <= high:
                 message = (
-                    f"The effects are given at {name} = {value:g}, outside the studies' range of {low:.4g} to "
-                    f"{high:.4g}."
+                    f"The effects are given at {in_words(name)} = {value:g}, outside the studies' range of "
+                    f"{low:.4g} to {high:.4g}."
                 )
                 yield Finding(
                     "data.extrapolated",
@@ -87,7 +87,7 @@ def _split_controls(fit: Fitted) -> Iterator[Finding]:
         if splits_control(network, values.to_numpy()):
             message = (
                 f"{name} divides the control arms' observed outcomes exactly into high and low. If it was made from "
-                f'them, its slope is regression to the mean: use --regression "~ {BASELINE_RISK}" instead.'
+                f'them, its slope is regression to the mean. Use --regression "~ {BASELINE_RISK}" instead.'
             )
             yield Finding("data.splits_controls", "serious", (), message)
 
@@ -101,7 +101,7 @@ def _choices(fit: Fitted) -> Iterator[Finding]:
                 "prior.doubtful_cell",
                 "caution",
                 (),
-                f"{message} Check the answer with log_student_t and the other value.",
+                f"{message} Check the answer with the other value. Give it to --prior-tau as a log_student_t.",
             )
     used = {use.name for use in design.priors}
     given = [field.name for field in fields(Priors) if isinstance(getattr(model.priors, field.name), Prior)]
@@ -134,4 +134,11 @@ def _run(auditee: Auditee) -> Iterator[Finding]:
         yield from find(auditee.fit)
 
 
-CHECK = Check("assumptions", _run)
+_LINKS = {
+    "heterogeneity.correlations_from_prior": ["heterogeneity"],
+    "heterogeneity.many_correlations": ["heterogeneity"],
+    "data.extrapolated": ["coefficients"],
+    "prior.doubtful_cell": ["priors"],
+    "prior.unused_option": ["priors"],
+}
+CHECK = Check("assumptions", _run, links=_LINKS)

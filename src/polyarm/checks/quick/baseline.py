@@ -89,4 +89,9 @@ def _run(auditee: Auditee) -> Iterator[Finding]:
     yield from _follow_up(auditee.fit)
 
 
-CHECK = Check("baseline", _run, applies=lambda auditee: auditee.fit.is_consistent)
+_CODES = (
+    *("data.no_baseline", "data.baseline_unbounded", "data.baseline_dragged", "data.baseline_zero_cell"),
+    *("data.follow_up_extrapolated", "fit.risk_above_one", "fit.risk_above_one_somewhere"),
+)
+_LINKS = dict.fromkeys(_CODES, ("absolute",))
+CHECK = Check("baseline", _run, applies=lambda auditee: auditee.fit.is_consistent, links=_LINKS)

@@ -12,9 +12,13 @@ from polyarm import thresholds
 from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check, Output, Table, table_view
 from polyarm.findings import Finding, counted, listed
+from polyarm.refits.jobs import Audited
+from polyarm.rendering.columns import Fixed, Label
+from polyarm.rendering.sections import Section
 from polyarm.results.direct import spare_contrasts
 from polyarm.results.fitted import Fitted
-from polyarm.results.wording import Row, frame, on, rows_of
+from polyarm.results.wording import Row, frame, in_words, on, rows_of
+from polyarm.views.network.heterogeneity import spread_words
 
 _COLUMNS = ("quantity", "name", "versus", "outcome", "contraction", "bounded")
 _BASELINE_DRAWS = 250  # of each chain
@@ -64,12 +68,17 @@ def _table(fit: Fitted) -> pd.DataFrame:
     return frame(records, _COLUMNS)
 
 
+def _in_words(fit: Fitted, table: pd.DataFrame) -> pd.DataFrame:
+    spreads = {("spread", spread.name): spread_words(spread) for spread in fit.design.spreads}
+    return table.assign(words=[spreads.get((row.quantity, row.name), in_words(row.name)) for row in rows_of(table)])
+
+
 def _told(found: list[Row]) -> str:
-    return listed([f"{row.name}{on(row.outcome)} ({row.contraction:z.2f})" for row in found], 6)
+    return listed([f"{row.words}{on(row.outcome)} ({row.contraction:z.2f})" for row in found], 6)
 
 
 def _findings(fit: Fitted, table: pd.DataFrame) -> Iterator[Finding]:
-    everything = sorted(rows_of(table), key=lambda row: row.contraction if row.contraction < 1 else 1)
+    everything = sorted(rows_of(_in_words(fit, table)), key=lambda row: row.contraction if row.contraction < 1 else 1)
 
     def weak(limit: float, *quantities: str) -> list[Row]:
         return [row for row in everything if row.quantity in quantities and row.bounded and row.contraction < limit]
@@ -95,7 +104,7 @@ def _findings(fit: Fitted, table: pd.DataFrame) -> Iterator[Finding]:
         message = (
             f"The prior largely sets the baseline of {counted(len(found), 'study', 'studies')}: {_told(found)}. "
             "Either an outcome was seldom or never seen there, and such a study says little of the effects, or "
-            "--prior-baseline is narrow."
+            "that prior is narrow. Its option is --prior-baseline."
         )
         yield Finding("contraction.baseline", "note", tuple(row.name for row in found), message)
 
@@ -106,4 +115,11 @@ def _run(auditee: Auditee) -> Iterator[Output]:
     yield Table("contraction", table)
 
 
-CHECK = Check("contraction", _run, [table_view("contraction")])
+def _show(audit: Audited) -> Iterator[Section]:
+    table = _in_words(audit.fit, audit.tables["contraction"]).dropna(subset="contraction").sort_values("contraction")
+    columns = [Label("quantity"), Label("words", "of"), Label("outcome"), Fixed("contraction", decimals=2)]
+    yield Section("How far the data narrow the priors", ["The least first."], table, columns, most=4)
+
+
+_LINKS = {"contraction": ["contraction", "collapsed_contraction", "prior_posterior"]}
+CHECK = Check("contraction", _run, [table_view("contraction", _show, place="aside")], links=_LINKS)

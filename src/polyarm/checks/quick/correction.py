@@ -52,7 +52,7 @@ def _made(auditee: Auditee) -> Finding:
     leaders = [lead.leader for lead in auditee.answer.leads.values()]
     if leading := [name for name in made if name in leaders]:
         message += f"So does the place of {listed(leading)} at the top of the ranking. "
-    message += f"Report them as not estimable, and fit with {uncorrected_flags(fit)}."
+    message += f"Report them as not estimable. Fit with {uncorrected_flags(fit)}."
     return Finding("correction.made", "serious", made, message)
 
 
@@ -62,4 +62,4 @@ def _run(auditee: Auditee) -> Iterator[Finding]:
         yield _made(auditee)
 
 
-CHECK = Check("correction", _run)
+CHECK = Check("correction", _run, links=dict.fromkeys(["correction.applied", "correction.unused"], ("arms",)))

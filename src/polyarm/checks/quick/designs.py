@@ -62,4 +62,5 @@ def _show(audit: Audited) -> Iterator[Section]:
     yield Section("Conflict between designs", [above], audit.tables["design_by_treatment"], columns)
 
 
-CHECK = Check("inconsistency", _run, [table_view("design_by_treatment", _show)])
+_LINKS = {"inconsistency.designs": ["design_by_treatment", "node_splits", "direct", "dev_dev"]}
+CHECK = Check("inconsistency", _run, [table_view("design_by_treatment", _show)], links=_LINKS)

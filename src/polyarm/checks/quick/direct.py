@@ -132,4 +132,5 @@ def _show(audit: Audited) -> Iterator[Section]:
     yield Section("Direct evidence", [above], table, columns, most=MOST_ROWS)
 
 
-CHECK = Check("direct", _run, [table_view("crude"), table_view("direct", _show)])
+_LINKS = {"direct": ["direct"], "direct.only_indirect": ["relative_effects"]}
+CHECK = Check("direct", _run, [table_view("crude"), table_view("direct", _show, place="aside")], links=_LINKS)

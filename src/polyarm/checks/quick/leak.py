@@ -16,7 +16,10 @@ from polyarm.checks.check import Check, Output, Table, table_view
 from polyarm.data.geometry import comparisons
 from polyarm.engine.coordinates.expansion import normal_stand_in
 from polyarm.findings import Finding
+from polyarm.refits.jobs import Audited
+from polyarm.rendering.columns import Fixed, labels
 from polyarm.rendering.numbers import figure
+from polyarm.rendering.sections import Section
 from polyarm.results.direct import comparison_order
 from polyarm.results.fitted import Fitted
 from polyarm.results.model_fit.quadratics import Expanded, deviation_factors, expansions
@@ -118,7 +121,7 @@ def _run(auditee: Auditee) -> Iterator[Output]:
     )
     subjects = (worst.treatment, worst.versus, worst.arm, worst.study)
     if worst.leak_in_sds >= thresholds.LEAK:
-        advice = "Widen the priors on effects and baselines; for a single trial, use polyarm trial."
+        advice = "Widen the priors on effects and baselines. For a single trial, use polyarm trial."
         yield Finding("leak.through_prior", "caution", subjects, f"{told} {advice}")
     elif (network.arm_count > 2).any():
         most = figure(max(worst.leak_in_sds, 0.001), 1)
@@ -126,4 +129,11 @@ def _run(auditee: Auditee) -> Iterator[Output]:
         yield Finding("leak.negligible", "note", (), message)
 
 
-CHECK = Check("leak", _run, [table_view("leak")], _applies)
+def _show(audit: Audited) -> Iterator[Section]:
+    columns = [*labels("treatment", "versus", "study", "arm"), Fixed("leak_in_sds", "leak (SDs)", 2)]
+    above = ["The arm on a third treatment that can move each comparison most, through the priors alone."]
+    yield Section("Leaks", above, audit.tables["leak"], columns, most=3)
+
+
+_LINKS = {"leak": ["leak"], "leak.negligible": []}
+CHECK = Check("leak", _run, [table_view("leak", _show, place="aside")], _applies, links=_LINKS)

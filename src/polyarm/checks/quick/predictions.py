@@ -6,7 +6,8 @@ from polyarm import thresholds
 from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check
 from polyarm.findings import Finding, Severity, listed
-from polyarm.results.wording import effect, on, rows_of
+from polyarm.rendering.numbers import percent
+from polyarm.results.wording import effect, includes_null, on, rows_of
 
 
 def _run(auditee: Auditee) -> Iterator[Finding]:
@@ -23,12 +24,17 @@ def _run(auditee: Auditee) -> Iterator[Finding]:
     names = tuple(dict.fromkeys(row.treatment for _, row, _ in found))
     message = (
         f"The mean effect of {listed(names)} against {fit.network.reference} is clear, but the prediction interval "
-        f"crosses no effect. For {new.treatment}{on(new.outcome)} the {scale.label} is {effect(mean, scale)} on "
-        f"average and {effect(new, scale)} in a new study, where it may go the other way ({against:.0%}). "
-        "Report both, and look for what modifies the effect (--regression)."
+        f"{includes_null(scale)}. For {new.treatment}{on(new.outcome)} the {scale.label} is {effect(mean, scale)} on "
+        f"average and {effect(new, scale)} in a new study, where it may go the other way ({percent(against, 0)}). "
+        "Report both, and look for what modifies the effect. Try --regression."
     )
     severity: Severity = "caution" if against > 1 - thresholds.UNCLEAR else "note"
     yield Finding("heterogeneity.prediction_crosses", severity, names, message)
 
 
-CHECK = Check("heterogeneity", _run, applies=lambda auditee: auditee.fit.is_consistent)
+CHECK = Check(
+    "heterogeneity",
+    _run,
+    applies=lambda auditee: auditee.fit.is_consistent,
+    links={"heterogeneity.prediction_crosses": ["relative_effects"]},
+)

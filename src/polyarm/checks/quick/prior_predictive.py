@@ -49,7 +49,7 @@ def _conflicts(name: str, names: list[str], prior: Floats, fitted: Floats) -> It
         message = (
             f"The data conflict with the {name} prior: the estimate for {listed(far, 5)} lies up to "
             f"{distance.max():.1f} prior SDs from what it expects, even after its pull. Check its units, or widen "
-            f"--prior-{name}."
+            f"it. Its option is --prior-{name}."
         )
         yield Finding("prior.conflict", "caution", far if name != "tau" else (), message)
 
@@ -75,13 +75,19 @@ def _run(auditee: Auditee) -> Iterator[Output]:
 
 
 def _show(audit: Audited) -> Iterator[Section]:
+    is_signed = (audit.tables["prior_predictive"]["lower"] < 0).any()
     columns = [
         Label("quantity"),
-        Estimate(header="prior median (95%)", form="significant"),
+        Estimate(header="prior median (95% interval)", form="difference" if is_signed else "significant"),
         Number("fitted_least", "least fitted"),
         Number("fitted_most", "most fitted"),
     ]
     yield Section("What the priors expect", (), audit.tables["prior_predictive"], columns)
 
 
-CHECK = Check("prior", _run, [table_view("prior_predictive", _show)])
+CHECK = Check(
+    "prior",
+    _run,
+    [table_view("prior_predictive", _show, place="aside")],
+    links={"prior.conflict": ["prior_predictive", "priors"]},
+)

@@ -104,4 +104,4 @@ def _run(auditee: Auditee) -> Iterator[Output]:
         yield from _between_outcomes(table)
 
 
-CHECK = Check("ranking", _run, [table_view("ranking")])
+CHECK = Check("ranking", _run, [table_view("ranking")], links={"ranking": ["ranks", "no_ranks"]})

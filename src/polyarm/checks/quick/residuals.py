@@ -88,7 +88,9 @@ def _run(auditee: Auditee) -> Iterator[Output]:
 def _show(audit: Audited) -> Iterator[Section]:
     table = audit.tables["predictive_checks"]
     columns = [Label("statistic"), Fixed("real"), Fixed("simulated"), PValue("p_value", "p", least="least")]
-    yield Section("Posterior predictive checks", (), table.assign(least=1 / table["draws"]), columns)
+    above = ["The real data beside data simulated from the model. A small p says that the model cannot reproduce them."]
+    yield Section("Posterior predictive checks", above, table.assign(least=1 / table["draws"]), columns)
 
 
-CHECK = Check("fit", _run, [table_view("predictive_checks", _show)])
+_LINKS = {"fit": ["predictive_checks", "model_fit"], "fit.poor_point": ["deviance", "leverage"]}
+CHECK = Check("fit", _run, [table_view("predictive_checks", _show)], links=_LINKS)

@@ -8,10 +8,10 @@ import pandas as pd
 from polyarm import plots, thresholds
 from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check, Method, Output, Table, table_view
-from polyarm.findings import Finding
+from polyarm.findings import Finding, listed
 from polyarm.refits.jobs import Audited
 from polyarm.rendering.numbers import figure, p_text
-from polyarm.rendering.sections import Drawing
+from polyarm.rendering.sections import Drawing, Section
 from polyarm.results.direct import study_contrasts, with_names
 from polyarm.results.fitted import Fitted
 from polyarm.results.wording import frame, on, rows_of
@@ -77,8 +77,20 @@ def _figures(audit: Audited) -> Iterator[Drawing]:
         yield Drawing("funnel", "Funnel plot", partial(plots.funnel, audit))
 
 
+def _show(audit: Audited) -> Iterator[Section]:
+    if tested := rows_of(audit.tables["small_study"].dropna(subset="p_value")):
+        told = listed([f"p {p_text(row.p_value)}{on(row.outcome)}" for row in tested])
+        names = audit.fit.network.treatments
+        subject = f"the studies of {listed(names)}" if len(names) == 2 else "all comparisons together"
+        above = (
+            f"A lopsided funnel suggests missing studies, though an even one does not rule them out. For {subject}, "
+            f"the test of asymmetry gives {told}."
+        )
+        yield Section("Small studies against large ones", [above])
+
+
 _VIEWS = [
-    table_view("funnel", figures=_figures, figure_names=["funnel"], heading="Small-study effects"),
+    table_view("funnel", _show, figures=_figures, figure_names=["funnel"]),
     table_view("small_study"),
 ]
 CHECK = Check(
@@ -86,4 +98,5 @@ CHECK = Check(
     _run,
     _VIEWS,
     lambda auditee: len(auditee.fit.network.studies) >= thresholds.FUNNEL_STUDIES and auditee.designs,
+    links={"small_study": ["funnel"]},
 )

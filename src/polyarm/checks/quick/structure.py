@@ -15,6 +15,11 @@ from polyarm.data.network import Network
 from polyarm.findings import Finding, counted, listed
 from polyarm.likelihoods.registry import likelihood_of
 from polyarm.model.observations import has_zero_cell
+from polyarm.refits.jobs import Audited
+from polyarm.rendering.columns import Fixed, Label
+from polyarm.rendering.sections import Section
+
+_MOST_SHOWN = 8
 
 
 def _shape(network: Network) -> Finding:
@@ -112,7 +117,7 @@ def _duplicates(network: Network) -> Iterator[Finding]:
         if names not in told:
             message = (
                 f"{listed(names)} have {reason}, which is unlikely to be chance. If they report the same patients, "
-                "leave one out with --exclude."
+                "one must be left out. Use --exclude."
             )
             yield Finding("data.duplicate", "caution", names, message)
 
@@ -129,4 +134,12 @@ def _run(auditee: Auditee) -> Iterator[Output]:
     yield Table("geometry", pd.DataFrame({"treatment": pd.Series(network.treatments, dtype=object), **sizes}))
 
 
-CHECK = Check("data", _run, [table_view("geometry")])
+def _show(audit: Audited) -> Iterator[Section]:
+    table = audit.tables["geometry"].sort_values("studies", kind="stable")
+    columns = [Label("treatment"), Fixed("studies", decimals=0), Fixed("patients", decimals=0)]
+    if len(table) > 2:
+        yield Section("Evidence on each treatment", ["The least studied first."], table, columns, most=_MOST_SHOWN)
+
+
+_LINKS = {"data.single_trial": ["geometry"], "data.shape": ["network"]}
+CHECK = Check("data", _run, [table_view("geometry", _show, place="appendix")], links=_LINKS)

@@ -49,8 +49,8 @@ def _unbounded_treatments(fit: Fitted) -> Iterator[Finding]:
     message = (
         f"The data do not bound {listed(names)} against {against}{on_unbounded_outcomes(fit, names)}"
         f"{_why_unbounded(fit, loose)}. On at least one "
-        "side only the prior limits these effects, whatever R-hat says, so their estimates, intervals and ranks are "
-        "the prior's."
+        "side only the prior limits these effects, however well the sampling went, so their estimates, intervals "
+        "and ranks are the prior's."
     )
     if fit.bounded_alone:
         message += " This model carries that into every outcome."
@@ -102,4 +102,5 @@ def _run(auditee: Auditee) -> Iterator[Finding]:
     yield from _unbounded_coefficients(auditee.fit)
 
 
-CHECK = Check("unidentified", _run)
+_LINKS = {"unidentified": ["relative_effects"], "unidentified.coefficients": ["coefficients", "relative_effects"]}
+CHECK = Check("unidentified", _run, links=_LINKS)

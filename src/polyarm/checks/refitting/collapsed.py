@@ -62,4 +62,4 @@ def _show(audit: Audited) -> Iterator[Section]:
         yield Section("Contraction of categories and of single outcomes", above, table, columns, most=8)
 
 
-CHECK = Check("contraction", _run, [table_view("collapsed_contraction", _show)], _applies, refits=True)
+CHECK = Check("contraction", _run, [table_view("collapsed_contraction", _show, place="aside")], _applies, refits=True)

@@ -61,11 +61,11 @@ def _run(auditee: Auditee) -> Iterator[Output]:
         return
     message = (
         f"The results depend on the zero correction, {own}, which the data do not choose. {told}. "
-        f"Report the uncorrected fit ({uncorrected_flags(auditee.fit)}), or the range over K."
+        f"Report the uncorrected fit, or the range over K. For the former, use {uncorrected_flags(auditee.fit)}."
     )
     yield Finding("correction.depends", moved[worst[0]].severity, subjects, message)
 
 
 _ABOUT = "K is added to every cell of each study that has a zero cell."
 _VIEWS = variant_views("correction", "Zero correction", _ABOUT, "Results under other zero corrections")
-CHECK = Check("correction", _run, _VIEWS, refits=True)
+CHECK = Check("correction", _run, _VIEWS, refits=True, links={"correction": ["correction"]})

@@ -1,12 +1,13 @@
 """The `heterogeneity` check by a refit: common against random effects."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from polyarm import thresholds
 from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check, Method, Output, Table, table_view
 from polyarm.checks.refitting.models import dic_gain, model_row
-from polyarm.checks.refitting.variants import effects_table
+from polyarm.checks.refitting.variants import effects_table, show_effects
 from polyarm.checks.threats.refits import by_heterogeneity
 from polyarm.findings import Finding
 from polyarm.refits.answers import Answer
@@ -63,4 +64,12 @@ def _run(auditee: Auditee) -> Iterator[Output]:
     yield Method("a comparison of common and random effects")
 
 
-CHECK = Check("heterogeneity", _run, [table_view("effects_model")], refits=True)
+_ABOUT = "The analysis was repeated with the other kind of effects."
+_LINKS = {"heterogeneity": ["effects_model", "heterogeneity"]}
+CHECK = Check(
+    "heterogeneity",
+    _run,
+    [table_view("effects_model", partial(show_effects, "effects_model", "Common against random effects", _ABOUT))],
+    refits=True,
+    links=_LINKS,
+)

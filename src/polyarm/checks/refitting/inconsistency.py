@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from polyarm import thresholds
+from polyarm import plots, thresholds
 from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check, Output, Table, table_view
 from polyarm.checks.quick.residuals import point_table
@@ -19,9 +19,12 @@ from polyarm.data.network import Network
 from polyarm.findings import Finding, listed
 from polyarm.model.options import Model, Sampling
 from polyarm.refits.answers import answer
-from polyarm.refits.jobs import refit, refusals, succeeded
+from polyarm.refits.jobs import Audited, refit, refusals, succeeded
+from polyarm.rendering.columns import Fixed, labels
 from polyarm.rendering.numbers import figure
+from polyarm.rendering.sections import Drawing, Section
 from polyarm.results.fitted import Fitted
+from polyarm.views.catalogue import View
 
 _UNRELATED, _CONSISTENT = "unrelated mean effects", "consistency"
 
@@ -57,7 +60,7 @@ def _comparison(fit: Fitted, consistent: Deviance, unrelated: Deviance) -> Findi
             "inconsistency.unrelated_no_better",
             "note",
             (),
-            f"Unrelated mean effects do not fit clearly better than consistency ({numbers}).",
+            f"A model that does not assume consistency does not fit clearly better ({numbers}).",
         )
     points = consistent.points
     by_study = (points["residual_deviance"] - unrelated.points["residual_deviance"]).groupby(points["study"]).sum()
@@ -115,4 +118,40 @@ def _run(auditee: Auditee) -> Iterator[Output]:
     yield from judge_inconsistency(auditee, splits_conflict=is_serious)
 
 
-CHECK = Check("inconsistency", _run, [SPLITS, table_view("deviance")], refits=True)
+def _show_points(audit: Audited) -> Iterator[Section]:
+    table = audit.tables["deviance"].sort_values("p_value", kind="stable")
+    columns = [*labels("study", "treatment"), Fixed("consistency", "residual deviance")]
+    if _has_loops(audit):
+        columns.append(Fixed("unrelated", "if consistency is not assumed"))
+    yield Section("The data that fit worst", (), table, columns, most=3)
+
+
+def _has_loops(audit: Audited) -> bool:
+    table = audit.tables["deviance"]
+    return not table.empty and bool(table[["consistency", "unrelated"]].notna().all(axis=1).any())
+
+
+def _dev_dev(audit: Audited) -> Iterator[Drawing]:
+    yield Drawing("dev_dev", "Each data point's misfit, with and without consistency", partial(plots.dev_dev, audit))
+
+
+_VIEWS = [
+    SPLITS,
+    table_view("deviance", _show_points, place="aside"),
+    View(
+        "dev_dev",
+        applies=_has_loops,
+        figures=_dev_dev,
+        figure_names=["dev_dev"],
+        heading="Fit without consistency",
+        place="check",
+    ),
+]
+_LINKS = {
+    "inconsistency": ["node_splits", "design_by_treatment"],
+    "inconsistency.conflict": ["node_splits", "dev_dev"],
+    "inconsistency.unrelated_better": ["deviance", "dev_dev", "models"],
+    "inconsistency.unrelated_no_better": ["models"],
+    "inconsistency.not_assessable": ["network"],
+}
+CHECK = Check("inconsistency", _run, _VIEWS, refits=True, links=_LINKS)

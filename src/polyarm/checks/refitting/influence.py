@@ -1,7 +1,6 @@
 """The `influence` check: leave each study out, by importance weights if they are reliable, else by a refit."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -27,8 +26,7 @@ from polyarm.refits.jobs import Audited, refit, refit_answer, succeeded
 from polyarm.refits.outliers import Observed, observed
 from polyarm.refits.reweighting import log_ratios
 from polyarm.rendering.columns import (
-    Fixed,
-    Number,
+    Estimate,
     PValue,
     labels,
 )
@@ -36,13 +34,13 @@ from polyarm.rendering.numbers import p_text
 from polyarm.rendering.sections import Drawing, Section
 from polyarm.results.fitted import Fitted
 from polyarm.results.model_fit.deviance import smoothed_weights
-from polyarm.results.wording import frame, rows_of
+from polyarm.results.wording import effect_form, frame, rows_of
 
 _MOST_DRAWS = 10_000
 _MOST_CLOSE_CALLS = 8
 _COLUMNS = (
     *("study", "method", "cuts_off", "pareto_k", "treatment", "versus", "outcome", "mean", "without_mean"),
-    *("without_lower", "without_upper", "shift", "tau", "leader", "p_best", "p_value"),
+    *("without_lower", "without_upper", "shift", "tau", "leader", "p_best", "p_value", "median", "without_median"),
 )
 
 
@@ -149,8 +147,8 @@ def _numbers(base: Answer, without: Without) -> dict[str, Any]:
     found: dict[str, Any] = {"tau": without.answer.tau[0], "p_value": without.p_value}
     was, now, _ = max(shifts(base, without.answer), key=lambda item: item[2], default=(None, None, 0.0))
     if was is not None and now is not None:
-        found |= {name: getattr(was, name) for name in ("treatment", "versus", "outcome", "mean")}
-        found |= {f"without_{name}": getattr(now, name) for name in ("mean", "lower", "upper")}
+        found |= {name: getattr(was, name) for name in ("treatment", "versus", "outcome", "mean", "median")}
+        found |= {f"without_{name}": getattr(now, name) for name in ("mean", "median", "lower", "upper")}
         found["shift"] = (now.mean - was.mean) / was.sd
     lead = without.answer.leads.get(found.get("outcome"))
     return found | ({"leader": lead.leader, "p_best": lead.p_best} if lead else {})
@@ -192,7 +190,7 @@ def _outliers(fit: Fitted, table: pd.DataFrame) -> Iterator[Finding]:
         remedy = "--student-df 4" if fit.design.problem.taus else "--effects random"
         message = (
             f"The other studies do not predict the result of {told}, even allowing for {counted(tests, 'test')}. Check "
-            f"for swapped arms or a wrong unit; if the data are right, try {remedy} and report the fit without it."
+            f"for swapped arms or a wrong unit; if the data are right, report the fit without it too. Try {remedy}."
         )
         yield Finding("fit.outlier", "caution", tuple(row.study for row in found), message)
 
@@ -209,28 +207,30 @@ def _cuts(table: pd.DataFrame) -> Iterator[Finding]:
 
 def _show(audit: Audited) -> Iterator[Section]:
     table, scale = audit.tables["influence"], audit.fit.design.scale
-    methods = Counter(table["method"])
     above = (
         f"The studies that move an effect most, with its {scale.label}, and the p of each study's result as the others "
-        f"predict it. Reweighted: {methods['reweighted']}; refitted: {methods['refitted']}; cutting the network: "
-        f"{methods['cuts']}."
+        f"predict it."
     )
     columns = [
         *labels("study", "outcome", "treatment", "versus"),
-        Number("mean", "with", logged=scale.is_ratio),
-        Number("without_mean", "without", logged=scale.is_ratio),
-        Fixed("shift", "shift (SDs)", 2),
-        Leader("leader"),
+        Estimate("with_", "with it", effect_form(scale)),
+        Estimate("without_", "without it", effect_form(scale)),
         PValue("p_value", "p"),
     ]
     moved = table.dropna(subset="shift").sort_values("shift", key=abs, ascending=False)
     if len(moved):
-        yield Section("Leaving out one study", [above], moved, columns, most=8)
+        pair = ["treatment", "versus", "outcome"]
+        fitted = audit.fit.relative_effects().set_index(pair)[["median", "lower", "upper"]].add_prefix("with_")
+        moved = moved.merge(fitted.reset_index(), "left", pair)
+        if len(audit.fit.network.treatments) > 2:
+            columns.insert(-1, Leader("leader", "leader without it"))
+        yield Section("Leaving out one study", [above], moved, columns, most=5)
 
 
 def _figures(audit: Audited) -> Iterator[Drawing]:
     if audit.tables["influence"]["shift"].notna().any():
-        yield Drawing("influence", "The influence of each study", partial(plots.influence, audit))
+        names = [*audit.fit.network.studies, *audit.fit.network.treatments]
+        yield Drawing("influence", "The influence of each study", partial(plots.influence, audit), "on concern", names)
 
 
 def _run(auditee: Auditee) -> Iterator[Output]:
@@ -261,6 +261,11 @@ def _run(auditee: Auditee) -> Iterator[Output]:
         yield by_studies(claim, answers, cuts, outliers, failed)
 
 
+_LINKS = {"influence": ["influence"], "fit.outlier": ["influence"], "influence.cuts": ["arms"]}
 CHECK = Check(
-    "influence", _run, [table_view("influence", _show, figures=_figures, figure_names=["influence"])], refits=True
+    "influence",
+    _run,
+    [table_view("influence", _show, figures=_figures, figure_names=["influence"])],
+    refits=True,
+    links=_LINKS,
 )

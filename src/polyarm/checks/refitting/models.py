@@ -52,10 +52,12 @@ def _run(auditee: Auditee) -> Iterator[Output]:
     gain, severity = dic_gain(fit, full)
     if not severity:
         return
-    remedy = "Revise the classes" if fit.model.class_effects else "Add --component-interactions"
+    remedy = (
+        "revise the classes" if fit.model.class_effects else "let components interact. See --component-interactions"
+    )
     message = (
-        f"The {what} do not suit the data: a model with {label} has a DIC lower by {gain:.1f}. {remedy}, or use that "
-        "model."
+        f"The {what} do not suit the data: a model with {label} has a DIC lower by {gain:.1f}. Use that model, or "
+        f"{remedy}."
     )
     yield Finding("fit.structure_unsuited", severity, (), message)
 
@@ -69,4 +71,7 @@ def _show(audit: Audited) -> Iterator[Section]:
     yield Section("Other models", [above], table, [*columns, Number("tau")])
 
 
-CHECK = Check("fit", _run, [table_view("models", _show)], lambda auditee: is_structured(auditee.fit), refits=True)
+_LINKS = dict.fromkeys(["fit.structure_untested", "fit.structure_unsuited"], ("models",))
+CHECK = Check(
+    "fit", _run, [table_view("models", _show)], lambda auditee: is_structured(auditee.fit), refits=True, links=_LINKS
+)

@@ -18,6 +18,7 @@ from polyarm.model.options import Sampling
 from polyarm.rendering.numbers import interval
 from polyarm.results.fitting import fit_with
 from polyarm.results.posterior import Posterior
+from polyarm.results.wording import in_words
 
 _MATERIAL = 0.5  # a move of the median, in posterior SDs
 _MOST_GRADIENTS = 1e6
@@ -40,15 +41,15 @@ def _run(auditee: Auditee) -> Iterator[Finding]:
     sampling = Sampling(seed=auditee.fit.sampling.seed, ess=_LEAST_ESS, threads=1)
     model = auditee.model(baselines="exchangeable")
     other = fit_with(auditee.fit.network, model, sampling, is_refit=True, most_gradients=_MOST_GRADIENTS)
-    start = f"Independent baselines can find a slope on {BASELINE_RISK} where there is none."
+    start = "Independent baselines can find a slope on baseline risk where there is none."
     if other.run.ess < _LEAST_ESS or other.run.divergences > BIASING_DIVERGENCES * other.diverged.size:
-        message = f"{start} Compare it with that of --baselines exchangeable, which did not converge in a short run."
+        message = f"{start} Exchangeable ones did not converge in a short run. Compare --baselines exchangeable."
         yield Finding("baselines.not_compared", "caution", (), message)
         return
     names, here = _slopes(auditee.fit.posterior)
     there = _slopes(other.posterior)[1]
     told = [
-        f"{name} is {interval(*own)} with them and {interval(*theirs)} with exchangeable ones"
+        f"{in_words(name)} is {interval(*own)} with them and {interval(*theirs)} with exchangeable ones"
         for name, own, theirs in zip(names, here, there, strict=True)
     ]
     moved = np.abs(here[:, 0] - there[:, 0]) > _MATERIAL * (here[:, 2] - here[:, 1]) / 3.92
@@ -59,4 +60,4 @@ def _run(auditee: Auditee) -> Iterator[Finding]:
     yield Finding("baselines.independent", "serious" if (moved | lost).any() else "caution", (), message)
 
 
-CHECK = Check("baselines", _run, applies=_applies)
+CHECK = Check("baselines", _run, applies=_applies, links={"baselines": ["coefficients"]})

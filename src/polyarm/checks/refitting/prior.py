@@ -21,6 +21,7 @@ from polyarm.refits.changes import AS_FITTED, Change, changes
 from polyarm.refits.jobs import is_refused, succeeded
 from polyarm.results.direct import spare_contrasts
 from polyarm.results.fitted import Fitted
+from polyarm.results.wording import prior_words
 
 _LOCATIONS = ("effects", "baseline")
 _SPREADS = ("tau", "class_sd", "interaction_sd", "baseline_sd")
@@ -40,6 +41,10 @@ class Variant:
     part: str
     options: Mapping[str, Any]
     far_fetched: bool = False
+
+
+def _named(part: str) -> str:
+    return part.replace("_sd", " SD")
 
 
 def _in_use(fit: Fitted) -> dict[str, Prior]:
@@ -87,10 +92,12 @@ def _scales(fit: Fitted) -> Iterator[Variant]:
     for name, priors in choices.items():
         for prior in priors.values():
             if prior.text() != used[name].text():
-                yield Variant(f"{name} {prior.text()}", name, _setting(name, prior), _is_strict(fit, name, prior))
+                yield Variant(
+                    f"{_named(name)} {prior_words(prior)}", name, _setting(name, prior), _is_strict(fit, name, prior)
+                )
         if getattr(fit.model.priors, name) is not None:
-            yield Variant(f"{name} default", name, _setting(name, None))
-    weak = _weakly_informative(fit, "effects").text()
+            yield Variant(f"{_named(name)} default", name, _setting(name, None))
+    weak = prior_words(_weakly_informative(fit, "effects"))
     for how, label in (("weak", f"effects and baseline {weak}"), ("wider", "all wider"), ("narrower", "all narrower")):
         chosen = {name: priors[how] for name, priors in choices.items() if how in priors}
         if len(chosen) > 1 and any(prior != used[name] for name, prior in chosen.items()):
@@ -145,7 +152,7 @@ def _blame(chosen: Mapping[str, Variant], base: Answer, answers: Mapping[str, An
         return "No prior does this alone."
 
     def named(parts: list[str]) -> str:
-        return listed(["the placement" if part == _PLACEMENT else f"the {part} prior" for part in parts])
+        return listed(["the placement" if part == _PLACEMENT else f"the {_named(part)} prior" for part in parts])
 
     return (
         f"Changing one at a time, it moves with {named(list(guilty))}"
@@ -192,5 +199,11 @@ def _run(auditee: Auditee) -> Iterator[Output]:
         yield judged if judged.status == "fails" else by_tau_prior(auditee, claim) or judged
 
 
-_ABOUT = "One refit for each. A shift is that of an effect's mean, in this fit's posterior SDs."
-CHECK = Check("prior", _run, variant_views("prior", "Other priors", _ABOUT, "Results under other priors"), refits=True)
+_ABOUT = "The analysis was repeated with each prior wider, narrower or placed otherwise."
+CHECK = Check(
+    "prior",
+    _run,
+    variant_views("prior", "Other priors", _ABOUT, "Results under other priors"),
+    refits=True,
+    links={"prior": ["prior"]},
+)

@@ -36,6 +36,7 @@ _WORDS = {
     "p_best": "P(best)",
     "mean_rank": "mean ranks",
 }
+_SOURCES = {"rate_mean": "mean rate", "link_mean": "mean on the link scale"}
 _BETTER = 0.7  # of this fit's mismatch, below which a setting that does not agree is still worth naming
 
 
@@ -69,7 +70,7 @@ def _grid(auditee: Auditee, published: Published) -> list[Setting]:
     return [
         start.then(f"K = {constant:g}", "correction", zero_correction=constant)
         .then(f"{effects} effects", "heterogeneity", effects=effects)
-        .then(f"rates from {source}", "data", absolute_from=source)
+        .then(f"rates from the {_SOURCES.get(source, source.replace('_', ' '))}", "data", absolute_from=source)
         for constant, effects, source in product(
             corrections or [start.model.zero_correction], ("common", "random"), sources
         )
@@ -111,10 +112,14 @@ def _told(fit: Fitted, errors: Mapping[str, float]) -> str:
     return listed(
         [
             (f"{100 * value:.1f} points" if _in_points(fit, name) else figure(value, 2))
-            + f" on {_WORDS.get(name, name)}{scale * (name == 'effect')}"
+            + f" on {_WORDS.get(name, _figure_words(name))}{scale * (name == 'effect')}"
             for name, value in named.items()
         ]
     )
+
+
+def _figure_words(name: str) -> str:
+    return name.replace("p_best", "P(best)").replace("sucra", "SUCRA").replace("_", " ")
 
 
 def _shown(fit: Fitted, row: Row, value: float) -> str:
@@ -146,12 +151,12 @@ def _verdict(
         return
     worst = rows_of(_worst_first(errors[own]).drop_duplicates("treatment"))[:3]
     gaps = [
-        f"{row.treatment} ({row.figure} {_found(fit, row)}, published {_shown(fit, row, row.published)})"
+        f"{row.treatment} ({_figure_words(row.figure)} {_found(fit, row)}, published {_shown(fit, row, row.published)})"
         for row in worst
     ]
     said = f"The fit does not reproduce the published table: the mean absolute error is {told}."
     yield Headline(said)
-    advice = "Check the data against the paper, then try other settings with polyarm sweep --published."
+    advice = "Check the data against the paper. Then try other settings with polyarm sweep --published."
     subjects = tuple(row.treatment for row in worst)
     yield Finding("data.published_not_reproduced", "caution", subjects, f"{said} The largest gaps are {listed(gaps)}.")
     best = min(errors, key=lambda item: (max(mismatch[item], 1), len(item.changes), mismatch[item]))
@@ -167,6 +172,8 @@ def _verdict(
         )
         if rivals:
             message += f" The table cannot tell it from {listed(rivals, 3)}."
+        if best.model.absolute_from != own.model.absolute_from:
+            message += f" Those rates are from --absolute-from {best.model.absolute_from}."
     elif mismatch[best] < _BETTER * mismatch[own]:
         message = (
             f"No setting tried reproduces the published table, but {best.label} comes closer, at {closer}. {advice}"
@@ -201,13 +208,14 @@ def _show_figures(audit: Audited) -> Iterator[Section]:
     table = _worst_first(audit.tables["replication"])
     table["published"] = [_shown(audit.fit, row, row.published) for row in rows_of(table)]
     table["found"] = [_found(audit.fit, row) for row in rows_of(table)]
+    table["figure"] = table["figure"].map(_figure_words)
     columns = [*labels("treatment", "outcome", "figure"), Datum("published"), Datum("found", "this fit")]
     yield Section("Published figures", ["The largest errors first."], table, columns, most=MOST_ROWS)
 
 
 def _show_settings(audit: Audited) -> Iterator[Section]:
     errors = [
-        Share(name) if _in_points(audit.fit, name) else Number(name, digits=2)
+        Share(name, _figure_words(name)) if _in_points(audit.fit, name) else Number(name, _figure_words(name), digits=2)
         for name in mean_errors(audit.tables["replication"])
     ]
     columns = [Label("setting"), Fixed("mismatch"), *errors]
@@ -216,5 +224,15 @@ def _show_settings(audit: Audited) -> Iterator[Section]:
     yield Section("Settings that come closest to the published figures", above, table, columns, most=6)
 
 
-_VIEWS = [table_view("replication", _show_figures), table_view("replication_settings", _show_settings)]
-CHECK = Check("replication", _run, _VIEWS, refits=True)
+_VIEWS = [table_view("replication", _show_figures, place="main"), table_view("replication_settings", _show_settings)]
+_LINKS = {
+    **{
+        f"data.published_{name}": ["replication"]
+        for name in ("not_compared", "reproduced", "not_reproduced", "reading")
+    },
+    **{
+        f"{check}.published_setting": ["replication_settings"]
+        for check in ("data", "correction", "heterogeneity", "prior")
+    },
+}
+CHECK = Check("replication", _run, _VIEWS, refits=True, links=_LINKS)

@@ -35,6 +35,7 @@ from polyarm.results.wording import Row, effect, effect_form, frame, pair, rows_
 _SUMMARIES = ("mean", "sd", "lower", "median", "upper", "bounded")
 _PARTS = ("direct", "indirect", "difference")
 _LEVELS = (thresholds.INCONSISTENCY_CAUTION, thresholds.INCONSISTENCY_SERIOUS)
+_MOST_SHOWN = 8
 _NUMBERS_AT_ONCE = 20_000_000
 
 
@@ -172,19 +173,29 @@ def order_sentence(fit: Fitted) -> str:
 def _show(audit: Audited) -> Iterator[Section]:
     table, scale = audit.tables["node_splits"].sort_values("p_value", kind="stable"), audit.fit.design.scale
     above = (
-        f"{scale.label.capitalize()}s. Each p is two-sided. Where a multi-arm trial makes the comparison, each of the "
-        "two arms is freed in turn, and the test with the smaller p is shown."
+        f"{scale.label.capitalize()}s from the studies that made each comparison, and from the rest of the network "
+        "(node splitting). A small p says that they disagree; with a multi-arm trial it is the smaller of two tests."
     )
     columns = [
         *labels("outcome", "treatment", "versus"),
         *(Estimate(f"{part}_", part, effect_form(scale)) for part in ("direct", "indirect", "network")),
         PValue("p_value", "p", least="least"),
     ]
-    yield Section("Node splitting", [above], table.assign(least=list(map(_least_p, rows_of(table)))), columns, most=20)
+    yield Section(
+        "Direct against indirect evidence",
+        [above],
+        table.assign(least=list(map(_least_p, rows_of(table)))),
+        columns,
+        most=_MOST_SHOWN,
+    )
 
 
 def _figures(audit: Audited) -> Iterator[Drawing]:
-    yield Drawing("node_splits", "Direct against indirect evidence", partial(plots.node_splits, audit))
+    """A treatment among the first splits is shown anyway, and naming it would bring in all its others."""
+    first = audit.tables["node_splits"].sort_values("p_value", kind="stable")[:_MOST_SHOWN]
+    others = sorted({*audit.fit.network.treatments} - {*first["treatment"], *first["versus"]})
+    title = "Direct against indirect evidence"
+    yield Drawing("node_splits", title, partial(plots.node_splits, audit), "on concern", others)
 
 
 SPLITS = table_view("node_splits", _show, figures=_figures, figure_names=["node_splits"])

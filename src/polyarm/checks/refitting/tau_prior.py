@@ -57,9 +57,10 @@ def is_scaled_from_estimates(fit: Fitted) -> bool:
 
 def advice(fit: Fitted) -> str:
     """It names only a prior that these data would accept."""
+    step = "that prior from outside the data, and report common effects too."
     if fit.design.scale.measure in Lilienthal.scales and fit.model.priors.tau is None:
-        return "Choose that prior from outside the data (--prior-tau lilienthal), and report --effects common too."
-    return "Justify that prior (--prior-tau) from outside the data, and report --effects common too."
+        return f"Choose {step} Use --prior-tau lilienthal, and --effects common."
+    return f"Justify {step} Use --prior-tau, and --effects common."
 
 
 def by_tau_prior(auditee: Auditee, claim: Claim) -> Judgement | None:
@@ -121,4 +122,9 @@ def _run(auditee: Auditee) -> Iterator[Finding]:
         yield Finding("prior.scaled_from_estimates", "caution" if has_few_studies(auditee) else "note", (), message)
 
 
-CHECK = Check("prior", _run)
+_LINKS = {
+    "unidentified.tau": ["prior", "heterogeneity"],
+    "prior.scaled_from_estimates": ["priors"],
+    "heterogeneity.i_squared_withheld": ["heterogeneity"],
+}
+CHECK = Check("prior", _run, links=_LINKS)

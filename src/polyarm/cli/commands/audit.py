@@ -9,6 +9,7 @@ from polyarm.cli.flags import (
     add_json_flag,
     add_published_flag,
     add_scheduler_flag,
+    add_verbose_flag,
     given,
     show_document,
 )
@@ -38,6 +39,7 @@ def add_audit_flags(parser: argparse.ArgumentParser) -> None:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_json_flag(parser)
+    add_verbose_flag(parser)
     add_audit_flags(parser)
     add_flags(parser, "further tables", FurtherTables)
     add_source(parser)

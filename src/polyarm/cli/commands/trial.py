@@ -2,7 +2,7 @@
 
 import argparse
 
-from polyarm.cli.flags import add_json_flag, add_save_flag, add_scheduler_flag, show_document
+from polyarm.cli.flags import add_json_flag, add_save_flag, add_scheduler_flag, add_verbose_flag, show_document
 from polyarm.cli.outputs import Output
 from polyarm.cli.trials import add_trial_flags, fit_trial_source
 from polyarm.files import FIGURE
@@ -17,6 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_save_flag(parser)
     add_scheduler_flag(parser)
     add_json_flag(parser)
+    add_verbose_flag(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

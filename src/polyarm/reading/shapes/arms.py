@@ -33,6 +33,7 @@ from polyarm.reading.shapes.totals import without_totals
 from polyarm.reading.shapes.validating import check_arms, check_values, has_outcome
 from polyarm.reading.vocabulary import SE_OF_CONTRAST, stem
 
+_MOST_BY_ROW = 5
 _OF_CONTRASTS = ("diff", "diff_se", "variance", "lower", "upper")
 
 
@@ -216,8 +217,10 @@ def _with_contrast_arms(
 
 
 def _left_out(rows: Rows, marked: Bools, why: str) -> str:
+    """A few arms by row; many, by their number and their studies."""
     arms = [f"{rows.name(row)} (row {rows.line[row]})" for row in np.flatnonzero(marked).tolist()]
-    return f"Left out{rows.patients(marked)}, {why}: {'; '.join(arms)}."
+    told = "; ".join(arms) if len(arms) <= _MOST_BY_ROW else f"{len(arms):,} arms of {listed(rows.study_names(marked))}"
+    return f"Left out{rows.patients(marked)}, {why}: {told}."
 
 
 def _reported(rows: Rows, likelihood: Likelihood, log: Log) -> Rows:

@@ -13,14 +13,15 @@ from pathlib import Path
 from markupsafe import Markup
 
 from polyarm.files import REPORT_MARK
-from polyarm.findings import Finding
+from polyarm.findings import Finding, Severity
 from polyarm.rendering.characters import harmless
-from polyarm.rendering.columns import Heat
+from polyarm.rendering.columns import Cell, Column, Heat, Status
 from polyarm.rendering.html.pictures import Picture
 from polyarm.rendering.sections import Drawing, Section
 from polyarm.version import __version__
 
 _MOST_ROWS = 600
+_PHONE_CHARACTERS = 56
 _SEAL = re.compile(rb"<!-- SHA-256 of the rest of this file: (\w+) -->\n")
 _BLUE, _ORANGE = (0x6F, 0xB1, 0xDC), (0xF0, 0xA8, 0x60)
 
@@ -34,7 +35,7 @@ def _prose(text: str) -> Markup:
 
 def _headed(header: str) -> str:
     """With a capital, unless it starts with a symbol such as p or pD."""
-    return header[0].upper() + header[1:] if re.match(r"[a-z]{3,}\b", header) else header
+    return header[0].upper() + header[1:] if re.match(r"[a-z]{2,}\b", header) else header
 
 
 def _colour(shade: float) -> str:
@@ -48,12 +49,50 @@ def _is_heat_map(section: Section) -> bool:
     return any(isinstance(column, Heat) for column in section.columns)
 
 
-def _is_grouped(section: Section) -> bool:
-    """Whether the first column is an outcome whose rows stand together, and so can become headings."""
-    first = section.shown_columns[0]
-    runs = [outcome for outcome, _ in groupby(row[0].text for row in section.cells)]
-    together = len(runs) == len(set(runs)) < len(section.cells) and all(runs)
-    return together and first.is_label and first.name == "outcome"
+def _least_width(column: Column, cells: Sequence[Cell]) -> int:
+    """In characters: of its longest word, or of an interval that is kept on one line."""
+    words = [word for text in (column.heading, *(cell.text for cell in cells)) for word in text.split()]
+    intervals = [f"({cell.lower} to {cell.upper})" for cell in cells if cell.lower and " " not in cell.lower]
+    return max(map(len, [*words, *intervals]), default=0) + 2
+
+
+@dataclass(frozen=True)
+class _Table:
+    """A section has one for each outcome, so that each page of it can say which."""
+
+    outcome: str
+    columns: Sequence[Column]
+    rows: Sequence[tuple[str, Sequence[Cell]]]  # each with its anchor
+    kind: str
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether a phone has no room for its columns side by side."""
+        by_column = zip(*(cells for _, cells in self.rows), strict=True)
+        return self.kind == "plain" and sum(map(_least_width, self.columns, by_column)) > _PHONE_CHARACTERS
+
+
+def _tables(section: Section) -> list[_Table]:
+    columns = section.shown_columns
+    if not section.cells:
+        return []
+    kind = "plain"
+    if section.is_prose:
+        kind = "evidence"
+    elif _is_heat_map(section):
+        kind = "heat"
+    elif any(isinstance(column, Status) for column in columns):
+        kind = "grid"
+    rows = [(record.get("anchor", ""), cells) for record, cells in zip(section.records, section.cells, strict=True)]
+    runs = [(outcome, list(own)) for outcome, own in groupby(rows, lambda row: row[1][0].text)]
+    outcomes = [outcome for outcome, _ in runs]
+    is_grouped = len(outcomes) == len(set(outcomes)) < len(rows) and all(outcomes)
+    if not (is_grouped and columns[0].is_label and columns[0].name == "outcome"):
+        return [_Table(section.outcome, columns, rows, kind)]
+    return [
+        _Table(f"{section.outcome}, {outcome}".removeprefix(", "), columns[1:], [(a, row[1:]) for a, row in own], kind)
+        for outcome, own in runs
+    ]
 
 
 def _capped(section: Section) -> Section:
@@ -65,25 +104,27 @@ class Part:
     name: str  # of its anchor
     title: str
     sections: Sequence[Section]
+    is_appendix: bool = False
 
 
 @dataclass(frozen=True)
 class Page:
+    """The first of its `parts` opens with the sentences of the `verdict`."""
+
     title: str
     summary: str
-    verdict: Sequence[str]  # its sentences
-    findings: Sequence[Finding]
+    verdict: Sequence[str]
+    severity: Severity  # of the gravest finding
     parts: Sequence[Part]
-
-    @property
-    def drawings(self) -> list[Drawing]:
-        return [drawing for part in self.parts for section in part.sections for drawing in section.figures]
+    topics: Mapping[str, str]  # each check in a reader's words
+    targets: Mapping[Finding, Section]  # where each finding links to
+    threats: Mapping[str, Sequence[Section]]  # likewise for the evidence on a threat
+    drawings: Sequence[Drawing]  # every figure, with those that it leaves out
 
     @cached_property
     def pictures(self) -> Mapping[str, Picture]:
-        """A heat map's table takes the place of its figure."""
-        shown = (section for part in self.parts for section in part.sections if not _is_heat_map(section))
-        return {drawing.name: Picture.of(drawing) for section in shown for drawing in section.figures}
+        shown = (drawing for part in self.parts for section in part.sections for drawing in section.figures)
+        return {drawing.name: Picture.of(drawing) for drawing in shown}
 
     def as_html(self) -> bytes:
         from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -96,7 +137,8 @@ class Page:
             lstrip_blocks=True,
         )
         environment.filters |= {"prose": _prose, "headed": _headed, "colour": _colour, "capped": _capped}
-        environment.tests |= {"heat_map": _is_heat_map, "grouped": _is_grouped}
+        environment.filters["tables"] = _tables
+        environment.tests["status"] = lambda column: isinstance(column, Status)
         content = harmless(environment.get_template("page.html").render(page=self, version=__version__)).encode()
         return content + f"<!-- SHA-256 of the rest of this file: {hashlib.sha256(content).hexdigest()} -->\n".encode()
 

@@ -19,6 +19,7 @@ from polyarm.rendering.columns import Datum, Estimate, Fixed, Label, Number
 from polyarm.rendering.printing import Printable
 from polyarm.rendering.records import plain
 from polyarm.rendering.sections import Section
+from polyarm.results.wording import prior_words
 from polyarm.trial.data import TrialData
 from polyarm.trial.design import Link, TrialDesign, build_trial_design
 from polyarm.trial.leak.prediction import Prediction, predict_contrast
@@ -161,7 +162,8 @@ class Leak(Printable):
     def _range(self, name: str) -> str:
         return f"{self._number(self.table[name].min())} and {self._number(self.table[name].max())}"
 
-    def _cause(self) -> str:
+    @property
+    def cause(self) -> str:
         design, pair = self.design, f"{self.treatment} against {self.versus}"
         shared = f"The arms share {listed(design.shared)}, which links them by design and is no fault"
         if self.link == "none":
@@ -213,7 +215,7 @@ class Leak(Printable):
     def verdict(self) -> str:
         """The cause, the size, and whether the success rule flips, in sentences."""
         way_out = ["--prior-on arms removes the leak."] if self.leaks else []
-        return " ".join([self._cause(), self._extent(), *self._consequences(), *way_out])
+        return " ".join([self.cause, self._extent(), *self._consequences(), *way_out])
 
     @property
     def finding(self) -> Finding | None:
@@ -222,6 +224,10 @@ class Leak(Printable):
             return None if self.link == "none" else Finding("leak.by_design", "note", self._arms, self.verdict)
         severity: Severity = "caution" if self.movement > _NOTICEABLE * self.table["sd"].min() else "note"
         return Finding("leak.through_prior", "serious" if self.flips else severity, self._arms, self.verdict)
+
+    @property
+    def matters(self) -> bool:
+        return self.finding is not None and self.finding.severity != "note"
 
     def explanation(self) -> pd.DataFrame:
         """For each prior, at the observed data: its `shift` of the mean, as a `covariance` times a `slope`."""
@@ -261,6 +267,7 @@ class Leak(Printable):
         columns = [Label("sits_on", "sits on"), Label("prior"), Number("covariance"), Number("slope")]
         columns.append(Fixed("shift", "shift", self._decimals, signed=True))
         table = self.explanation()
+        table["prior"] = [prior_words(use.prior) for use in self.design.priors[: len(table)]]
         return [self._sweep_section(), Section("Why", [above], table[table["prior"] != Flat().text()], columns)]
 
     def to_dict(self) -> dict[str, Any]:

@@ -33,7 +33,7 @@ def _spread_of_baselines(fit: Fitted, table: pd.DataFrame) -> list[str]:
         return []
     count = len(set(fit.network.study[population.arms]))
     if count == 1:
-        return ["The figures are for that study's patients. Another population needs its own --absolute-rate."]
+        return ["The figures are for that study's patients. For another population, give --absolute-rate."]
     show = percent if fit.design.scale.gives_risks else figure
     ranges = [
         f"{show(row.lowest_study)} to {show(row.highest_study)}{on(row.outcome)}"
@@ -61,7 +61,7 @@ def show_rates(fit: Fitted) -> Iterator[Section]:
 
 def rate_figures(fit: Fitted) -> Iterator[Drawing]:
     if fit.posterior.population:
-        yield Drawing("absolute", "The outcome on each treatment", partial(plots.absolute, fit))
+        yield Drawing("absolute", "The outcome on each treatment", partial(plots.absolute, fit), "never")
 
 
 def show_rate_contrasts(fit: Fitted) -> Iterator[Section]:
@@ -69,4 +69,5 @@ def show_rate_contrasts(fit: Fitted) -> Iterator[Section]:
         yield Section("Absolute effects", [fit.posterior.no_baseline])
         return
     table = arranged(fit, fit.absolute_effects())
-    yield starred(fit, absolute_effects_section(describe_baseline(fit), table, fit.design.scale.natural))
+    section = absolute_effects_section(describe_baseline(fit), table, fit.design.scale.natural, fit.network.better)
+    yield starred(fit, section)

@@ -13,14 +13,14 @@ from polyarm.errors import InputError
 from polyarm.findings import listed
 from polyarm.model.effects.terms import find_treatment
 from polyarm.model.options import Model
-from polyarm.rendering.sections import Drawing, Section
-from polyarm.results.description import describe_run
+from polyarm.rendering.sections import Drawing, Section, Shown
 from polyarm.results.fitted import Fitted
 from polyarm.results.ranking import HOW_TO_RANK
 from polyarm.views.catalogue import View, always, nothing
-from polyarm.views.estimates import with_ratios
+from polyarm.views.estimates import convergence_section, with_ratios
 from polyarm.views.further import FurtherTables
-from polyarm.views.network import absolute, effects, ranks
+from polyarm.views.network import absolute, effects, heterogeneity, league, ranks
+from polyarm.views.network.effects import is_network
 
 
 def _of_effects(key: str, frame: Callable[[Fitted], pd.DataFrame], *parts: Any, **named: Any) -> View[Fitted]:
@@ -42,12 +42,12 @@ def _standard(further: FurtherTables) -> list[View[Fitted]]:
         _of_effects("focus_effects", Fitted.focus_effects, effects.show_focus, lambda fit: fit.model.focus),
         View("category_effects", Fitted.category_effects),
         View("node_split", Fitted.node_split, effects.show_split, lambda fit: fit.model.split),
-        View("heterogeneity", Fitted.heterogeneity, effects.show_heterogeneity),
+        View("heterogeneity", Fitted.heterogeneity, heterogeneity.show_heterogeneity),
         View("i_squared", Fitted.i_squared),
         _of_effects(
             "predictions",
             Fitted.predictions,
-            effects.show_predictions,
+            nothing,
             lambda fit: fit.design.problem.taus and fit.is_consistent,
         ),
         View(
@@ -89,13 +89,13 @@ def _standard(further: FurtherTables) -> list[View[Fitted]]:
         View(
             "no_ranks",
             show=lambda fit: [Section("Ranks", [HOW_TO_RANK])],
-            applies=lambda fit: fit.is_consistent and not fit.network.better,
+            applies=lambda fit: fit.is_consistent and is_network(fit) and not fit.network.better,
         ),
         _of_effects(
             "league",
             Fitted.contrasts,
-            ranks.show_league if further.league else nothing,
-            always if further.league else lambda fit: len(fit.network.treatments) <= ranks.LEAGUE_TREATMENTS,
+            league.show_league if further.league else nothing,
+            always if further.league else lambda fit: len(fit.network.treatments) <= league.LEAGUE_TREATMENTS,
         ),
         View(
             "league_table",
@@ -158,33 +158,58 @@ def check_further(further: FurtherTables, network: Network, model: Model) -> Non
         raise InputError(HOW_TO_RANK)
 
 
-def _figure(name: str, heading: str, title: str, **more: Any) -> View[Fitted]:
-    """The view of the function `name` of `plots`."""
-    return View(
-        name,
-        figures=lambda fit: [Drawing(name, title, partial(getattr(plots, name), fit))],
-        figure_names=[name],
-        heading=heading,
-        **more,
-    )
+def _figure(name: str, title: str, shown: Shown = "always") -> dict[str, Any]:
+    """The fields of a view that has the function `name` of `plots`."""
+    return {
+        "figures": lambda fit: [Drawing(name, title, partial(getattr(plots, name), fit), shown)],
+        "figure_names": [name],
+    }
+
+
+def _comparison_figures(fit: Fitted) -> Iterator[Drawing]:
+    """A report has that of the first outcome."""
+    first, *others = effects.for_each_outcome(fit, "comparisons", "Every study, by comparison", plots.comparisons)
+    yield first
+    yield from (replace(drawing, shown="never") for drawing in others)
+
+
+def _show_convergence(fit: Fitted) -> Iterator[Section]:
+    yield convergence_section(fit, effects.fit_effects_section(fit, "", fit.relative_effects()))
 
 
 # What only a report has: before the results, after them, and after the checks.
-EVIDENCE = _figure(
-    "network",
-    "The evidence",
-    "The network of direct comparisons",
-    applies=lambda fit: len(fit.network.treatments) > 2,
+EVIDENCE = View[Fitted](
+    "network", applies=is_network, heading="The evidence", **_figure("network", "The network of direct comparisons")
 )
 LEAGUE = View[Fitted](
     "league",
-    show=ranks.show_league_in_report,
-    applies=lambda fit: fit.is_consistent and len(fit.network.treatments) > 2,
-    figures=ranks.league_figures,
+    show=league.show_league_in_report,
+    applies=lambda fit: fit.is_consistent and is_network(fit),
+    figures=league.league_figures,
     figure_names=effects.numbered("league"),
 )
-DIAGNOSTICS = (
-    _figure("prior_posterior", "Priors and posteriors", "Prior against posterior"),
-    _figure("deviance", "Fit of each data point", "Leverage against deviance"),
-    _figure("traces", "", "Traces of the chains", show=lambda fit: [Section("Convergence", [describe_run(fit)])]),
+DIAGNOSTICS: tuple[View[Fitted], ...] = (
+    View(
+        "comparisons",
+        applies=is_network,
+        figures=_comparison_figures,
+        figure_names=effects.numbered("comparisons"),
+        heading="The studies",
+        place="appendix",
+    ),
+    View(
+        "prior_posterior",
+        heading="Priors and posteriors",
+        place="aside",
+        **_figure("prior_posterior", "Prior against posterior", "on concern"),
+    ),
+    View(
+        "leverage",
+        heading="Fit of each data point",
+        place="aside",
+        **_figure("deviance", "Leverage against deviance", "on concern"),
+    ),
+    View(
+        "convergence", show=_show_convergence, place="check", **_figure("traces", "Traces of the chains", "on concern")
+    ),
 )

@@ -49,6 +49,14 @@ class NetworkDocument(Document):
         return self.fit.network.notes
 
     @property
+    def treatments(self) -> tuple[str, ...]:
+        return self.fit.network.treatments
+
+    @property
+    def outcome_name(self) -> str:
+        return self.fit.model.outcome_name or ""
+
+    @property
     def _analysis(self) -> Analysis:
         return Analysis.of(self.fit.network, self.fit.model, self.fit.sampling)
 
@@ -92,6 +100,8 @@ class NetworkDocument(Document):
         if self.fit.network.source:
             where = f"beside {self.fit.network.source}"
         above = [f"Save this as analysis.toml {where}. Then run `polyarm report analysis.toml -o report.html`."]
+        if columns := self.description().get("columns"):
+            above.append(columns)
         if self.has_published:
             above.append("Add --published, with the file of published figures.")
         return Section("Analysis file", above, code=self._analysis.to_toml())
@@ -100,8 +110,8 @@ class NetworkDocument(Document):
         return self.fit.network.to_frame()
 
     def data(self) -> Section:
-        above = f"One row for each arm, before any zero correction. {self.description().get('columns', '')}"
-        return data_section(self.hashed_data(), 3 if self.fit.network.classes else 2, above.strip())
+        above = "One row for each arm, before any zero correction."
+        return data_section(self.hashed_data(), 3 if self.fit.network.classes else 2, above)
 
     def methods(self) -> list[str]:
         return network_methods(self.fit, self.checked_by)
@@ -111,8 +121,14 @@ class NetworkDocument(Document):
 
     def report_title(self) -> str:
         kind = "Meta-analysis" if self._is_pairwise else "Network meta-analysis"
-        return f"{kind} of {self.source}" if self.source else kind
+        subject = self.outcome_name or self.source
+        return f"{kind} of {subject}" if subject else kind
 
-    def report_sections(self) -> tuple[list[Section], list[Section]]:
-        results = Catalogue(self.fit, [EVIDENCE, *network_views(replace(self.further, league=False)), LEAGUE])
-        return results.illustrated(), [*self.checks.illustrated(), *Catalogue(self.fit, DIAGNOSTICS).illustrated()]
+    def report_results(self) -> Catalogue:
+        """The model's fit is a diagnostic to a reader, though an analyst wants it with every fit."""
+        views = network_views(replace(self.further, league=False))
+        views = [replace(view, place="check") if view.key == "model_fit" else view for view in views]
+        return Catalogue(self.fit, [EVIDENCE, *views, LEAGUE])
+
+    def diagnostics(self) -> Catalogue:
+        return Catalogue(self.fit, DIAGNOSTICS)

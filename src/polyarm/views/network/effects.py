@@ -10,17 +10,21 @@ import pandas as pd
 from polyarm import plots
 from polyarm.data.geometry import treatment_order
 from polyarm.findings import listed
-from polyarm.rendering.columns import Label, Number, Share, labels
+from polyarm.rendering.columns import Estimate, Label, Number, Share, labels
 from polyarm.rendering.sections import Drawing, Section
 from polyarm.results.description import correction_marks, describe_at, describe_effect_baseline
 from polyarm.results.fitted import Fitted
-from polyarm.results.pairwise import has_i_squared
 from polyarm.results.ranking import best_first
+from polyarm.results.wording import effect_form, in_words
 from polyarm.thresholds import PARETO_K
 from polyarm.views.estimates import effects_section, estimate_section
 
 MOST_BUBBLES = 4
 _USUAL_OUTCOMES = 10
+
+
+def is_network(fit: Fitted) -> bool:
+    return len(fit.network.treatments) > 2
 
 
 def numbered(name: str, count: int = _USUAL_OUTCOMES) -> list[str]:
@@ -64,7 +68,17 @@ def fit_effects_section(fit: Fitted, title: str, table: pd.DataFrame) -> Section
 
 
 def show_relative(fit: Fitted) -> Iterator[Section]:
-    yield fit_effects_section(fit, "Relative effects", arranged(fit, fit.relative_effects()))
+    """With each effect in a new study, where the model predicts it."""
+    table = fit.relative_effects()
+    if not (fit.design.problem.taus and fit.is_consistent):
+        yield fit_effects_section(fit, "Relative effects", arranged(fit, table))
+        return
+    pair = ["treatment", "versus", "outcome"]
+    new = fit.predictions().set_index(pair)[["median", "lower", "upper"]].add_prefix("new_").reset_index()
+    table = table.merge(new, "left", pair).assign(new_bounded=lambda merged: merged["bounded"])
+    section = fit_effects_section(fit, "Relative effects", arranged(fit, table))
+    predicted = Estimate("new_", "in a new study (prediction interval)", effect_form(fit.design.scale))
+    yield replace(section, columns=[*section.columns, predicted])
 
 
 def show_focus(fit: Fitted) -> Iterator[Section]:
@@ -92,30 +106,17 @@ def show_split(fit: Fitted) -> Iterator[Section]:
     yield fit_effects_section(fit, f"Direct and indirect evidence ({f'p = {tails}' if tails else 'no test'})", split)
 
 
-def show_heterogeneity(fit: Fitted) -> Iterator[Section]:
-    table = fit.heterogeneity()
-    if has_i_squared(fit.estimates):
-        table = pd.concat([table, fit.i_squared()], ignore_index=True)
-    if len(table):
-        yield estimate_section(
-            "Heterogeneity", [f"SDs are of the {fit.design.scale.link_label}."], table, ["parameter"]
-        )
-
-
-def show_predictions(fit: Fitted) -> Iterator[Section]:
-    yield fit_effects_section(fit, "The effect in a new study", arranged(fit, fit.predictions()))
-
-
 def show_coefficients(fit: Fitted) -> Iterator[Section]:
     if any(item.kind != "difference" for item in fit.design.terms.combinations):
+        table = fit.coefficients().assign(parameter=lambda own: own["parameter"].map(in_words))
         above = [f"As {fit.design.scale.link_label}s; a slope is for one unit of its covariate."]
-        yield estimate_section("Coefficients", above, fit.coefficients(), ["parameter", "category"])
+        yield estimate_section("Coefficients", above, table, ["parameter", "category"])
 
 
 def bubble_figures(fit: Fitted) -> Iterator[Drawing]:
     if fit.design.regression and fit.is_consistent:
         for k, name in enumerate(list(fit.design.regression.centre)[:MOST_BUBBLES]):
-            yield Drawing(f"bubble_{k + 1}", f"Effects by {name}", partial(plots.bubble, fit, name))
+            yield Drawing(f"bubble_{k + 1}", f"Effects by {in_words(name)}", partial(plots.bubble, fit, name))
 
 
 def show_cutpoints(fit: Fitted) -> Iterator[Section]:
@@ -133,9 +134,9 @@ def show_exceedance(fit: Fitted, threshold: float, pair: tuple[str, ...]) -> Ite
         Label("treatment", flagged=True),
         *labels("versus", "outcome"),
         Share("probability"),
-        Share("mcse", "MCSE"),
     ]
-    yield Section(f"Probability that the {fit.design.scale.link_label} exceeds {threshold:g}", (), table, columns)
+    title = f"Probability that the {fit.design.scale.link_label} exceeds {threshold:g}"
+    yield Section(title, (), table, columns, diagnostics=[Share("mcse", "MCSE")])
 
 
 def show_model_fit(fit: Fitted) -> Iterator[Section]:
@@ -149,6 +150,8 @@ def pointwise_fit(fit: Fitted) -> pd.DataFrame:
 
 def show_pointwise_fit(fit: Fitted) -> Iterator[Section]:
     table = pointwise_fit(fit)
-    columns = [*labels("study", "treatment"), *map(Number, ("residual_deviance", "leverage", "elpd", "pareto_k"))]
-    total = f"elpd {table['elpd'].sum():.1f}. A Pareto k above {PARETO_K} marks a point whose elpd is unreliable."
+    columns = [*labels("study", "treatment"), Number("residual_deviance", "residual deviance"), Number("leverage")]
+    columns += [Number("elpd"), Number("pareto_k", "Pareto k")]
+    total = f"The expected log predictive density (elpd) is {table['elpd'].sum():.1f}. "
+    total += f"A Pareto k above {PARETO_K} marks a point whose elpd is unreliable."
     yield Section("Fit of each data point", (), table, columns, [total])

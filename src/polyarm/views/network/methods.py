@@ -8,6 +8,7 @@ from polyarm.model.effects.regression import BASELINE_RISK, describe_values
 from polyarm.model.observations import has_zero_cell
 from polyarm.results.description import describe_effect_baseline
 from polyarm.results.fitted import Fitted
+from polyarm.results.wording import in_words
 from polyarm.views.methods import SUMMARY, priors_sentence, sampling_sentences
 from polyarm.views.network.conversions import conversion_sentences
 
@@ -33,6 +34,8 @@ def _data(fit: Fitted) -> Iterator[str]:
         f"{len(network.treatments)} treatments, with {network.reference} as the reference."
     )
     yield from conversion_sentences(network)
+    if fit.model.outcome_name:
+        yield f"The outcome was {fit.model.outcome_name}."
     if not network.is_contrast.all():
         design = fit.design
         categories = f", over the categories {listed(network.categories, 30)}" if network.categories else ""
@@ -112,7 +115,7 @@ def _reporting(fit: Fitted, checks: Sequence[str]) -> Iterator[str]:
                 "probability of being best and the surface under the cumulative ranking curve (SUCRA)."
             )
         if fit.unbounded:
-            ranks = ", and the main ranking leaves them out" * bool(network.better)
+            ranks = ", and the main ranking leaves them out" if network.better and len(network.treatments) > 2 else ""
             yield f"The data do not bound the effects of {listed(fit.unbounded)}, so these are not estimated{ranks}."
     yield f"We checked the model by {listed(['its residual deviance', *checks], 20)}."
 
@@ -120,6 +123,6 @@ def _reporting(fit: Fitted, checks: Sequence[str]) -> Iterator[str]:
 def network_methods(fit: Fitted, checks: Sequence[str]) -> list[str]:
     """`checks` are phrases for the tests that were made."""
     return [
-        " ".join([*_data(fit), *_effects(fit), *_extensions(fit), priors_sentence(fit.design.priors)]),
+        " ".join([*_data(fit), *_effects(fit), *map(in_words, _extensions(fit)), priors_sentence(fit.design.priors)]),
         " ".join([sampling_sentences(fit), *_reporting(fit, checks)]),
     ]

@@ -1,7 +1,7 @@
 """Every result of a single trial's fit, in the order in which it is shown."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -28,7 +28,15 @@ from polyarm.trial.description import describe_rule, describe_threshold, rule_me
 from polyarm.trial.fitted import FittedTrial
 from polyarm.trial.leak.sweep import Leak
 from polyarm.views.catalogue import View
-from polyarm.views.estimates import absolute_effects_section, effects_section, estimate_section, with_ratios
+from polyarm.views.estimates import (
+    absolute_effects_section,
+    convergence_section,
+    effects_section,
+    estimate_section,
+    with_ratios,
+)
+
+_MCSE = Share("mcse", "MCSE", 2)
 
 
 @dataclass(frozen=True)
@@ -40,10 +48,13 @@ class _Maximum(Estimate):
 
     is_log: bool = False
 
+    def _values(self, row: Record) -> list[float]:
+        return [row["estimate"], row["lower"], row["upper"]]
+
     def cell(self, row: Record) -> Cell:
         if row["bounded"] and not self.is_log:
-            return super().cell({**row, "median": row["estimate"]})
-        values = row["estimate"], row["lower"], row["upper"]
+            return super().cell(row)
+        values = self._values(row)
         if self.is_log:
             estimate, lower, upper = (f"{value:z.3f}" for value in values)
         else:
@@ -97,7 +108,7 @@ def _show_contrasts(fit: FittedTrial) -> Iterator[Section]:
 def _show_absolute_effects(fit: FittedTrial) -> Iterator[Section]:
     if fit.data.scale.is_ratio:  # otherwise they are the contrasts
         above = f"As {ESTIMATE}. {_standardised(fit.data)}".strip()
-        yield absolute_effects_section(above, fit.absolute_effects(), fit.data.natural)
+        yield absolute_effects_section(above, fit.absolute_effects(), fit.data.natural, fit.options.rule.better)
 
 
 def _show_maximum(fit: FittedTrial) -> Iterator[Section]:
@@ -122,8 +133,8 @@ def _probabilities(fit: FittedTrial) -> pd.DataFrame:
 
 
 def _decision_columns(side: str) -> list[Column]:
-    probability = _Probability("probability", f"P({side})", 2)
-    return [Label("treatment", flagged=True), Label("versus"), probability, Share("mcse", "MCSE", 2)]
+    probability = _Probability("probability", f"probability {side}", 2)
+    return [Label("treatment", flagged=True), Label("versus"), probability]
 
 
 def _show_probabilities(fit: FittedTrial) -> Iterator[Section]:
@@ -131,16 +142,19 @@ def _show_probabilities(fit: FittedTrial) -> Iterator[Section]:
     if not rule.better:
         above = f"That the {rule_measure(rule, fit.data)} is above {describe_threshold(rule, fit.data)}."
         below = "For a success rule, give --better higher or lower."
-        yield Section("Probabilities", [above], _probabilities(fit), _decision_columns("above"), [below])
+        yield Section(
+            "Probabilities", [above], _probabilities(fit), _decision_columns("above"), [below], diagnostics=[_MCSE]
+        )
 
 
 def _show_success(fit: FittedTrial) -> Iterator[Section]:
     rule, table = fit.options.rule, fit.success()
     columns = _decision_columns("below" if rule.better == "lower" else "above")
-    columns += [Number("bound"), Number("bound_mcse", "MCSE", 2), Datum("success")]
+    columns += [Number("bound"), Datum("success")]
     if not table["settled"].all():
         columns.append(Datum("settled", "beyond MCSE"))
-    yield Section("Success rule", [describe_rule(rule, fit.data)], table, columns)
+    diagnostics = [_MCSE, Number("bound_mcse", "MCSE of bound", 2)]
+    yield Section("Success rule", [describe_rule(rule, fit.data)], table, columns, diagnostics=diagnostics)
 
 
 TRIAL_VIEWS: list[View[FittedTrial]] = [
@@ -149,7 +163,7 @@ TRIAL_VIEWS: list[View[FittedTrial]] = [
         "absolute",
         FittedTrial.absolute,
         _show_arms,
-        figures=lambda fit: [Drawing("arms", "The outcome in each arm", partial(plots.arms, fit))],
+        figures=lambda fit: [Drawing("arms", "The outcome in each arm", partial(plots.arms, fit), "never")],
         figure_names=["arms"],
     ),
     View(
@@ -178,9 +192,29 @@ TRIAL_VIEWS: list[View[FittedTrial]] = [
 ]
 
 
+def _show_convergence(fit: FittedTrial) -> Iterator[Section]:
+    yield convergence_section(fit, effects_section("", fit.contrasts(), fit.data.scale))
+
+
+CONVERGENCE = View("convergence", show=_show_convergence, place="check")
+
+
 def _leak_figures(leak: Leak) -> Iterator[Drawing]:
     title = f"{leak.treatment} against {leak.versus}, for each outcome that {leak.other} might have had"
     yield Drawing("leak", title, partial(plots.leak, leak))
 
 
 LEAK = View("leak", show=Leak.sections, sheet=lambda leak: leak.table, figures=_leak_figures, figure_names=["leak"])
+
+
+def _show_unasked(leak: Leak) -> list[Section]:
+    """A sweep that nobody asked for gets its tables only if the leak matters."""
+    return leak.sections() if leak.matters else [Section("Leak", [leak.cause], place="appendix")]
+
+
+UNASKED_LEAK = replace(
+    LEAK,
+    show=_show_unasked,
+    figures=lambda leak: [replace(drawing, shown="on concern") for drawing in _leak_figures(leak)],
+    place="check",
+)

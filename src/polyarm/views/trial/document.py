@@ -9,14 +9,13 @@ import pandas as pd
 from polyarm.findings import Finding, counted, listed
 from polyarm.rendering.characters import harmless
 from polyarm.rendering.sections import Section
-from polyarm.results.description import describe_run
 from polyarm.trial.description import describe_rule, describe_spread, trial_priors_section
 from polyarm.trial.fitted import FittedTrial
 from polyarm.trial.leak.sweep import Leak
-from polyarm.views.catalogue import Catalogue
+from polyarm.views.catalogue import Catalogue, View
 from polyarm.views.document import Document, data_section
 from polyarm.views.methods import SUMMARY, priors_sentence, sampling_sentences
-from polyarm.views.trial.catalogue import TRIAL_VIEWS, arm_totals
+from polyarm.views.trial.catalogue import CONVERGENCE, TRIAL_VIEWS, arm_totals
 
 _TASKS = {
     "Design and conduct": "Eligibility, randomisation, concealment and blinding, and the risk of bias from each.",
@@ -48,6 +47,10 @@ class TrialDocument(Document):
     @property
     def notes(self) -> tuple[Finding, ...]:
         return self.fit.data.notes
+
+    @property
+    def treatments(self) -> tuple[str, ...]:
+        return self.fit.data.arms
 
     def facts(self) -> dict[str, Any]:
         data, options = self.fit.data, self.fit.options
@@ -132,6 +135,9 @@ class TrialDocument(Document):
     def report_title(self) -> str:
         return f"Analysis of the trial in {self.source}" if self.source else "Analysis of a trial"
 
-    def report_sections(self) -> tuple[list[Section], list[Section]]:
-        checks = self.checks.illustrated() or [Section("Leak", [self.no_leak])]
-        return self.results.illustrated(), [*checks, Section("Convergence", [describe_run(self.fit)])]
+    def report_results(self) -> Catalogue:
+        return self.results
+
+    def diagnostics(self) -> Catalogue:
+        unswept = View[FittedTrial]("leak", show=lambda _: [Section("Leak", [self.no_leak])], place="appendix")
+        return Catalogue(self.fit, [unswept, CONVERGENCE] if self.no_leak else [CONVERGENCE])
