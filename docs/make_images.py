@@ -35,7 +35,7 @@ def photograph_report() -> None:
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 940, "height": 900}, device_scale_factor=1.5)
         page.goto(Path("myeloma.html").resolve().as_uri())
-        bottom = page.evaluate("document.getElementById('figure-network').getBoundingClientRect().bottom")
+        bottom = page.evaluate("document.getElementById('verdict').getBoundingClientRect().bottom")
         page.screenshot(path="report.png", full_page=True, clip={"x": 0, "y": 0, "width": 940, "height": bottom + 10})
     keep("report.png")
 

@@ -52,7 +52,9 @@ def test_node_splits_put_each_part_in_its_place(audit):
 
 def test_influence_leads_with_the_largest_move(audit):
     shifts = audit.tables["influence"]["shift"]
-    assert centres(plots.influence(audit))[0] == shifts[shifts.abs().idxmax()]
+    figure, first = plots.influence(audit), shifts.abs().idxmax()
+    assert centres(figure)[0] == shifts[first]
+    assert f"{np.exp(audit.tables['influence']['without_median'][first]):.2f} (" in prose(figure)
 
 
 def test_a_named_study_is_shown_however_little_it_moves(audit):

@@ -15,7 +15,6 @@ from polyarm.arrays import Floats
 from polyarm.errors import ModelError
 from polyarm.findings import listed
 from polyarm.plots.drawing.canvas import Chart, grid, sentence, shortened, title_room, widest
-from polyarm.plots.drawing.rulers import share_text
 from polyarm.plots.drawing.style import (
     BLUE,
     GREEN,
@@ -34,7 +33,7 @@ from polyarm.plots.drawing.style import (
 )
 from polyarm.plots.naming import outcome_label
 from polyarm.plots.selecting import chosen_outcome, chosen_outcomes, chosen_treatments, of_outcome, on_outcome
-from polyarm.rendering.numbers import estimate_figures
+from polyarm.rendering.numbers import column_decimals, estimate_figures, percent
 from polyarm.results.description import correction_marks, describe_at
 from polyarm.results.fitted import Fitted
 from polyarm.results.pairwise import league_key, league_shades, pair_quantiles
@@ -72,10 +71,11 @@ def _league_map(fit: Fitted, labels: Sequence[str], shades: Floats, quantiles: F
     known, numbered = np.isfinite(shades) & ~np.eye(count, dtype=bool), count <= _MOST_NUMBERED
     clear = known & (quantiles[1] * quantiles[2] > 0)
     form = effect_form(fit.design.scale)
+    decimals = column_decimals(quantiles[:, known].T.tolist(), form)
     texts = {}
     for i, j in np.argwhere(known & numbered).tolist():
         median, lower, upper = quantiles[:, i, j]
-        numbers = [text.replace("-", "−") for text in estimate_figures(median, lower, upper, form)]
+        numbers = [text.replace("-", "−") for text in estimate_figures(median, lower, upper, form, decimals)]
         texts[i, j] = numbers[0], f"({numbers[1]}, {numbers[2]})"
     left, top = MARGIN + widest(labels) + 5, MARGIN + (0.71 if numbered else 1) * widest(labels) + 10
     small = SMALL if count <= 8 else 6.0
@@ -160,8 +160,8 @@ def _rank_panel(chart: Chart, rows: Sequence[Any], left: float, top: float, cell
     for k, row in enumerate(rows):
         y = top + cell[1] * (k + 0.5)
         chart.write(left - 4, y, row.label, ha="right")
-        chart.write(right + 40, y, share_text(row.p_best), ha="right")
-        chart.write(right + 80, y, share_text(row.sucra, 0), ha="right")
+        chart.write(right + 40, y, percent(row.p_best), ha="right")
+        chart.write(right + 80, y, percent(row.sucra, 0), ha="right")
         for rank in np.flatnonzero(shares[k] >= 0.005).tolist() if numbered else ():
             colour = "white" if shares[k, rank] > 0.3 else INK
             x = left + cell[0] * (rank + 0.5)
@@ -239,7 +239,5 @@ def cumulative_ranks(fit: Fitted, *, among: Sequence[str] | None = None, bounded
             xs, ys = left + width * (steps - 1) / (count - 1), top + tall * (1 - np.cumsum(row.probabilities))
             chart.stroke(xs.tolist(), ys.tolist(), gid="curve", **style)
             x, y = (left + width, top + tall - 8 * (len(rows) - k) + 2) if high else (left + 4, top + 4 + 8 * k)
-            chart.write(
-                x, y, share_text(row.sucra, 0), size=SMALL, ha="right" if high else "left", color=style["color"]
-            )
+            chart.write(x, y, percent(row.sucra, 0), size=SMALL, ha="right" if high else "left", color=style["color"])
     return chart

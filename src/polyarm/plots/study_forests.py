@@ -17,11 +17,12 @@ from polyarm.model.effects.terms import find_treatment
 from polyarm.plots.drawing.canvas import shortened
 from polyarm.plots.drawing.marks import DIAMONDS, MARKS, OUTER, Row
 from polyarm.plots.drawing.rows import CREDIBLE, forest
-from polyarm.plots.drawing.rulers import Estimate, Ruler, share_text
+from polyarm.plots.drawing.rulers import Estimate, Ruler
 from polyarm.plots.drawing.style import Key, styled
 from polyarm.plots.naming import study_labels
 from polyarm.plots.selecting import chosen_outcome, effect_ruler, of_outcome, on_outcome, only
 from polyarm.plots.study_data import ArmData
+from polyarm.rendering.numbers import percent
 from polyarm.results.description import correction_marks, describe_at
 from polyarm.results.direct import comparison_order, direct_estimates, outcome_labels, study_contrasts
 from polyarm.results.fitted import Fitted
@@ -84,7 +85,7 @@ class _Evidence:
 
     def arms(self, studies: Sequence[int], treatment: int) -> Bools:
         network = self.fit.network
-        return np.isin(network.study, studies) & (network.treatment == treatment)
+        return np.asarray(np.isin(network.study, studies) & (network.treatment == treatment))
 
     def reports(self, study: int, pair: Pair) -> bool:
         """A study of ordered categories may lack a cut-off."""
@@ -106,7 +107,7 @@ class _Evidence:
                 rows.append(Row(label, data=data, text="not estimable", instead=why))
                 continue
             estimate = (record.estimate, record.estimate - Z_95 * record.se, record.estimate + Z_95 * record.se)
-            cells = (share_text(record.weight / total),) if len(weights) > 1 else ()
+            cells = (percent(record.weight / total),) if len(weights) > 1 else ()
             size = 0.2 + 2.8 * record.weight / most
             rows.append(
                 Row(f"{label} *" if record.zero_cell else label, estimate, cells, "crude", size=size, data=data)

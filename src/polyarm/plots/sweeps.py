@@ -13,7 +13,7 @@ from polyarm.findings import counted, listed
 from polyarm.likelihoods.measures import Scale
 from polyarm.plots.drawing.canvas import Chart, shortened, widest, wrapped
 from polyarm.plots.drawing.marks import Row, band_key, draw_rows, row_limits
-from polyarm.plots.drawing.rulers import Ruler, share_text
+from polyarm.plots.drawing.rulers import Ruler
 from polyarm.plots.drawing.style import GREY, INK, MARGIN, PALE, SMALL, page_width, styled
 from polyarm.plots.naming import refit_label
 from polyarm.plots.refits import audit_table
@@ -22,6 +22,7 @@ from polyarm.refits.changes import AS_FITTED
 from polyarm.refits.jobs import Audited
 from polyarm.refits.sweeping import Cell, Sweep
 from polyarm.rendering.columns import UNBOUNDED
+from polyarm.rendering.numbers import percent
 from polyarm.rendering.screens import is_narrow
 from polyarm.results.wording import rows_of
 
@@ -107,7 +108,7 @@ def _panel(
         chart.write(left + width - 8, top - 6, "P(best)", size=SMALL, ha="right", color=GREY)
     for k, (name, row) in enumerate(zip(variants, rows, strict=True)):
         if row.instead or (refits.ranked and row.estimate):
-            text, colour = (UNBOUNDED, GREY) if row.instead else (share_text(found[name].p_best_bounded), None)
+            text, colour = (UNBOUNDED, GREY) if row.instead else (percent(found[name].p_best_bounded), None)
             chart.write(left + width - 8, top + _ROW * (k + 0.5), text, size=SMALL, ha="right", color=colour)
 
 

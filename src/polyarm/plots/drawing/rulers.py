@@ -12,7 +12,7 @@ from matplotlib.ticker import FuncFormatter, Locator, MaxNLocator, NullLocator
 from polyarm.arrays import Floats
 from polyarm.likelihoods.measures import Scale
 from polyarm.plots.drawing.canvas import sentence
-from polyarm.rendering.numbers import Form
+from polyarm.rendering.numbers import Form, column_decimals, estimate_figures
 from polyarm.results.wording import effect_form
 
 Estimate: TypeAlias = tuple[float, float, float]  # centre, lower, upper
@@ -43,33 +43,6 @@ def tick_text(value: float, _: Any = None) -> str:
         digits, power = f"{value:.2e}".split("e")
         return f"{float(digits):g}e{int(power)}".replace("-", "−")
     return f"{value:z,.6g}".replace("-", "−")
-
-
-def _decimals(values: Floats, form: Form) -> int:
-    """Enough for the typical interval, and to keep the narrowest from being written as a point."""
-    widths = values[:, 2] - values[:, 1]
-    widths = widths[np.isfinite(widths) & (widths > 0)]
-    if not len(widths):
-        return 2
-    typical = np.median(widths) * (2 if form == "difference" else 10)
-    needed = max(2 - math.floor(math.log10(typical)), -math.floor(math.log10(widths.min())))
-    return min(max(needed, {"ratio": 2, "risk": 1}.get(form, 0)), 4 if form in ("ratio", "risk") else 12)
-
-
-def _written(value: float, decimals: int, form: Form) -> str:
-    """A ratio or a risk is never rounded to an end of its range."""
-    step, unit = 10.0**-decimals, "%" if form == "risk" else ""
-    if form in ("ratio", "risk") and 0 <= value < step / 2:
-        return f"<{step:.{decimals}f}{unit}"
-    if form == "risk" and 100 - step / 2 <= value <= 100:
-        return f">{100 - step:.{decimals}f}%"
-    if form == "ratio" and value > 1000:
-        return ">1000"
-    return f"{value:z.{decimals}f}{unit}".replace("-", "−")
-
-
-def share_text(share: float, decimals: int = 1) -> str:
-    return "" if math.isnan(share) else _written(100 * share, decimals, "risk")
 
 
 @dataclass(frozen=True)
@@ -115,9 +88,9 @@ class Ruler:
 
     def column(self, estimates: Sequence[Estimate], decimals: int | None = None) -> list[str]:
         """As in 0.52 (0.10 to 0.94), all with one number of decimals."""
-        values = self.shown(np.reshape(estimates, (-1, 3))) * (100 if self.form == "risk" else 1)
-        decimals = _decimals(values, self.form) if decimals is None else decimals
-        return ["{} ({} to {})".format(*(_written(value, decimals, self.form) for value in row)) for row in values]
+        decimals = column_decimals(estimates, self.form) if decimals is None else decimals
+        texts = (estimate_figures(*estimate, self.form, decimals) for estimate in estimates)
+        return ["{} ({} to {})".format(*figures).replace("-", "−") for figures in texts]
 
     def shown(self, values: Any) -> Floats:
         """As the axis holds them."""
