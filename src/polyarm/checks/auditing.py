@@ -49,7 +49,6 @@ from polyarm.refits.published import read_published
 from polyarm.results.fitted import Fitted
 from polyarm.views.arranging import Links
 from polyarm.views.catalogue import View
-from polyarm.views.plain_words import TOPICS
 
 # Findings of one severity, and the checks' tables, are shown in this order.
 CHECKS: list[Check[Auditee]] = [
@@ -125,7 +124,7 @@ def run_audit(
         grid = with_outcome_alone(grid, name, completed(auditee.claims_alone(name), judgements))
     outcome.findings += auditee.lost
     if skip:
-        outcome.headlines.append(f"The refits for {listed([TOPICS.get(name, name) for name in skip])} were skipped.")
+        outcome.headlines.append(f"The refits for {listed([name.replace('_', ' ') for name in skip])} were skipped.")
     if auditee.lost or any(item.code == "sampling.check_failed" for item in outcome.findings):
         outcome.headlines.append("The audit is incomplete: see the cautions on sampling.")
     outcome.tables["claims"] = grid_table(grid)

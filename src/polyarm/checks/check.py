@@ -12,7 +12,6 @@ from polyarm.refits.jobs import Audited
 from polyarm.rendering.sections import Section
 from polyarm.views.arranging import Links
 from polyarm.views.catalogue import View, always, nothing
-from polyarm.views.plain_words import TOPICS
 
 Subject = TypeVar("Subject")
 
@@ -98,7 +97,7 @@ def run_checks(checks: Iterable[Check[Subject]], subject: Subject) -> Outcome:
         try:
             outputs = list(check.run(subject)) if check.applies(subject) else []
         except (ArithmeticError, ValueError) as error:
-            topic = TOPICS.get(check.name, check.name)
+            topic = check.name.replace("_", " ")
             message = f"One check ({topic}) could not be completed, so its silence means nothing: {error}"
             outputs = [Finding("sampling.check_failed", "caution", (), message)]
         for output in outputs:

@@ -104,7 +104,7 @@ def describe_run(fit: Sampled) -> str:
 def priors_section(design: AnyDesign, chooser: str = "you") -> Section:
     names = ["of", "prior", "sits on", "chosen by"]
     rows = [
-        (use.name.replace("_", " "), use.prior.text(), in_words(use.sits_on), "default" if use.default else chooser)
+        (use.name.replace("_", " "), use.prior.text(), use.sits_on, "default" if use.default else chooser)
         for use in design.priors
     ]
     return Section("Priors", (), pd.DataFrame(rows, columns=names), labels(*names))
