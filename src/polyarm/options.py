@@ -9,7 +9,7 @@ import inspect
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import Field, dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields, is_dataclass
 from typing import Any, TypeAlias, TypeVar
 
 from polyarm.errors import InputError
@@ -67,6 +67,8 @@ def declared_options(group: type[Options]) -> list[Field[Any]]:
 
 def written(value: Any) -> Any:
     """A stored value as TOML or JSON holds it, and as its converter reads it back."""
+    if isinstance(value, tuple) and value and is_dataclass(value[0]):
+        return [{key: item for key, item in vars(block).items() if item is not None} for block in value]
     if isinstance(value, tuple):
         return dict(value) if value and isinstance(value[0], tuple) else list(value)
     return value if isinstance(value, str | int | float) else str(value)

@@ -49,6 +49,7 @@ I_SQUARED_FROM_PRIOR = 0.25  # its excess over the studies' own, from which it i
 PRIOR_SETS_WIDTH = 1.5  # the ratio of an interval's widths under a doubled and a halved prior on tau
 
 # Contributions and certainty
+COHERENT = 0.1  # the p above which CINeMA has no concerns about incoherence
 LARGEST_BIAS = 6.907755  # that a threshold can be: a ratio of 1,000, or 3.8 SDs of a continuous outcome
 EVERY_PAIR_TREATMENTS = 20  # up to which contributions are given for every pair, and not only for the claims
 MOSTLY_HIGH_RISK = 0.5  # the share of an estimate's evidence at high risk of bias above which that is a finding

@@ -5,7 +5,7 @@ from concurrent.futures import Executor
 from typing import Any
 
 from polyarm.checks.auditee import Auditee
-from polyarm.checks.certainty import bias_thresholds, contributions, risk_of_bias, transitivity
+from polyarm.checks.certainty import bias_thresholds, contributions, drafting, risk_of_bias, transitivity
 from polyarm.checks.check import Check, Outcome, links_of, run_checks
 from polyarm.checks.claims import THREATS
 from polyarm.checks.grid import completed, failures, grid_table, with_outcome_alone
@@ -89,7 +89,7 @@ CHECKS: list[Check[Auditee]] = [
 
 
 def check_views() -> list[View[Audited]]:
-    return [GRID, *(view for check in CHECKS for view in check.views)]
+    return [GRID, *drafting.CHECK.views, *(view for check in CHECKS for view in check.views)]
 
 
 def check_links() -> Links:
@@ -114,6 +114,7 @@ def run_audit(
     auditee = Auditee(
         fit, executor, table, directed_splits(fit.network, fit.model, splits), [fit.model.split, *map(tuple, splits)]
     )
+    drafting.check_overrides(auditee)
     checks = [check for check in CHECKS if not (check.refits and check.name in skip)]
     outcome = run_checks(checks, auditee)
     grid = completed(auditee.claims, outcome.judgements)
@@ -122,7 +123,9 @@ def run_audit(
             [check for check in checks if check.refits and check.name in THREATS], auditee.alone[name]
         ).judgements
         grid = with_outcome_alone(grid, name, completed(auditee.claims_alone(name), judgements))
-    outcome.findings += auditee.lost
+    drafted = run_checks([drafting.CHECK], drafting.Examined(auditee, grid, outcome.tables))
+    outcome.tables |= drafted.tables
+    outcome.findings += [*drafted.findings, *auditee.lost]
     if skip:
         outcome.headlines.append(f"The refits for {listed([name.replace('_', ' ') for name in skip])} were skipped.")
     if auditee.lost or any(item.code == "sampling.check_failed" for item in outcome.findings):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
+from polyarm.data.overrides import Override, overrides
 from polyarm.model.priors.distributions import Prior, parse_prior
 from polyarm.options import Options, assignments, names, number, one_of, option, pair, text, whole
 
@@ -188,6 +189,16 @@ class Model(Options):
     risk_of_bias: str | None = option(
         None, text, "The column that rates each study as low, some concerns or high.", metavar="COLUMN"
     )
+    indirectness: str | None = option(
+        None, text, "The column that rates each study's indirectness in the same way.", metavar="COLUMN"
+    )
+    judgement: tuple[Override, ...] = option(
+        (),
+        overrides,
+        "Your own judgement of certainty, in place of the draft's: a treatment, versus, domain, judgement, reason and "
+        "optionally outcome. In an analysis file, a [[judgement]] block.",
+        metavar="KEY=VALUE,...",
+    )
     outcome_name: str | None = option(None, text, "What the outcome is called in the results.", metavar="TEXT")
 
     def __post_init__(self) -> None:
@@ -198,7 +209,7 @@ class Model(Options):
 
 REPORTING_OPTIONS = frozenset(
     {"at", "absolute_from", "absolute_studies", "absolute_treatment", "absolute_baseline", "absolute_rate", "follow_up"}
-    | {"focus", "important", "risk_of_bias", "outcome_name"}
+    | {"focus", "important", "risk_of_bias", "indirectness", "judgement", "outcome_name"}
 )  # these change what is made of the draws, not the draws
 
 

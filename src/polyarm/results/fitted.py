@@ -38,6 +38,7 @@ def check_claiming(design: Design, model: Model) -> None:
     if model.important == 1 and design.scale.is_ratio:
         raise ModelError(f"--important: a {design.scale.label} of 1 is no effect. Give one such as 1.25.")
     risk_of_bias(design.network, model)
+    indirectness(design.network, model)
 
 
 def risk_of_bias(network: Network, model: Model) -> Ints | None:
@@ -45,6 +46,13 @@ def risk_of_bias(network: Network, model: Model) -> Ints | None:
     if model.risk_of_bias is None:
         return None
     return study_ratings(network, model.risk_of_bias, Model.flag("risk_of_bias"))
+
+
+def indirectness(network: Network, model: Model) -> Ints | None:
+    """Likewise."""
+    if model.indirectness is None:
+        return None
+    return study_ratings(network, model.indirectness, Model.flag("indirectness"))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -167,7 +167,7 @@ MODEL = Schema(
         *("absolute_studies", "absolute_treatment", "absolute_baseline", "absolute_rate", "follow_up"),
     ),
     optional=_options("arm_sd", "baselines"),
-    when_set=_options("focus", "important", "risk_of_bias", "outcome_name"),
+    when_set=_options("focus", "important", "risk_of_bias", "indirectness", "judgement", "outcome_name"),
     unsaved=("priors",),  # which are a part of the record by themselves
 )
 PRIORS = Schema(

@@ -12,32 +12,28 @@ from polyarm.checks.certainty.overturning import Threshold, largest_bias, least_
 from polyarm.checks.check import Check, Method, Output, Table, table_view
 from polyarm.checks.claims import Claim
 from polyarm.checks.evidence.normal import Arms
+from polyarm.findings import counted
 from polyarm.likelihoods.counts import Events
-from polyarm.rendering.numbers import figure
+from polyarm.likelihoods.measures import Scale
+from polyarm.refits.jobs import Audited
+from polyarm.rendering.columns import Label, labels
+from polyarm.rendering.numbers import figure, ratio
+from polyarm.rendering.sections import Section
 from polyarm.results.fitted import Fitted
-from polyarm.results.wording import frame
+from polyarm.results.wording import MOST_ROWS, Row, frame, rows_of
 
-_LABELS = (
-    "treatment",
-    "versus",
-    "outcome",
-    "study",
-    "claim",
-    "becomes",
-    "rival",
-    "arm",
-    "against",
-    "quantity",
-    "reason",
+COLUMNS = (
+    *("treatment", "versus", "outcome", "study", "bias", "claim", "becomes", "rival"),
+    *("arm", "against", "quantity", "observed", "adjusted", "reason"),
 )
-COLUMNS = (*_LABELS[:4], "bias", *_LABELS[4:-1], "observed", "adjusted", "reason")
+_BLANK = {name: math.nan if name in ("bias", "observed", "adjusted") else None for name in COLUMNS}
 
 
 def _beyond_reach(fit: Fitted) -> str:
     """What the approximation does not follow. Under these a bias acts otherwise, so a figure would mislead."""
     design = fit.design
     if design.likelihood.has_categories:
-        return "categories; analyse one outcome by itself"
+        return "outcomes in several categories"
     if design.problem.taus and not design.heterogeneity.is_shared:
         return "a model with several between-study SDs"
     if design.problem.student_df:
@@ -95,10 +91,43 @@ def _run(auditee: Auditee) -> Iterator[Output]:
     records = []
     for claim in auditee.claims:
         labels = {"treatment": claim.treatment, "versus": claim.versus, "outcome": claim.outcome, "claim": claim.kind}
-        records.append(dict.fromkeys(_LABELS) | labels | own.get(claim, {"reason": "The data do not bound it."}))
+        records.append(_BLANK | labels | own.get(claim, {"reason": "The data do not bound it."}))
     yield Table("thresholds", frame(records, COLUMNS))
 
 
+def _told(row: Row, scale: Scale) -> str:
+    """Events are rounded away from those observed, so that the change is enough."""
+    if row.study is None:
+        return str(row.reason)
+    result = f"{row.rival} would draw level" if row.becomes == "overtaken" else f"It would be {row.becomes}"
+    size = (
+        f"{ratio(row.bias)} times as large"
+        if scale.is_ratio
+        else f"{figure(abs(row.bias))} {'higher' if row.bias > 0 else 'lower'}"
+    )
+    change = f"in {row.study} the {scale.label} of {row.arm} against {row.against or 'the other arms'} were {size}"
+    if row.quantity == "events":
+        events = math.ceil(row.adjusted) if row.bias > 0 else math.floor(row.adjusted)
+        change += f": {counted(events, 'event')} on {row.arm} in place of {row.observed:,.0f}"
+    elif row.quantity == "mean":
+        change += f": a mean of {figure(row.adjusted, 4)} on {row.arm} in place of {figure(row.observed, 4)}"
+    return f"{result} if {change}."
+
+
+def _show(audit: Audited) -> Iterator[Section]:
+    title, table, scale = "Bias that would change each conclusion", audit.tables["thresholds"], audit.fit.design.scale
+    if _beyond_reach(audit.fit):
+        yield Section(title, [table["reason"].iloc[0]])
+        return
+    table = table.assign(told=[_told(row, scale) for row in rows_of(table)])
+    above = (
+        "The least change to one arm of one study that would change each conclusion. Judge whether that study could be "
+        "so far wrong. A bias that several studies share could be smaller."
+    )
+    columns = [*labels("treatment", "versus"), Label("claim", "conclusion"), Label("told", "least change")]
+    yield Section(title, [above], table, columns, most=MOST_ROWS)
+
+
 CHECK: Check[Auditee] = Check(
-    "thresholds", _run, [table_view("thresholds")], applies=lambda auditee: auditee.claims, refits=True
+    "thresholds", _run, [table_view("thresholds", _show)], applies=lambda auditee: auditee.claims, refits=True
 )

@@ -55,7 +55,7 @@ def by_studies(
     return Judgement(claim, "influence", "holds", f"at worst, without {worst[0]}, {worst[1].told}")
 
 
-def _in_a_new_study(claim: Claim) -> Intervals | None:
+def in_a_new_study(claim: Claim) -> Intervals | None:
     fit, index = claim.fit, claim.fit.network.treatments.index
     if not fit.is_consistent:
         return None
@@ -77,7 +77,7 @@ def by_heterogeneity(auditee: Auditee, claim: Claim, other: Answer | None, rando
     judged = by_variants(claim, "heterogeneity", answers, is_complete=True)
     if judged.status != "holds" or not (is_random and claim.is_decided):
         return judged
-    new = _in_a_new_study(claim)
+    new = in_a_new_study(claim)
     if new is None:
         return Judgement(claim, "heterogeneity", "open", "this model does not predict it in a new study")
     status: Status = "holds" if claim.survives(new) else "fails" if is_shown else "open"
