@@ -23,10 +23,11 @@ from polyarm.results.fitted import Fitted
 from polyarm.results.wording import MOST_ROWS, Row, frame, rows_of
 
 COLUMNS = (
-    *("treatment", "versus", "outcome", "study", "bias", "claim", "becomes", "rival"),
+    *("treatment", "versus", "outcome", "study", "bias", "mcse", "claim", "becomes", "rival"),
     *("arm", "against", "quantity", "observed", "adjusted", "reason"),
 )
-_BLANK = {name: math.nan if name in ("bias", "observed", "adjusted") else None for name in COLUMNS}
+_ROUGH = 0.2  # the Monte Carlo error, as a share of the bias, from which a reader is told
+_BLANK = {name: math.nan if name in ("bias", "mcse", "observed", "adjusted") else None for name in COLUMNS}
 
 
 def _beyond_reach(fit: Fitted) -> str:
@@ -57,11 +58,12 @@ def _numbers(fit: Fitted, row: int, bias: float) -> dict[str, Any]:
 
 
 def _found(fit: Fitted, threshold: Threshold) -> dict[str, Any]:
-    network, (way, row, bias) = fit.network, threshold
+    network, (way, row, bias, mcse) = fit.network, threshold
     others = np.setdiff1d(np.flatnonzero(network.study == network.study[row]), row)
     return {
         "study": network.studies[network.study[row]],
         "bias": bias,
+        "mcse": mcse,
         "becomes": way.becomes,
         "rival": way.claim.rivals[way.rival],
         "arm": network.treatments[network.treatment[row]],
@@ -111,6 +113,8 @@ def _told(row: Row, scale: Scale) -> str:
         change += f": {counted(events, 'event')} on {row.arm} in place of {row.observed:,.0f}"
     elif row.quantity == "mean":
         change += f": a mean of {figure(row.adjusted, 4)} on {row.arm} in place of {figure(row.observed, 4)}"
+    if row.mcse > _ROUGH * abs(row.bias):
+        return f"{result} if {change}. That size is rough, as it turns on the error of simulation."
     return f"{result} if {change}."
 
 

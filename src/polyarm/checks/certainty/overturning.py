@@ -17,6 +17,7 @@ _QUANTILES = {"median": 0.5, "lower": 0.025, "upper": 0.975}
 _GROWTH = 1.4  # from one size of bias to the next
 _SHORTLIST = 8  # of the arms of studies of one size, for each way and size of bias
 _TIE = 1e-3
+_QUANTILE_ERROR = 2.67  # of a 2.5% quantile, in normal scores, times the root of the effective draws
 
 
 class Edge(NamedTuple):
@@ -37,11 +38,12 @@ class Way(NamedTuple):
 
 
 class Threshold(NamedTuple):
-    """`bias` is added to the estimate of the network's arm `row`."""
+    """`bias` is added to the estimate of the network's arm `row`. Its `mcse` is large where the edge moves slowly."""
 
     way: Way
     row: int
     bias: float
+    mcse: float
 
 
 def ways_of(claim: Claim) -> Iterator[Way]:
@@ -127,6 +129,7 @@ def least_biases(claims: Sequence[Claim], arms: Arms) -> dict[Claim, Threshold]:
     ways = [way for claim in claims for way in ways_of(claim)]
     edges = _Edges.of(claims, ways, groups[0])
     previous = [group.change(0.0) for group in groups]
+    noise = _QUANTILE_ERROR / np.sqrt(claims[0].fit.run.ess)
     least: dict[Claim, Threshold] = {}
     for size in _sizes(arms):
         sought = np.flatnonzero([way.claim not in least for way in ways])
@@ -143,7 +146,9 @@ def least_biases(claims: Sequence[Claim], arms: Arms) -> dict[Claim, Threshold]:
             short = np.maximum(-edges.passed(group, before, candidate, way), 0.0)
             low, high = before.bias[candidate], after.bias[candidate]
             biases = group.sign[candidate] * (low + (high - low) * short / (short + beyond))
-            found += map(Threshold, [ways[k] for k in way], group.row[candidate].tolist(), biases.tolist())
+            errors = noise * (high - low) / (short + beyond)
+            rows = group.row[candidate]
+            found += map(Threshold, [ways[k] for k in way], rows.tolist(), biases.tolist(), errors.tolist())
         for threshold in sorted(found, key=_rank):
             least.setdefault(threshold.way.claim, threshold)
         previous = changes
