@@ -89,3 +89,13 @@ def test_a_model_that_it_cannot_follow_gets_no_number():
     table = thresholds_of(example("smoking", student_df=4))
     assert table["bias"].isna().all()
     assert table["reason"].str.contains("Student t").all()
+
+
+def test_a_gross_bias_in_a_mean_is_settled_by_a_refit():
+    """It is 30 standard errors, which the Student t partly discounts."""
+    sizes = np.repeat([300, 200, 150, 150, 100, 100, 100, 80], 2)
+    table = pd.DataFrame({"study": np.arange(16) // 2, "treatment": ["P", "A"] * 8, "mean": [10, 11.3] * 8, "n": sizes})
+    network = pa.read(table.assign(mean=table["mean"] + np.sin(table.index) / 5, sd=4.0), reference="P")
+    fit = pa.fit(network, COMMON, draws=10_000)
+    (row,) = thresholds_of(fit).itertuples()
+    assert past_the_edge(fit, row, 0.9)[0] < 0 < past_the_edge(fit, row, 1.1)[0]

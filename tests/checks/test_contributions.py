@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from audited import arms, binary, example, outcome
+from audited import binary, example, outcome
 
 import polyarm as pa
 from polyarm.checks.auditee import Auditee
@@ -59,7 +59,8 @@ def test_an_unbounded_effect_has_none():
 
 @pytest.mark.parametrize(("count", "estimates"), [(20, 190), (21, 20)])
 def test_every_pair_is_given_up_to_twenty_treatments(count, estimates):
-    network = pa.read(arms([f"T{k // 2} T{k}" for k in range(1, count)] + ["T1 T5 T9"]).drop(columns="true"))
+    studies = [f"T{k // 2} {20 + k}/100, T{k} 30/{100 + k}" for k in range(1, count)]
+    network = binary(*studies, "T1 20/80, T5 25/80, T9 30/80")
     for table in tables(pa.fit(network, COMMON, draws=500)).values():
         totals = table.groupby(["treatment", "versus"])["share"].sum()
         assert totals.to_numpy() == pytest.approx(np.ones(estimates))

@@ -3,7 +3,7 @@
 A bias is added to the arm's own estimate on the link scale. Counts keep their size and change their events.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -36,11 +36,18 @@ def biased_events(network: Network, scale: Scale, rows: Ints, bias: Floats) -> F
         return sizes * scale.function.inverse(scale.function.of(network.events[rows] / sizes) + bias)
 
 
-def biased_mean(network: Network, scale: Scale, row: int, bias: float) -> float:
-    """Under a ratio of means the arm's SD changes in proportion."""
+def biased_network(network: Network, scale: Scale, row: int, bias: float) -> Network:
+    """For an arm of events or a mean. Under a ratio of means its SD changes in proportion."""
+    rows = np.arange(len(network.study))
+    biases = np.where(rows == row, bias, 0.0)
+    if isinstance(likelihood_of(network), Events):
+        return replace(
+            network, events=np.where(rows == row, biased_events(network, scale, rows, biases), network.events)
+        )
     if scale.is_ratio:
-        return float(network.mean[row] * np.exp(bias))
-    return float(network.mean[row] + bias * (pooled_sd(network)[row] if scale.is_standardised else 1.0))
+        factors = np.exp(biases)
+        return replace(network, mean=network.mean * factors, sd=network.sd * factors, se=network.se * factors)
+    return replace(network, mean=network.mean + biases * (pooled_sd(network)[row] if scale.is_standardised else 1.0))
 
 
 @dataclass(frozen=True, eq=False)

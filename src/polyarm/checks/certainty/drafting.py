@@ -20,7 +20,7 @@ from polyarm.checks.certainty.summary import (
     show_summary,
 )
 from polyarm.checks.check import Check, Output, Table, table_view
-from polyarm.checks.claims import Claim
+from polyarm.checks.claims import THREATS, Claim
 from polyarm.checks.grid import Grid
 from polyarm.checks.threats.refits import in_a_new_study
 from polyarm.data.geometry import Comparison, comparisons
@@ -108,15 +108,17 @@ class Examined:
         network, model, pair = auditee.fit.network, auditee.fit.model, _pair(claim)
         contributions = auditee.study_contributions(own)
         shares = None if contributions is None else contributions[0]
-        threat = next(item for item in self.grid[claim] if item.check == "small_study")
+        threats = {item.check: item for item in self.grid[claim]}
         asymmetry = auditee.asymmetries.get(own.outcome)
         if pair in map(frozenset, auditee.splits):
             incoherence = domains.by_split(claim, self._splits.get((pair, claim.outcome)))
         else:
             incoherence = domains.by_designs(auditee.designs.get(own.outcome), is_direct=pair in self.direct)
+        if incoherence.level == 0 and threats["inconsistency"].status != "holds":
+            incoherence = Judged(0, f"{incoherence.reason} However, {threats['inconsistency'].evidence}.")
         return {
             "within_study_bias": domains.by_contributions(shares, risk_of_bias(network, model), "risk of bias"),
-            "reporting_bias": domains.reporting_bias(threat, asymmetry.p_value if asymmetry else None),
+            "reporting_bias": domains.reporting_bias(threats["small_study"], asymmetry.p_value if asymmetry else None),
             "indirectness": domains.by_contributions(shares, indirectness(network, model), "indirectness"),
             "imprecision": domains.imprecision(claim),
             "heterogeneity": self._heterogeneity(auditee, own),
@@ -189,7 +191,10 @@ def _run(examined: Examined) -> Iterator[Output]:
             by_domain += [labels | {"domain": domain, "rule": RULES[domain]} | row for domain, row in rows.items()]
             judgements = {domain: row["judgement"] for domain, row in rows.items()}
             by_author = [domain for domain, row in rows.items() if row["by"] == "author"]
-            rating = _decided(claim, OVERALL, *overall(judgements, by_author))
+            certainty, reason = overall(judgements, by_author)
+            if failed := [THREATS[item.check] for item in examined.grid[claim] if item.status == "fails"]:
+                reason += f" The audit also finds that the conclusion depends on {listed(failed)}."
+            rating = _decided(claim, OVERALL, certainty, reason)
         row = labels | _relative(examined, claim) | rating | {"certainty": rating["judgement"]}
         for outcome, figures in absolute.get(claim, {claim.outcome: {"baseline": None}}).items():
             summary.append(row | {"outcome": outcome} | figures)

@@ -11,7 +11,7 @@ from polyarm import thresholds
 from polyarm.arrays import Floats, Ints
 from polyarm.checks.certainty.biased_posterior import Candidates, Change, candidates
 from polyarm.checks.claims import Claim, kind_of, spans
-from polyarm.checks.evidence.normal import Arms
+from polyarm.checks.evidence.normal import NEGLIGIBLE, Arms
 
 _QUANTILES = {"median": 0.5, "lower": 0.025, "upper": 0.975}
 _GROWTH = 1.4  # from one size of bias to the next
@@ -38,12 +38,20 @@ class Way(NamedTuple):
 
 
 class Threshold(NamedTuple):
-    """`bias` is added to the estimate of the network's arm `row`. Its `mcse` is large where the edge moves slowly."""
+    """`bias` is added to the estimate of the network's arm `row`. The arm allows one of size `reach` at most.
+
+    `slope` is how far the claim's edge moves there, in normal scores, for a unit of its size.
+    """
 
     way: Way
     row: int
     bias: float
-    mcse: float
+    reach: float
+    slope: float
+
+    @property
+    def mcse(self) -> float:
+        return _QUANTILE_ERROR / float(np.sqrt(self.way.claim.fit.run.ess)) / self.slope
 
 
 def ways_of(claim: Claim) -> Iterator[Way]:
@@ -129,7 +137,6 @@ def least_biases(claims: Sequence[Claim], arms: Arms) -> dict[Claim, Threshold]:
     ways = [way for claim in claims for way in ways_of(claim)]
     edges = _Edges.of(claims, ways, groups[0])
     previous = [group.change(0.0) for group in groups]
-    noise = _QUANTILE_ERROR / np.sqrt(claims[0].fit.run.ess)
     least: dict[Claim, Threshold] = {}
     for size in _sizes(arms):
         sought = np.flatnonzero([way.claim not in least for way in ways])
@@ -146,9 +153,9 @@ def least_biases(claims: Sequence[Claim], arms: Arms) -> dict[Claim, Threshold]:
             short = np.maximum(-edges.passed(group, before, candidate, way), 0.0)
             low, high = before.bias[candidate], after.bias[candidate]
             biases = group.sign[candidate] * (low + (high - low) * short / (short + beyond))
-            errors = noise * (high - low) / (short + beyond)
-            rows = group.row[candidate]
-            found += map(Threshold, [ways[k] for k in way], rows.tolist(), biases.tolist(), errors.tolist())
+            slopes = (short + beyond) / np.maximum(high - low, NEGLIGIBLE)
+            numbers = (group.row[candidate], biases, group.reach[candidate], slopes)
+            found += map(Threshold, [ways[k] for k in way], *(part.tolist() for part in numbers))
         for threshold in sorted(found, key=_rank):
             least.setdefault(threshold.way.claim, threshold)
         previous = changes

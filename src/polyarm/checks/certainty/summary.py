@@ -60,10 +60,8 @@ def _absolute_columns(fit: Fitted, table: pd.DataFrame) -> list[Column]:
     scale = fit.design.scale
     titles = dict(zip(_PARTS, ("with comparator", "with treatment", "difference"), strict=True))
     if not scale.gives_risks:
-        return [Estimate(f"{part}_", title) for part, title in titles.items()]
-    rarest = table[["comparator_median", "absolute_median"]].min(axis=None)
-    decimals = min(max(1 - math.floor(math.log10(max(rarest, 1e-9))), 0), 3)
-    return [Estimate(f"{part}_", f"{title}, per 1,000", decimals=decimals) for part, title in titles.items()]
+        return [Estimate(f"{part}_", title, starred="corrected") for part, title in titles.items()]
+    return [Estimate(f"{part}_", f"{title}, per 1,000", starred="corrected") for part, title in titles.items()]
 
 
 def _evidence(row: Row) -> str:
@@ -85,7 +83,7 @@ def show_summary(audit: Audited) -> Iterator[Section]:
     columns = [*labels("outcome", "treatment", "versus"), Label("evidence", "direct studies (patients)")]
     columns += [Estimate(header=scale.label, form=effect_form(scale), starred="corrected")]
     columns += [*_absolute_columns(fit, table), Label("certainty")]
-    above = [f"{_DRAFTED} The least effect that matters is taken as a {scale.label} of {fit.model.important:g}."]
+    above = [f"{_DRAFTED} The least {scale.label} that matters is taken as {fit.model.important:g}."]
     below = list(table["baseline"].dropna().unique()) or [fit.posterior.no_baseline]
     if table["baseline"].notna().any():
         if not scale.gives_risks:
