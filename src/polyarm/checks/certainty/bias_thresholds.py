@@ -20,11 +20,11 @@ from polyarm.likelihoods.counts import Events
 from polyarm.likelihoods.measures import Scale
 from polyarm.model.options import Model, Sampling
 from polyarm.refits.jobs import Audited, refit, succeeded
-from polyarm.rendering.columns import Label, labels
+from polyarm.rendering.columns import Label, Prose
 from polyarm.rendering.numbers import figure, ratio
 from polyarm.rendering.sections import Section
 from polyarm.results.fitted import Fitted
-from polyarm.results.wording import MOST_ROWS, Row, frame, rows_of
+from polyarm.results.wording import MOST_ROWS, Row, frame, pair, rows_of
 from polyarm.thresholds import Z_95
 
 COLUMNS = (
@@ -164,7 +164,8 @@ def _told(row: Row, scale: Scale) -> str:
     """Events are rounded away from those observed, so that the change is enough."""
     if row.study is None:
         return str(row.reason)
-    result = f"{row.rival} would draw level" if row.becomes == "overtaken" else f"It would be {row.becomes}"
+    results = {"overtaken": f"{row.rival} would draw level", "not equivalent": "Equivalence would be lost"}
+    result = results.get(row.becomes, f"It would be {row.becomes}")
     size = (
         f"{ratio(row.bias)} times as large"
         if scale.is_ratio
@@ -186,15 +187,21 @@ def _show(audit: Audited) -> Iterator[Section]:
     if _beyond_reach(audit.fit):
         yield Section(title, [table["reason"].iloc[0]])
         return
-    table = table.assign(told=[_told(row, scale) for row in rows_of(table)])
+    rows = rows_of(table)
+    comparisons = [pair(row) if row.versus else f"{row.treatment} against all others" for row in rows]
+    table = table.assign(comparison=comparisons, told=[_told(row, scale) for row in rows])
     above = (
         "The least change to one arm of one study that would change each conclusion. Judge whether that study could be "
         "so far wrong. A bias that several studies share could be smaller."
     )
-    columns = [*labels("treatment", "versus"), Label("claim", "conclusion"), Label("told", "least change")]
+    columns = [Label("comparison"), Label("claim", "conclusion"), Prose("told", "least change")]
     yield Section(title, [above], table, columns, most=MOST_ROWS)
 
 
 CHECK: Check[Auditee] = Check(
-    "thresholds", _run, [table_view("thresholds", _show)], applies=lambda auditee: auditee.claims, refits=True
+    "thresholds",
+    _run,
+    [table_view("thresholds", _show, place="appendix")],
+    applies=lambda auditee: auditee.claims,
+    refits=True,
 )

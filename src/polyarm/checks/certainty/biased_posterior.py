@@ -141,7 +141,7 @@ class Candidates:
 def _inverted(matrices: Floats) -> tuple[Floats, Floats]:
     """Inverses and log determinants. Most studies have two arms, for which the formula is far quicker than LAPACK."""
     if matrices.shape[-1] > 2:
-        return np.linalg.inv(matrices), np.linalg.slogdet(matrices)[1]
+        return np.asarray(np.linalg.inv(matrices), float), np.linalg.slogdet(matrices)[1]
     determinant = matrices[..., 0, 0] * matrices[..., 1, 1] - matrices[..., 0, 1] * matrices[..., 1, 0]
     adjugate = matrices[..., ::-1, ::-1].swapaxes(-1, -2) * np.array([[1, -1], [-1, 1]])
     return adjugate / determinant[..., None, None], np.log(np.abs(determinant))

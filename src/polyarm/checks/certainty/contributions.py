@@ -113,7 +113,7 @@ def _show(audit: Audited) -> Iterator[Section]:
 CHECK: Check[Auditee] = Check(
     "contributions",
     _run,
-    [table_view("contributions", _show), table_view("study_contributions")],
+    [table_view("contributions", _show, place="appendix"), table_view("study_contributions")],
     applies=lambda auditee: auditee.fit.reliable,
     refits=True,
 )

@@ -106,7 +106,7 @@ def heterogeneity(claim: Claim, new_study: Intervals | None, spare_contrasts: in
         return Judged(None, "This model does not predict the effect in a new study.")
     count, clause = _reach(claim, new_study)
     level = max(count - _reach(claim, claim.fitted)[0], 0)
-    shown = interval(*(float(end[0]) for end in new_study), form=effect_form(claim.fit.design.scale))
+    shown = interval(new_study.median[0], new_study.lower[0], new_study.upper[0], effect_form(claim.fit.design.scale))
     model = "" if claim.fit.design.problem.taus else "with random effects "
     reason = f"In a new study {model}it is {shown}, which {clause}."
     if not level and count:

@@ -175,7 +175,7 @@ def _relative(examined: Examined, claim: Claim) -> dict[str, Any]:
 
 def _run(examined: Examined) -> Iterator[Output]:
     claims = [claim for claim in examined.grid if claim.versus]
-    absolute = {}
+    absolute: dict[Claim, dict[str | None, dict[str, Any]]] = {}
     for fit in dict.fromkeys(claim.fit for claim in claims):
         absolute |= absolute_figures(fit, [claim for claim in claims if claim.fit is fit])
     by_domain, summary = [], []
@@ -206,7 +206,10 @@ def _run(examined: Examined) -> Iterator[Output]:
 CHECK: Check[Examined] = Check(
     "certainty",
     _run,
-    [table_view("summary_of_findings", show_summary), table_view("certainty", show_certainty)],
+    [
+        table_view("summary_of_findings", show_summary, place="main"),
+        table_view("certainty", show_certainty, place="appendix"),
+    ],
     applies=lambda examined: examined.auditee.fit.model.important is not None and examined.grid,
     refits=True,
 )

@@ -142,7 +142,7 @@ def least_biases(claims: Sequence[Claim], arms: Arms) -> dict[Claim, Threshold]:
         sought = np.flatnonzero([way.claim not in least for way in ways])
         if not len(sought):
             break
-        found = []
+        found: list[Threshold] = []
         changes = [group.change(size) for group in groups]
         for group, before, after in zip(groups, previous, changes, strict=True):
             shortlist = edges.shortlist(group, after, sought)

@@ -11,11 +11,11 @@ from polyarm.checks.certainty.domains import RULES
 from polyarm.checks.claims import Claim
 from polyarm.data.overrides import DOMAINS
 from polyarm.refits.jobs import Audited
-from polyarm.rendering.columns import Column, Estimate, Label, labels
+from polyarm.rendering.columns import Column, Estimate, Label, Prose, labels
 from polyarm.rendering.sections import Section
 from polyarm.results.description import describe_baseline
 from polyarm.results.fitted import Fitted
-from polyarm.results.wording import MOST_ROWS, Row, capitalised, effect_form, rows_of
+from polyarm.results.wording import MOST_ROWS, Row, capitalised, effect_form, pair, rows_of
 
 DRAFT = "DRAFT"
 NOT_JUDGED = "not judged"
@@ -61,7 +61,12 @@ def _absolute_columns(fit: Fitted, table: pd.DataFrame) -> list[Column]:
     titles = dict(zip(_PARTS, ("with comparator", "with treatment", "difference"), strict=True))
     if not scale.gives_risks:
         return [Estimate(f"{part}_", title, starred="corrected") for part, title in titles.items()]
-    return [Estimate(f"{part}_", f"{title}, per 1,000", starred="corrected") for part, title in titles.items()]
+    rarest = table[["comparator_median", "absolute_median"]].min().min()
+    decimals = min(max(1 - math.floor(math.log10(max(rarest, 1e-9))), 0), 3)
+    return [
+        Estimate(f"{part}_", f"{title}, per 1,000", starred="corrected", decimals=decimals)
+        for part, title in titles.items()
+    ]
 
 
 def _evidence(row: Row) -> str:
@@ -98,9 +103,10 @@ def show_summary(audit: Audited) -> Iterator[Section]:
         "judged."
     )
     yield Section(f"Summary of findings ({DRAFT})", above, table, columns, below, most=MOST_ROWS)
-    reasons = table.drop_duplicates(["treatment", "versus", "reason"] if fit.design.gap_count else None)
-    named = ["treatment", "versus"] if fit.design.gap_count else ["outcome", "treatment", "versus"]
-    columns = [*labels(*named, "certainty"), Label("reason", "why")]
+    if fit.design.gap_count:  # the cut-offs share one effect
+        rows = rows_of(table.assign(outcome=None))
+    reasons = table.assign(comparison=list(map(pair, rows))).drop_duplicates("comparison")
+    columns = [*labels("comparison", "certainty"), Prose("reason", "why")]
     yield Section(f"Reasons for each certainty ({DRAFT})", (), reasons, columns, most=MOST_ROWS)
 
 
@@ -108,7 +114,8 @@ def show_certainty(audit: Audited) -> Iterator[Section]:
     table = audit.tables["certainty"]
     marks = np.where(table["by"] == "author", " (author's)", "")
     table = table.assign(domain=table["domain"].map(DOMAINS), judgement=table["judgement"] + marks)
-    columns = [*labels("outcome", "treatment", "versus", "domain", "judgement"), Label("reason")]
+    table = table.assign(comparison=list(map(pair, rows_of(table))))
+    columns = [*labels("comparison", "domain", "judgement"), Prose("reason")]
     above = [f"{_DRAFTED} The domains are those of CINeMA (Nikolakopoulou et al. 2020)."]
     rules = [f"{capitalised(DOMAINS[domain])}: {rule}" for domain, rule in RULES.items()]
     yield Section(f"Certainty by domain ({DRAFT})", above, table, columns, rules, most=len(DOMAINS) * MOST_ROWS)
