@@ -3,6 +3,7 @@
 import difflib
 import re
 import tomllib
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -10,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 from polyarm.data.options import ReadOptions
 from polyarm.errors import InputError
 from polyarm.files import Origin, PathLike, expanded
+from polyarm.findings import listed
 from polyarm.model.options import Model, Priors, Sampling
-from polyarm.options import Options, homes_of, written
+from polyarm.options import COMPARISON, Options, homes_of, written
 from polyarm.rendering.characters import harmless
 
 if TYPE_CHECKING:
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 GROUPS: tuple[type[Options], ...] = (ReadOptions, Model, Priors, Sampling)
 OPTIONS = homes_of(*GROUPS)
+_SELECTIONS = {"where", "exclude", "exclude_treatments", "merge"}
 
 _BACKSLASHES = (
     "Between double quotes a backslash starts an escape. Write a Windows path with forward slashes, or between single "
@@ -35,12 +38,82 @@ def option_key(name: str) -> str:
     return key
 
 
+def _flattened(content: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The data's file, and the options by their keys, those of the table [priors] among them."""
+    options = dict(content)
+    data, priors = options.pop("data", ""), options.pop("priors", {})
+    if not isinstance(data, str) or not isinstance(priors, Mapping):
+        raise InputError('In an analysis file, data is a file name such as "trials.csv", and [priors] is a table.')
+    if re.search(r"[\x00-\x1f]", data):  # as in "C:\trials\new.csv", which is valid TOML
+        raise InputError(f"the name of the data file holds a control character. {_BACKSLASHES}")
+    options |= {Priors.key(name): value for name, value in priors.items()}
+    return data, {option_key(key): value for key, value in options.items()}
+
+
+@dataclass(frozen=True)
+class Block:
+    """An [[outcome]] or a [[scenario]] of an analysis file: what it changes of the options above it."""
+
+    name: str
+    data: str = ""
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        data = {"data": harmless(expanded(self.data).name)} if self.data else {}
+        return {"name": self.name, **data, **self.options}
+
+
+def _block(kind: str, content: Mapping[str, Any]) -> Block:
+    options = dict(content)
+    name = " ".join(harmless(str(options.pop("name", ""))).split())
+    if not name:
+        raise InputError(f'give each [[{kind}]] a name, in a line such as name = "Response".')
+    try:
+        block = Block(name, *_flattened(options))
+        Analysis().with_options(block.options)
+    except InputError as error:
+        raise InputError(f"in the {kind} {name!r}: {error}") from None
+    return block
+
+
+def _take_blocks(kind: str, content: dict[str, Any]) -> tuple[Block, ...]:
+    """`outcome` is also an option, which names a column."""
+    given = content.get(kind)
+    if isinstance(given, Mapping):
+        raise InputError(f"write [[{kind}]] with double brackets, above each {kind}.")
+    if not (isinstance(given, list) and all(isinstance(item, Mapping) for item in given)):
+        return ()
+    blocks = tuple(_block(kind, item) for item in content.pop(kind))
+    names = Counter(block.name for block in blocks)
+    if repeated := [repr(name) for name, count in names.items() if count > 1]:
+        raise InputError(f"several {kind}s are named {listed(repeated)}. Give each its own name.")
+    return blocks
+
+
+def _column_of(condition: str) -> str:
+    return COMPARISON.split(condition)[0].strip().casefold()
+
+
+def _added_up(above: ReadOptions, own: ReadOptions) -> dict[str, Any]:
+    """A block's selections add to those above it. Its conditions replace only those on the same column."""
+    columns, renamed = set(map(_column_of, own.where)), dict(own.merge)
+    totals = {
+        "where": (*(item for item in above.where if _column_of(item) not in columns), *own.where),
+        "exclude": (*above.exclude, *own.exclude),
+        "exclude_treatments": (*above.exclude_treatments, *own.exclude_treatments),
+        "merge": {old: renamed.get(new, new) for old, new in above.merge} | renamed,
+    }
+    return {name: total for name, total in totals.items() if getattr(own, name)}
+
+
 @dataclass(frozen=True)
 class Analysis:
     data: str = ""
     read: ReadOptions = field(default_factory=ReadOptions)
     model: Model = field(default_factory=Model)
     sampling: Sampling = field(default_factory=Sampling)
+    outcomes: tuple[Block, ...] = ()
+    scenarios: tuple[Block, ...] = ()
 
     @classmethod
     def of(cls, network: "Network", model: Model, sampling: Sampling) -> "Analysis":
@@ -53,9 +126,32 @@ class Analysis:
             group, name = OPTIONS[option_key(key)]
             changes[group][name] = value
         model = replace(self.model, **changes[Model], priors=replace(self.model.priors, **changes[Priors]))
-        return Analysis(
-            self.data, replace(self.read, **changes[ReadOptions]), model, replace(self.sampling, **changes[Sampling])
+        read, sampling = replace(self.read, **changes[ReadOptions]), replace(self.sampling, **changes[Sampling])
+        return replace(self, read=read, model=model, sampling=sampling)
+
+    def with_flags(self, flags: Mapping[str, Any]) -> "Analysis":
+        """With options that override the outcomes' too. An outcome keeps its own selections."""
+        overridden = set(map(option_key, flags)) - _SELECTIONS
+        outcomes = tuple(
+            replace(block, options={key: value for key, value in block.options.items() if key not in overridden})
+            for block in self.outcomes
         )
+        return replace(self.with_options(flags), outcomes=outcomes)
+
+    def under(self, block: Block) -> "Analysis":
+        own = Analysis().with_options(block.options)
+        changed = self.with_options({**block.options, **_added_up(self.read, own.read)})
+        return replace(changed, data=block.data or self.data, outcomes=())
+
+    def of_outcomes(self) -> dict[str, "Analysis"]:
+        """Each outcome's by its name, with every scenario."""
+        usual = self.with_options({"blank_unreported": True})
+        return {block.name: usual.under(block).with_options({"outcome_name": block.name}) for block in self.outcomes}
+
+    @property
+    def data_files(self) -> list[str]:
+        files = (self.data, *(block.data for block in (*self.outcomes, *self.scenarios)))
+        return [name for name in dict.fromkeys(files) if name]
 
     def to_dict(self) -> dict[str, Any]:
         """The analysis file's content: the options that differ from their defaults, and always the seed."""
@@ -68,7 +164,13 @@ class Analysis:
             "seed": sampling.seed,
         }
         priors = {name: written(value) for name, value in self.model.priors.changed().items()}
-        return {name: written(value) for name, value in chosen.items()} | ({"priors": priors} if priors else {})
+        tables = {
+            "priors": priors,
+            "outcome": [block.to_dict() for block in self.outcomes],
+            "scenario": [block.to_dict() for block in self.scenarios],
+        }
+        content = {name: written(value) for name, value in chosen.items()}
+        return content | {name: table for name, table in tables.items() if table}
 
     def to_toml(self) -> str:
         import tomli_w
@@ -77,11 +179,10 @@ class Analysis:
 
     @classmethod
     def from_dict(cls, content: Mapping[str, Any]) -> "Analysis":
-        options = dict(content)
-        data, priors = options.pop("data", ""), options.pop("priors", {})
-        if not isinstance(data, str) or not isinstance(priors, Mapping):
-            raise InputError('In an analysis file, data is a file name such as "trials.csv", and [priors] is a table.')
-        return cls(data).with_options(options | {Priors.key(name): value for name, value in priors.items()})
+        rest = dict(content)
+        outcomes, scenarios = _take_blocks("outcome", rest), _take_blocks("scenario", rest)
+        data, options = _flattened(rest)
+        return cls(data, outcomes=outcomes, scenarios=scenarios).with_options(options)
 
 
 def data_origin(network: "Network") -> Origin:
@@ -95,10 +196,8 @@ def _parsed(text: str) -> Analysis:
         if re.search(r'=\s*"[^"\n]*\\', text):
             raise InputError(f"{error}. {_BACKSLASHES}") from None
         raise InputError(str(error)) from None
-    if not analysis.data:
+    if not (analysis.data or (analysis.outcomes and all(block.data for block in analysis.outcomes))):
         raise InputError('name the data file in a line such as data = "trials.csv".')
-    if re.search(r"[\x00-\x1f]", analysis.data):  # as in "C:\trials\new.csv", which is valid TOML
-        raise InputError(f"the name of the data file holds a control character. {_BACKSLASHES}")
     return analysis
 
 
@@ -111,7 +210,13 @@ def read_analysis(source: PathLike) -> Analysis:
         raise InputError(f"{path}: an analysis file is text in UTF-8, and this is not. Save it as UTF-8.") from None
     except (OSError, InputError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
-    return replace(analysis, data=str(path.parent / expanded(analysis.data)))
+
+    def found(data: str) -> str:
+        return str(path.parent / expanded(data)) if data else ""
+
+    outcomes = tuple(replace(block, data=found(block.data)) for block in analysis.outcomes)
+    scenarios = tuple(replace(block, data=found(block.data)) for block in analysis.scenarios)
+    return replace(analysis, data=found(analysis.data), outcomes=outcomes, scenarios=scenarios)
 
 
 def analysis_at(source: PathLike) -> Analysis:

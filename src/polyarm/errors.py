@@ -11,3 +11,14 @@ class DataError(InputError):
 
 class ModelError(InputError):
     """The model does not suit the data, or its posterior would be improper."""
+
+
+class DisconnectedError(DataError):
+    """No study links the parts of a network."""
+
+
+class UnknownNamesError(DataError):
+    """The option `flag` has `names` of studies or treatments that the data do not hold."""
+
+    flag: str
+    names: tuple[str, ...]

@@ -15,8 +15,9 @@ from polyarm.errors import InputError
 PathLike: TypeAlias = str | os.PathLike[str]
 
 # By these polyarm knows its own workbooks, draws and reports. The first is a ZIP comment, which editing removes.
-WORKBOOK_MARK = b"Written by polyarm"
-_DRAWS_MARK = b"chain,draw,"
+ZIP_MARK = b"Written by polyarm"
+REVIEW_DRAW = "draw (outcomes are drawn independently)"
+_DRAWS_MARKS = (b"chain,draw,", f"{REVIEW_DRAW},".encode())
 REPORT_MARK = b'<meta name="generator" content="polyarm'
 _GLANCE = 65_536  # bytes
 
@@ -29,8 +30,9 @@ class Kind:
     endings: tuple[str, ...]
 
 
+WORD = ".docx"
 SAVED_FIT = Kind("A saved fit", (".nc", ".nc4", ".netcdf", ".h5", ".hdf5", ".fit"))
-REPORT = Kind("A report", (".html", ".htm"))
+REPORT = Kind("A report", (".html", ".htm", WORD))
 WORKBOOK = Kind("A workbook", (".xlsx",))
 DRAWS = Kind("A file of draws", (".csv", ".xlsx"))
 FIGURE = Kind("A figure", (".svg", ".pdf", ".png"))
@@ -54,19 +56,19 @@ def file_hash(path: PathLike) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _is_foreign_table(path: Path) -> bool:
-    """Whether a file could be read as data, and is no workbook, draws or report of polyarm's."""
+def _is_foreign(path: Path) -> bool:
+    """Whether a file could be read as data, or is a Word file, and is no workbook, draws or report of polyarm's."""
     with path.open("rb") as file:
         start = file.read(_GLANCE)
-        file.seek(max(path.stat().st_size - len(WORKBOOK_MARK), 0))
+        file.seek(max(path.stat().st_size - len(ZIP_MARK), 0))
         end = file.read()
     ending = path.suffix.lower()
-    if ending in WORKBOOK.endings:
-        return start.startswith(b"PK") and end != WORKBOOK_MARK
+    if ending in (*WORKBOOK.endings, WORD):
+        return start.startswith(b"PK") and end != ZIP_MARK
     if ending in REPORT.endings:
         return REPORT_MARK not in start and b"<table" in path.read_bytes().lower()
     if ending == ".csv":
-        return _DRAWS_MARK not in start[:20] and len(start.splitlines()) > 1
+        return not any(mark in start[:60] for mark in _DRAWS_MARKS) and len(start.splitlines()) > 1
     return False
 
 
@@ -91,7 +93,7 @@ class Origin:
         """A file whose place is unknown may have been renamed and edited, so any table of its type may be it."""
         ending = Path(self.name).suffix.lower()
         same_type = ending in ("", target.suffix.lower())
-        return same_type and not self._is_in_place() and _is_foreign_table(target)
+        return same_type and not self._is_in_place() and _is_foreign(target)
 
 
 Input: TypeAlias = PathLike | Origin
@@ -125,6 +127,11 @@ def check_output(path: PathLike, *inputs: Input, kind: Kind | None = None) -> Pa
     check_not_input(target, inputs)
     if kind:
         check_ending(target, kind)
+    if target.exists() and target.suffix.lower() == WORD and _is_foreign(target):
+        raise InputError(
+            f"{target} would be overwritten, and is not a report as polyarm wrote it: it may hold someone's writing. "
+            "Choose another name, or delete it first."
+        )
     if target.exists() and any(isinstance(item, Origin) and item.may_be_at(Path(place_of(target))) for item in inputs):
         raise InputError(
             f"{target} would be overwritten, and it may be an input of this analysis: it is a table that polyarm did "

@@ -54,6 +54,9 @@ LARGEST_BIAS = 6.907755  # that a threshold can be: a ratio of 1,000, or 3.8 SDs
 EVERY_PAIR_TREATMENTS = 20  # up to which contributions are given for every pair, and not only for the claims
 MOSTLY_HIGH_RISK = 0.5  # the share of an estimate's evidence at high risk of bias above which that is a finding
 
+# A review
+UNREPORTED = 0.25  # the share of its studies that may lack an outcome without a caution
+
 # The refits
 CORRECTIONS = (0.0, 0.5, 1.0, 2.0, 3.0)
 USUAL_CORRECTION = 1.0  # the largest that another analyst would choose

@@ -16,6 +16,7 @@ PROSE = {"polyarm", "analysis", "findings", "absolute_baseline", "priors"}
 # Figures that need the model and not only its draws. A faulty model is not kept, so these follow the corrected one.
 OF_THE_SMD = {"model_fit", "residual_deviance", "i_squared"}
 RECOMPUTED = dict.fromkeys(["smd", "patient_rows_smd", "rhodes_unnamed", "unstated_contrasts"], OF_THE_SMD)
+RECOMPUTED |= {"raw_ratios": {"i_squared"}}  # it is withheld, as it was only the prior's
 RECOMPUTED |= {"by_class": {"contraction"}, "split": {"rhat"}}  # the last is of a separate run of the sampler
 SERIOUS = {
     **dict.fromkeys(["smd", "patient_rows_smd", "rhodes_unnamed", "unstated_contrasts"], "refit.smd_variance"),

@@ -79,6 +79,7 @@ class Audit(Audited, Result):
             fit=self.fit,
             findings=self.findings,
             links=check_links(),
+            variations=self.fit.variations,
             further=FurtherTables(**further),
             checks=Catalogue(self, check_views()),
             verdict=self.sentences,
@@ -119,6 +120,6 @@ def audit(
     fit = fit.reported(
         **{name: value for name, value in {"focus": focus, "important": important}.items() if value is not None}
     )
-    outcome, sentences = run_audit(fit, published, executor, splits, names(skip))
+    outcome, sentences = run_audit(fit, fit.variations, published, executor, splits, names(skip))
     tables = {view.key: outcome.tables.get(view.key, pd.DataFrame()) for view in check_views() if view.frame}
     return Audit(fit, tables, tuple(outcome.findings), sentences, tuple(outcome.methods))

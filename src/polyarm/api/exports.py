@@ -1,41 +1,43 @@
-"""`report`, `export` and `export_draws`: a result as a page, as spreadsheets, and as draws for an economic model."""
+"""`report` and `export`: a result as a page, and as spreadsheets."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from polyarm.api.audits import Audit, audit
+from polyarm.api.audits import audit
 from polyarm.api.fits import Fit
-from polyarm.api.result import Result
+from polyarm.api.result import Result, check_is_result
+from polyarm.api.reviews import Review
 from polyarm.api.trials import TrialFit
-from polyarm.arrays import Floats
 from polyarm.checks.auditing import check_views
 from polyarm.errors import InputError
-from polyarm.files import DRAWS, REPORT, WORKBOOK, PathLike, check_output, expanded, write_bytes
+from polyarm.files import REPORT, WORD, WORKBOOK, PathLike, check_output, expanded, write_bytes
 from polyarm.folders import write_folder
-from polyarm.options import whole
-from polyarm.rendering.columns import UNBOUNDED
-from polyarm.rendering.spreadsheets import as_csv, write_csv, write_workbook
-from polyarm.results.named_draws import named_draws
-from polyarm.trial.named_draws import trial_draws
+from polyarm.jobs.progress import progress_bar
+from polyarm.rendering.html.page import as_html
+from polyarm.rendering.pages import Page
+from polyarm.rendering.spreadsheets import as_csv, write_workbook
 from polyarm.views.catalogue import View
 from polyarm.views.further import FurtherTables
 from polyarm.views.network.catalogue import DIAGNOSTICS, EVIDENCE, LEAGUE, network_views
+from polyarm.views.network.variations import VARIATION_VIEWS
+from polyarm.views.review.catalogue import REVIEW_VIEWS
+from polyarm.views.review.chapters import chapter_prefix
 from polyarm.views.trial.catalogue import LEAK, TRIAL_VIEWS
-
-
-def _check_is_result(result: Any, action: str) -> None:
-    if not isinstance(result, Result):
-        raise TypeError(f"{action} takes the result of fit, audit or fit_trial, not a {type(result).__name__}.")
 
 
 def _views(*, trial: bool, audited: bool) -> list[View[Any]]:
     if trial:
         return [*TRIAL_VIEWS, LEAK]
-    return [*network_views(FurtherTables()), EVIDENCE, LEAGUE, *DIAGNOSTICS, *(check_views() if audited else ())]
+    return [
+        *network_views(FurtherTables()),
+        *VARIATION_VIEWS,
+        *REVIEW_VIEWS,
+        EVIDENCE,
+        LEAGUE,
+        *DIAGNOSTICS,
+        *(check_views() if audited else ()),
+    ]
 
 
 def table_files(*, trial: bool = False, audited: bool = False) -> list[str]:
@@ -44,21 +46,35 @@ def table_files(*, trial: bool = False, audited: bool = False) -> list[str]:
     return [f"{key}.csv" for key in ("about", "findings", *keys)]
 
 
-def figure_files(ending: str, *, trial: bool) -> list[str]:
-    """Likewise for a folder of figures."""
+def figure_files(ending: str, *, trial: bool, outcomes: int = 0) -> list[str]:
+    """Likewise for a folder of figures. A review has them for each of its `outcomes`."""
     names = [name for view in _views(trial=trial, audited=True) for name in view.figure_names]
-    return [f"{name}.{ending}" for name in ("priors", *names)]
+    prefixes = [f"{chapter_prefix(k)}-" for k in range(outcomes)] or [""]
+    return [f"{prefix}{name}.{ending}" for prefix in prefixes for name in ("priors", *names)]
+
+
+def write_report(page: Page, path: PathLike, inputs: Sequence[PathLike]) -> None:
+    """As a Word document if its name says so, and otherwise as HTML."""
+    with progress_bar("Figures") as progress:
+        if expanded(path).suffix.lower() == WORD:
+            from polyarm.rendering.word.document import as_word
+
+            write_bytes(path, as_word(page, progress), *inputs)
+        else:
+            write_bytes(path, as_html(page, progress), *inputs)
 
 
 def report(
     result: Result, path: PathLike, *, title: str | None = None, inputs: Sequence[PathLike] = (), **further: Any
 ) -> Path:
-    """Write the verdict, results, audit, methods and data as one offline HTML file. A `Fit` is audited first.
+    """Write the verdict, results, audit, methods and data as one offline file. A `Fit` is audited first.
 
     A figure that cannot be drawn gives a warning, and is reported in the page.
 
     Parameters
     ----------
+    path
+        Its ending chooses HTML (.html) or Word (.docx).
     title
         The page's heading.
     inputs
@@ -66,12 +82,14 @@ def report(
     **further
         Further tables, as for `Result.document`. A trial's `leak` replaces the sweep of its first three arms.
     """
-    _check_is_result(result, "report")
+    check_is_result(result, "report")
     target = check_output(path, *inputs, *result.origins(), kind=REPORT)
     if isinstance(result, Fit):
         result = audit(result)
+    elif isinstance(result, Review):
+        result = result.audited()
     document = result.report_document(**further) if isinstance(result, TrialFit) else result.document(**further)
-    write_bytes(target, document.page(title, inputs).as_html(), *inputs)
+    write_report(document.page(title, inputs), target, inputs)
     return target
 
 
@@ -97,7 +115,7 @@ def export(result: Result, path: PathLike, *, inputs: Sequence[PathLike] = (), *
     **further
         Further tables, as for `Result.document`. Above 20 treatments, every pair with its diagnostics needs `league`.
     """
-    _check_is_result(result, "export")
+    check_is_result(result, "export")
     workbook = is_workbook(path)
     tables = result.document(**further).sheets()
     if workbook:
@@ -105,45 +123,3 @@ def export(result: Result, path: PathLike, *, inputs: Sequence[PathLike] = (), *
     else:
         files = {f"{name}.csv": as_csv(table) for name, table in tables.items()}
         write_folder(path, files, *inputs, *result.origins())
-
-
-def _columns(fit: Fit | TrialFit) -> Iterator[tuple[str, Floats]]:
-    """An effect's name gives its scale; the spreads and coefficients have the names of their tables' rows."""
-    prefixes = {"effect": fit.design.scale.link_label.replace(" ", "_"), "absolute": fit.design.scale.natural}
-    quantities = trial_draws(fit) if isinstance(fit, TrialFit) else named_draws(fit)
-    for name, quantity in quantities.items():
-        for labels, draws, bounded in quantity.columns():
-            inside = ", ".join(labels)
-            header = inside if name == "spread" else prefixes.get(name, name) + (f"[{inside}]" if labels else "")
-            yield header if bounded else f"{header} ({UNBOUNDED})", draws
-
-
-def joint_draws(result: Result, count: int | None = None) -> pd.DataFrame:
-    """One row for each draw, or for `count` evenly spaced ones, so that a row keeps the effects' correlations.
-
-    The columns are named like `log_odds_ratio[B vs A]`, `risk[B]` and `tau`. The name of one that the data do not
-    bound ends in "(not bounded)": its draws are the prior's.
-    """
-    _check_is_result(result, "joint_draws")
-    fit = result.fit if isinstance(result, Audit) else result
-    assert isinstance(fit, Fit | TrialFit)
-    chains, length = fit.values.shape[:2]
-    try:
-        count = chains * length if count is None else whole(1, chains * length)(count)
-    except ValueError as error:
-        raise InputError(f"--count: {error} For more, fit with more --draws.") from None
-    chain, draw = np.divmod(np.arange(count) * chains * length // count, length)
-    names, columns = zip(*((name, draws[chain, draw]) for name, draws in _columns(fit)), strict=True)
-    return pd.DataFrame({"chain": chain, "draw": draw}).join(
-        pd.DataFrame(np.column_stack(columns), columns=list(names))
-    )
-
-
-def export_draws(result: Result, path: PathLike, *, count: int | None = None, inputs: Sequence[PathLike] = ()) -> None:
-    """Write `joint_draws` as a .csv file, or as a workbook (.xlsx) that also says what was fitted and found."""
-    draws = joint_draws(result, count)
-    target = check_output(path, *inputs, *result.origins(), kind=DRAWS)
-    if target.suffix.lower() in WORKBOOK.endings:
-        write_workbook(target, {"draws": draws, **result.document().cover_sheets()})
-    else:
-        write_csv(target, draws)

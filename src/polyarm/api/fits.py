@@ -1,11 +1,12 @@
 """`fit` and its result."""
 
 import warnings
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from polyarm.analysis import data_origin
+from polyarm.analysis import Analysis, data_origin
 from polyarm.api.result import Result
 from polyarm.checks.auditing import check_links, findings_without_refits
 from polyarm.data.network import Network
@@ -13,8 +14,10 @@ from polyarm.files import Origin, PathLike
 from polyarm.findings import Finding, most_serious_first
 from polyarm.model.options import Model, Sampling
 from polyarm.options import keywords_of
+from polyarm.refits.variations import Variation, Variations
 from polyarm.results.fitted import Fitted
 from polyarm.results.fitting import fit_with
+from polyarm.reviewing.varying import fit_scenarios, fit_subgroups
 from polyarm.saving.networks import save
 from polyarm.views.further import FurtherTables
 from polyarm.views.network.document import NetworkDocument
@@ -29,22 +32,43 @@ class Fit(Fitted, Result):
     model does not have is empty.
     """
 
+    scenarios: tuple[Variation, ...] = ()  # those of its analysis file
+
+    @cached_property
+    def variations(self) -> Variations:
+        """Its scenarios, and the subgroups that the model's `by` asks for."""
+        subgroups = [item.following(self) for item in fit_subgroups(self)]
+        return Variations(self, [item.following(self) for item in self.scenarios], subgroups)
+
     @cached_property
     def findings(self) -> tuple[Finding, ...]:  # type: ignore[override]
         """All that needs no refit, most serious first. `polyarm.audit` finds more."""
-        return findings_without_refits(self)
+        return findings_without_refits(self, self.variations)
 
     @keywords_of(FurtherTables)
     def document(self, **further: Any) -> NetworkDocument:
         """All that is told of it, for any medium."""
-        return NetworkDocument(fit=self, findings=self.findings, links=check_links(), further=FurtherTables(**further))
+        return NetworkDocument(
+            fit=self,
+            findings=self.findings,
+            links=check_links(),
+            variations=self.variations,
+            further=FurtherTables(**further),
+        )
 
     def origins(self) -> list[Origin]:
-        return [data_origin(self.network)]
+        networks = [self.network, *(item.fit.network for item in self.scenarios if item.fit)]
+        return list(dict.fromkeys(map(data_origin, networks)))
 
     def save(self, path: PathLike) -> None:
         """Write the data, model and draws as one NetCDF file, which `polyarm.load` and ArviZ open."""
         save(self, path)
+
+
+def fit_analysis(network: Network, analysis: Analysis, known: Collection[str]) -> Fit:
+    """With its scenarios, which may exclude or merge any name that is `known`."""
+    base = Fit.of(fit_with(network, analysis.model, analysis.sampling))
+    return replace(base, scenarios=fit_scenarios(base, analysis, known)) if analysis.scenarios else base
 
 
 def fit(

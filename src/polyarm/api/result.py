@@ -8,7 +8,7 @@ from polyarm.files import Origin
 from polyarm.findings import Finding
 from polyarm.rendering.printing import Printable
 from polyarm.rendering.sections import Section
-from polyarm.views.document import Document
+from polyarm.views.document import Told
 
 
 class Result(Printable):
@@ -22,7 +22,7 @@ class Result(Printable):
         return cls(**{declared.name: getattr(tables, declared.name) for declared in fields(tables)})
 
     @abstractmethod
-    def document(self, **further: Any) -> Document:
+    def document(self, **further: Any) -> Told:
         """All that is told of it, for any medium.
 
         For a network the keywords ask for further tables, as the flags of `polyarm fit` do: `league`, `contrast`,
@@ -40,3 +40,8 @@ class Result(Printable):
     def to_dict(self, **further: Any) -> dict[str, Any]:
         """What the command prints with `--json`. The keywords are those of `document`."""
         return self.document(**further).record()
+
+
+def check_is_result(result: Any, action: str) -> None:
+    if not isinstance(result, Result):
+        raise TypeError(f"{action} takes the result of fit, audit, review or fit_trial, not a {type(result).__name__}.")

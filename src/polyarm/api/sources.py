@@ -17,6 +17,7 @@ from polyarm.model.options import REPORTING_OPTIONS
 from polyarm.options import declared_options, keywords_of
 from polyarm.reading.networks import read_with
 from polyarm.reading.revising import revise
+from polyarm.reviewing.subsets import names_in
 from polyarm.saving.container import holds_trial, is_container
 
 if TYPE_CHECKING:
@@ -66,6 +67,11 @@ class Source:
             saved = Fit.of(load_fitted(source))
             return cls(*_revised(saved, options), saved)
         analysis = analysis_at(source).with_options(options)
+        if analysis.outcomes:
+            raise InputError(
+                f"{source} has [[outcome]] blocks, and this takes one outcome. Give the data file with that outcome's "
+                "options. The whole review goes to polyarm fit, audit, report or export, or to polyarm.review."
+            )
         return cls(read_with(analysis.data, analysis.read), analysis)
 
     @property
@@ -82,16 +88,15 @@ class Source:
         )
 
     def fit(self) -> "Fit":
-        from polyarm.api.fits import Fit
+        from polyarm.api.fits import fit_analysis
         from polyarm.model.design import build_design
-        from polyarm.results.fitting import fit_with
 
         network, model, sampling = self.network, self.analysis.model, self.analysis.sampling
         if self.saved and self.keeps_draws:
             return replace(
                 self.saved, network=network, model=model, sampling=sampling, design=build_design(network, model)
             )
-        return Fit.of(fit_with(network, model, sampling))
+        return fit_analysis(network, self.analysis, names_in([network]))
 
 
 @keywords_of(*GROUPS)

@@ -41,14 +41,17 @@ from polyarm.checks.refitting import (
 )
 from polyarm.checks.refitting.splitting import directed_splits
 from polyarm.checks.threats import small_study as publication_bias
+from polyarm.checks.variations import of_variations
 from polyarm.checks.verdict import verdict
 from polyarm.errors import InputError
 from polyarm.findings import Finding, listed, most_serious_first
 from polyarm.refits.jobs import Audited
 from polyarm.refits.published import read_published
+from polyarm.refits.variations import Variations
 from polyarm.results.fitted import Fitted
 from polyarm.views.arranging import Links
 from polyarm.views.catalogue import View
+from polyarm.views.network.variations import VARIATION_LINKS
 
 # Findings of one severity, and the checks' tables, are shown in this order.
 CHECKS: list[Check[Auditee]] = [
@@ -93,23 +96,34 @@ def check_views() -> list[View[Audited]]:
 
 
 def check_links() -> Links:
-    return links_of(CHECKS)
+    return {**links_of(CHECKS), **VARIATION_LINKS}
 
 
-def findings_without_refits(fit: Fitted) -> tuple[Finding, ...]:
+def findings_without_refits(fit: Fitted, variations: Variations | None = None) -> tuple[Finding, ...]:
     """Those of every check that needs no refit, most serious first. `Fit.findings` keeps them."""
     auditee = Auditee(fit)
     outcome = run_checks([check for check in CHECKS if not check.refits], auditee)
+    for output in list(of_variations(variations, outcome.findings)) if variations else ():
+        outcome.add(output)
     return most_serious_first([*outcome.findings, *auditee.lost])
 
 
-def run_audit(
-    fit: Fitted, published: Any, executor: Executor | None, splits: Sequence[Sequence[str]], skip: Sequence[str]
-) -> tuple[Outcome, tuple[str, ...]]:
-    """Every check but the refits of those in `skip`. With the sentences of the verdict."""
+def check_skipped(skip: Sequence[str]) -> None:
     known = [check.name for check in CHECKS if check.refits]
     if unknown := [name for name in skip if name not in known]:
         raise InputError(f"--skip: no check that refits is named {listed(unknown)}. They are {listed(known)}.")
+
+
+def run_audit(
+    fit: Fitted,
+    variations: Variations,
+    published: Any,
+    executor: Executor | None,
+    splits: Sequence[Sequence[str]],
+    skip: Sequence[str],
+) -> tuple[Outcome, tuple[str, ...]]:
+    """Every check but the refits of those in `skip`. With the sentences of the verdict."""
+    check_skipped(skip)
     table = None if published is None else read_published(published, fit.network, fit.design.scale)
     auditee = Auditee(
         fit, executor, table, directed_splits(fit.network, fit.model, splits), [fit.model.split, *map(tuple, splits)]
@@ -125,6 +139,8 @@ def run_audit(
         grid = with_outcome_alone(grid, name, completed(auditee.claims_alone(name), judgements))
     drafted = run_checks([drafting.CHECK], drafting.Examined(auditee, grid, outcome.tables))
     outcome.tables |= drafted.tables
+    for output in list(of_variations(variations, outcome.findings)):
+        outcome.add(output)
     outcome.findings += [*drafted.findings, *auditee.lost]
     if skip:
         outcome.headlines.append(f"The refits for {listed([name.replace('_', ' ') for name in skip])} were skipped.")

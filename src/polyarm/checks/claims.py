@@ -15,11 +15,11 @@ from polyarm.checks.evidence.normal import Intervals
 from polyarm.refits.answers import Answer
 from polyarm.rendering.columns import UNBOUNDED
 from polyarm.rendering.numbers import interval, percent
+from polyarm.results.claiming import Kind, claim_of, margin_of
 from polyarm.results.fitted import Fitted
 from polyarm.results.wording import effect_form, on
 from polyarm.thresholds import Z_95
 
-Kind: TypeAlias = Literal["better", "worse", "higher", "lower", "equivalent", "undecided", "best"]
 Status: TypeAlias = Literal["holds", "open", "fails"]
 
 # Each threat by the name of its check, and in a reader's words.
@@ -170,22 +170,6 @@ def spans(claims: Sequence[Claim]) -> list[slice]:
     return [slice(start, end) for start, end in pairwise([0, *ends])]
 
 
-def _margin(fit: Fitted) -> float:
-    if fit.model.important is None:
-        return 0.0
-    return abs(math.log(fit.model.important)) if fit.design.scale.is_ratio else fit.model.important
-
-
-def kind_of(lower: float, upper: float, margin: float, better: str | None) -> tuple[Kind, int]:
-    if -margin < lower and upper < margin:
-        return "equivalent", 0
-    if lower <= 0 <= upper:
-        return "undecided", 0
-    side: Kind = "higher" if lower > 0 else "lower"
-    kind: Kind = "better" if side == better else "worse"
-    return kind if better else side, 1 if lower > 0 else -1
-
-
 def contrast_rows(fit: Fitted, treatment: str, rivals: Sequence[str]) -> Floats:
     if not fit.is_consistent:
         return np.array([fit.design.terms.comparisons[treatment, rival] for rival in rivals])
@@ -209,10 +193,10 @@ def claims_of(fit: Fitted, answer: Answer) -> list[Claim]:
     """None after failed sampling. Treatments that the model gives one effect are not set against each other."""
     if not fit.reliable:
         return []
-    found, margin = [], _margin(fit)
+    found, margin = [], margin_of(fit)
     for (outcome, treatment, versus), row in answer.claimed.items():
         if row.sd > 0:
-            kind, sign = kind_of(row.lower, row.upper, margin, fit.network.better) if row.bounded else ("undecided", 0)
+            kind, sign = claim_of(fit, row)
             fitted = Intervals(*np.array([[row.median], [row.lower], [row.upper]]))
             rows = contrast_rows(fit, treatment, [versus])
             found.append(Claim(fit, kind, treatment, (versus,), outcome, rows, fitted, sign, margin, bool(row.bounded)))

@@ -10,8 +10,7 @@ from polyarm.rendering.sections import Section
 from polyarm.rendering.text import as_text
 
 if TYPE_CHECKING:
-    from polyarm.results.sampled import Sampled
-    from polyarm.views.document import Document
+    from polyarm.views.document import Told
 
 
 class _AddUp(argparse.Action):
@@ -78,11 +77,11 @@ def show(arguments: argparse.Namespace, record: Callable[[], Any], sections: Cal
     print(json.dumps(record(), allow_nan=False) if arguments.json else as_text(sections()))
 
 
-def show_document(arguments: argparse.Namespace, document: "Document") -> int:
+def show_document(arguments: argparse.Namespace, document: "Told") -> int:
     """And give the exit status."""
     show(arguments, document.record, lambda: document.sections(verbose=arguments.verbose))
-    return exit_status(document.fit)
+    return exit_status(document)
 
 
-def exit_status(fit: "Sampled") -> int:
-    return 0 if fit.reliable else 3
+def exit_status(document: "Told") -> int:
+    return 0 if document.is_reliable else 3

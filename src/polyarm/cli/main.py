@@ -13,7 +13,7 @@ from polyarm.version import __version__
 COMMANDS = {
     "fit": "estimates, ranks, and every finding that needs no refit",
     "audit": "the same, with the checks that refit",
-    "report": "the audit as one HTML file",
+    "report": "the audit as one HTML or Word file",
     "sweep": "one refit for each combination of the option values given",
     "trial": "analyse a single trial",
     "plan": "power and type I error of a planned trial, by simulation",

@@ -9,12 +9,17 @@ from typing import TYPE_CHECKING
 from polyarm.analysis import GROUPS, analysis_at, data_origin
 from polyarm.cli.flags import add_flags, add_save_flag, given, keywords
 from polyarm.cli.outputs import Output, check_outputs
+from polyarm.errors import InputError
 from polyarm.files import SAVED_FIT, Origin, expanded
+from polyarm.findings import listed
 from polyarm.views.further import FurtherTables
 
 if TYPE_CHECKING:
     from polyarm.api.fits import Fit
+    from polyarm.api.reviews import Review
     from polyarm.api.sources import Source
+
+_FOR_ONE_OUTCOME = ("save", "published", "node_split", "jags")
 
 
 def add_source(parser: argparse.ArgumentParser, *, save: bool = True) -> None:
@@ -31,7 +36,7 @@ def add_source(parser: argparse.ArgumentParser, *, save: bool = True) -> None:
 def source_files(arguments: argparse.Namespace) -> list[Path]:
     """What the command reads, and so must not write."""
     published = getattr(arguments, "published", None)
-    return [expanded(path) for path in (arguments.source, analysis_at(arguments.source).data, published) if path]
+    return [expanded(path) for path in (arguments.source, *analysis_at(arguments.source).data_files, published) if path]
 
 
 def open_source(arguments: argparse.Namespace) -> "Source":
@@ -64,3 +69,21 @@ def fit_source(arguments: argparse.Namespace, outputs: Sequence[Output] = ()) ->
     if arguments.save is not None:
         result.save(arguments.save)
     return result
+
+
+def has_outcomes(arguments: argparse.Namespace) -> bool:
+    return bool(analysis_at(arguments.source).outcomes)
+
+
+def fit_review(arguments: argparse.Namespace, outputs: Sequence[Output] = ()) -> "Review":
+    """For a source that `has_outcomes`. The `outputs` and further tables are checked first."""
+    FurtherTables(**given(arguments, FurtherTables))
+    if flags := [f"--{key.replace('_', '-')}" for key in _FOR_ONE_OUTCOME if getattr(arguments, key, None)]:
+        raise InputError(
+            f"{arguments.source} has [[outcome]] blocks, and {listed(flags)} can be given for only one outcome. Give "
+            "the data file with that outcome's options."
+        )
+    check_command_outputs(arguments, outputs)
+    from polyarm.api.reviews import fit_outcomes
+
+    return fit_outcomes(analysis_at(arguments.source).with_flags(keywords(arguments, GROUPS)))

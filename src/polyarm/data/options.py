@@ -146,6 +146,7 @@ class ReadOptions(TableOptions):
         "The sign between the components of a combination, such as +. Fits an additive model.",
         metavar="SIGN",
     )
+    reference_part: bool = option(False, switch, "If the network is disconnected, analyse the reference's part.")
     ignore: tuple[str, ...] = option(
         (), names, "Columns to keep as covariates, whatever their names suggest.", metavar="COLUMN,..."
     )
@@ -156,6 +157,9 @@ class ReadOptions(TableOptions):
         one_of("repeated", "divided"),
         "Whether an arm with the same numbers in several of a study's comparisons is the whole arm each time, or an "
         "equal part of it.",
+    )
+    blank_unreported: bool = option(
+        False, switch, "A study whose counts are all blank did not report them. It is the default for an [[outcome]]."
     )
     keep_sums: bool = option(False, switch, "A row that is the sum of others is so by chance, and is not a total.")
     confidence: float = option(

@@ -39,10 +39,11 @@ def _level(cell: str) -> int | None:
 def _as_text(cell: Any) -> str:
     if isinstance(cell, str):
         return cell
-    return "" if np.isnan(cell) else f"{cell:g}"
+    return "" if np.isnan(cell) else f"{cell:.10g}"
 
 
-def _cells(network: Network, column: str, flag: str) -> list[str]:
+def column_cells(network: Network, column: str, flag: str) -> list[str]:
+    """A covariate as text, for each arm. `flag` is the option that named it, for messages."""
     header = network.covariate_header(column)
     if header is None:
         known = f"It can be one of {listed(list(network.covariates), 30)}." if network.covariates else "Add one."
@@ -55,7 +56,7 @@ def study_ratings(network: Network, column: str, flag: str) -> Ints:
 
     `flag` is the option that named the column, for messages.
     """
-    cells = _cells(network, column, flag)
+    cells = column_cells(network, column, flag)
     level_of = {cell: _level(cell) for cell in dict.fromkeys(cells)}
     if strange := [cell for cell, level in level_of.items() if level is None]:
         told = [f"{cell[:60]!r} ({network.studies[network.study[cells.index(cell)]]})" for cell in strange]

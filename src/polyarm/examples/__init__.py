@@ -27,6 +27,11 @@ EXAMPLES = {
         ("smoking.csv", "smoking.toml"),
         "polyarm audit smoking.toml",
     ),
+    "review": Example(
+        "a simulated review of 4 treatments: three outcomes, two scenarios, subgroups and risk of bias",
+        ("review.csv", "review.toml"),
+        "polyarm report review.toml -o review.html",
+    ),
     "multiarm": Example(
         "24 simulated multi-arm trials, for the LKJ model",
         ("multiarm_binary.csv", "multiarm.toml"),

@@ -32,9 +32,9 @@ def core_count() -> int:
     return os.cpu_count() or 1
 
 
-def _outcome(future: "Future[Result]") -> Result | Failure:
+def attempt(job: Callable[[], Result]) -> Result | Failure:
     try:
-        return future.result()
+        return job()
     except InputError as error:
         return Failure(str(error), refused=True)
     except Exception as error:  # one lost job must not lose the others
@@ -73,7 +73,7 @@ def run_jobs(
             progress(len(futures) - len(pending), len(futures))
             if pending or any(future.cancelled() for future in futures):
                 watch.check()
-        return [_outcome(future) for future in futures]
+        return [attempt(future.result) for future in futures]
 
 
 @contextmanager

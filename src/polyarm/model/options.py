@@ -199,6 +199,9 @@ class Model(Options):
         "optionally outcome. In an analysis file, a [[judgement]] block.",
         metavar="KEY=VALUE,...",
     )
+    by: tuple[str, ...] = option(
+        (), names, "Also fit the studies at each level of these columns, and test the difference.", metavar="COLUMN,..."
+    )
     outcome_name: str | None = option(None, text, "What the outcome is called in the results.", metavar="TEXT")
 
     def __post_init__(self) -> None:
@@ -209,7 +212,7 @@ class Model(Options):
 
 REPORTING_OPTIONS = frozenset(
     {"at", "absolute_from", "absolute_studies", "absolute_treatment", "absolute_baseline", "absolute_rate", "follow_up"}
-    | {"focus", "important", "risk_of_bias", "indirectness", "judgement", "outcome_name"}
+    | {"focus", "important", "risk_of_bias", "indirectness", "judgement", "by", "outcome_name"}
 )  # these change what is made of the draws, not the draws
 
 

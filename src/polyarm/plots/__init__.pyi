@@ -21,3 +21,4 @@ from .sweeps import sensitivity as sensitivity
 from .trials import arms as arms
 from .trials import contrasts as contrasts
 from .trials import leak as leak
+from .variations import scenarios as scenarios

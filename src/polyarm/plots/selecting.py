@@ -1,6 +1,5 @@
 """What a figure shows, where there is a choice or too much."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -11,6 +10,7 @@ from polyarm.errors import ModelError
 from polyarm.findings import listed
 from polyarm.model.effects.terms import find_treatment
 from polyarm.plots.drawing.rulers import Ruler
+from polyarm.results.claiming import margin_of
 from polyarm.results.fitted import Fitted
 
 
@@ -52,13 +52,11 @@ def chosen_treatments(fit: Fitted, among: Sequence[str] | None, most: int) -> tu
 
 def effect_ruler(fit: Fitted, treatment: str = "the first", versus: str = "the second", *, sided: bool = True) -> Ruler:
     """With the outcome's name and the band of equivalence. Unless it is `sided`, neither side favours a treatment."""
-    scale, important = fit.design.scale, fit.model.important
+    scale = fit.design.scale
     ruler = Ruler.of_effects(scale, fit.network.better if sided else None, treatment, versus).about(
         fit.model.outcome_name
     )
-    if important is None or not sided:
-        return ruler
-    return replace(ruler, margin=abs(math.log(important)) if scale.is_ratio else important)
+    return replace(ruler, margin=margin_of(fit)) if sided else ruler
 
 
 def capped(table: pd.DataFrame, most: int, among: Sequence[str] | None, *columns: str) -> pd.DataFrame:

@@ -22,7 +22,7 @@ from polyarm.reading.columns.tidying import tidy
 from polyarm.reading.conversions.converting import converted, prepared
 from polyarm.reading.formats.table import Table
 from polyarm.reading.problems import Log, unknown_names
-from polyarm.reading.revising import default_reference, exclusion_note, revise
+from polyarm.reading.revising import completed, default_reference, exclusion_note, with_changes
 from polyarm.reading.shapes.arms import to_checked_arms
 from polyarm.reading.shapes.rows import Rows, parse
 from polyarm.reading.shapes.sums import note_sums
@@ -107,16 +107,11 @@ def read_with(source: Any, options: ReadOptions) -> Network:
         merge=tuple((old, new) for old, new in merges.items() if old in gone),
         exclude_treatments=tuple(name for name in map(clean, options.exclude_treatments) if name in gone),
     )
-    network = revise(
-        replace(network, options=idle),
-        reference=options.reference,
-        merge=options.merge,
-        exclude_treatments=options.exclude_treatments,
-    )
+    network = with_changes(replace(network, options=idle), replace(options, exclude=(), better=None))
     if options.reference:
-        return network
+        return completed(network)
     control = long.control or ("1" if all(map(str.isdecimal, present)) else "")  # WinBUGS codes its reference as 1
-    return replace(network, reference=default_reference(network, merges.get(control, control)))
+    return completed(replace(network, reference=default_reference(network, merges.get(control, control))))
 
 
 def _check_columns(long: Long, table: Table) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from polyarm.arrays import Floats
-from polyarm.errors import DataError
+from polyarm.errors import DataError, UnknownNamesError
 from polyarm.findings import Finding, Severity, counted, listed
 from polyarm.options import conditions, joined
 
@@ -69,7 +69,9 @@ def unknown_names(flag: str, kind: str, given: Sequence[str], known: Sequence[st
         folded = {name.casefold(): name for name in known}
         near = [folded[match] for name in absent for match in get_close_matches(name.casefold(), folded, 2)]
         offer = f"Did you mean {' or '.join(map(repr, near))}?" if near else f"The data have {_some(known)}."
-        raise DataError(f"{flag}: there is no {kind} {', '.join(map(repr, absent))}. {offer}")
+        error = UnknownNamesError(f"{flag}: there is no {kind} {', '.join(map(repr, absent))}. {offer}")
+        error.flag, error.names = flag, tuple(absent)
+        raise error
 
 
 def _some(names: Sequence[str]) -> str:

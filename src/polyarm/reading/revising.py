@@ -11,7 +11,7 @@ from polyarm.arrays import Bools
 from polyarm.data.geometry import connected_parts, designs, treatment_order
 from polyarm.data.network import Network
 from polyarm.data.options import Better, Measure, ReadOptions
-from polyarm.errors import DataError
+from polyarm.errors import DataError, DisconnectedError
 from polyarm.findings import Finding, counted, listed
 from polyarm.likelihoods.registry import likelihood_of
 from polyarm.reading.cells import clean, first_rows, group
@@ -35,7 +35,11 @@ def revise(
     unless it is named here, or was a default and has left the network.
     """
     changes: dict[str, Any] = {"exclude": exclude, "exclude_treatments": exclude_treatments, "merge": merge}
-    asked = ReadOptions(reference=reference, better=better, **changes)
+    return completed(with_changes(network, ReadOptions(reference=reference, better=better, **changes)))
+
+
+def with_changes(network: Network, asked: ReadOptions) -> Network:
+    """What `revise` gives, before it is known to be connected."""
     made = network.options
     studies = [name for name in dict.fromkeys(map(clean, asked.exclude)) if name not in made.exclude]
     treatments = [
@@ -48,8 +52,8 @@ def revise(
     network = _without_treatments(_excluded(network, studies), treatments, renamed)
     if merges_left := [(old, new) for old, new in merges if old in network.treatments]:
         network = _merged(network, merges_left)
-    _check_connected(network)
-    network = with_imputed_sds(network)
+    if len(network.treatments) < 2:
+        raise DataError(f"There is nothing to compare: every arm has the treatment {network.treatments[0]}.")
     options = replace(
         made,
         exclude=(*made.exclude, *studies),
@@ -163,12 +167,29 @@ def _merged(network: Network, merges: Sequence[tuple[str, str]]) -> Network:
     return replace(merged, notes=(*network.notes, *notes))
 
 
-def _check_connected(network: Network) -> None:
-    if len(network.treatments) < 2:
-        raise DataError(f"There is nothing to compare: every arm has the treatment {network.treatments[0]}.")
+def _reference_part(network: Network, kept: Sequence[str]) -> Network:
+    keep = np.isin(network.treatments, kept)[network.treatment]
+    lost, studies = [name for name in network.treatments if name not in kept], network.study_names(~keep)
+    message = (
+        f"No study links {listed(lost, 30)} to {network.reference}, so they are cut off. Only the part of the network "
+        f"that holds {network.reference} is analysed, without {listed(studies, 30)}."
+    )
+    return _with_arms(network, keep, note("data.cut_off", message, [*lost, *studies], "caution"), lost)
+
+
+def completed(network: Network) -> Network:
+    """Connected, and with any SDs borrowed from the studies that are left."""
+    return with_imputed_sds(_connected(network))
+
+
+def _connected(network: Network) -> Network:
+    """The network itself, or under `reference_part` the part that holds its reference."""
     parts = connected_parts(network)
     if len(parts) == 1 or network.options.components:
-        return
+        return network
+    home = next(part for part in parts if network.reference in part)
+    if network.options.reference_part and len(home) > 1:
+        return _reference_part(network, home)
     part_of = {name: place for place, part in enumerate(parts) for name in part}
     studies: list[list[str]] = [[] for _ in parts]
     for study, treatment in zip(network.studies, network.treatment[network.first_arm].tolist(), strict=True):
@@ -177,7 +198,8 @@ def _check_connected(network: Network) -> None:
         f"\n  {listed(part, 30)} ({counted(len(own), 'study', 'studies')}: {listed(own)})"
         for part, own in zip(parts, studies, strict=True)
     )
-    raise DataError(
+    raise DisconnectedError(
         f"The network is disconnected: no study links these {len(parts)} parts.{listing}\n"
-        "Analyse one part with --exclude, join treatments with --merge, or link combinations with --components."
+        "Analyse one part with --reference-part or --exclude, join treatments with --merge, or link combinations with "
+        "--components."
     )

@@ -188,6 +188,18 @@ class Estimate(Column):
 
 
 @dataclass(frozen=True)
+class MixedEstimate(Estimate):
+    """Estimates of several measures. The column `form` says how to write each."""
+
+    def suited_to(self, rows: Sequence[Record]) -> Self:
+        forms = {row["form"] for row in rows}
+        return Estimate.suited_to(replace(self, form=forms.pop()), rows) if len(forms) == 1 else self
+
+    def cell(self, row: Record) -> Cell:
+        return Estimate.cell(replace(self, form=row["form"]), row)
+
+
+@dataclass(frozen=True)
 class Inverse(Estimate):
     """One over a difference, after the `words` for a positive one or a negative one.
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from polyarm.errors import InputError
-from polyarm.files import WORKBOOK_MARK, PathLike, replacing, write_bytes
+from polyarm.files import ZIP_MARK, PathLike, replacing, write_bytes
 
 Cell: TypeAlias = str | float | bool | None
 
@@ -106,5 +106,5 @@ def write_workbook(path: PathLike, tables: Mapping[str, pd.DataFrame]) -> None:
         _fill_sheet(book.add_worksheet(name), table, styles)
     book.close()
     with zipfile.ZipFile(content, "a") as archive:
-        archive.comment = WORKBOOK_MARK
+        archive.comment = ZIP_MARK
     write_bytes(path, content.getbuffer())

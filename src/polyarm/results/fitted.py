@@ -12,6 +12,7 @@ from polyarm.arrays import Ints
 from polyarm.data.network import Network
 from polyarm.data.outcomes import collapsed, outcome_names
 from polyarm.data.ratings import study_ratings
+from polyarm.data.subgroups import studies_by_level
 from polyarm.errors import ModelError
 from polyarm.findings import Finding, listed
 from polyarm.model.design import Design, build_design
@@ -39,6 +40,8 @@ def check_claiming(design: Design, model: Model) -> None:
         raise ModelError(f"--important: a {design.scale.label} of 1 is no effect. Give one such as 1.25.")
     risk_of_bias(design.network, model)
     indirectness(design.network, model)
+    for column in model.by:
+        studies_by_level(design.network, column)
 
 
 def risk_of_bias(network: Network, model: Model) -> Ints | None:

@@ -137,7 +137,7 @@ READ_OPTIONS = Schema(
     optional=_options("header_row", "encoding", "first_category", "exclude_treatments", "shared_control", "keep_sums"),
     when_set=_options(
         *("median", "q1", "q3", "iqr", "min", "max", "cluster_size", "clusters", "icc"),
-        *("reverse", "reverse_column", "impute_sd", "impute_within"),
+        *("reverse", "reverse_column", "impute_sd", "impute_within", "reference_part", "blank_unreported"),
     ),
 )
 _ARRAYS = _mapping_of(ARRAY)
@@ -167,7 +167,7 @@ MODEL = Schema(
         *("absolute_studies", "absolute_treatment", "absolute_baseline", "absolute_rate", "follow_up"),
     ),
     optional=_options("arm_sd", "baselines"),
-    when_set=_options("focus", "important", "risk_of_bias", "indirectness", "judgement", "outcome_name"),
+    when_set=_options("focus", "important", "risk_of_bias", "indirectness", "judgement", "by", "outcome_name"),
     unsaved=("priors",),  # which are a part of the record by themselves
 )
 PRIORS = Schema(

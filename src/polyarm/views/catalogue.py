@@ -37,6 +37,15 @@ class View(Generic[Subject]):
     heading: str = ""  # of figures that have no section to go with
     place: Place = "main"
 
+    def about(self, subject: Any) -> "View[Any]":
+        """Of this `subject`, in a catalogue of another."""
+
+        def bound(function: Callable[[Any], Any] | None) -> Any:
+            return function and (lambda _: function(subject))
+
+        names = ("frame", "show", "applies", "sheet", "figures")
+        return replace(self, **{name: bound(getattr(self, name)) for name in names})
+
 
 @dataclass(frozen=True)
 class Catalogue:

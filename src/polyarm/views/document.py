@@ -3,16 +3,16 @@
 import hashlib
 import platform
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol
 
 import pandas as pd
 
 from polyarm.files import PathLike, expanded, file_hash
 from polyarm.findings import Finding
 from polyarm.rendering.columns import Datum, Label, labels
-from polyarm.rendering.html.page import Page, Part
+from polyarm.rendering.pages import Page, Part
 from polyarm.rendering.records import plain
 from polyarm.rendering.sections import Place, Section, findings_section
 from polyarm.results.description import describe_run, priors_section
@@ -39,6 +39,48 @@ def data_section(table: pd.DataFrame, label_count: int, above: str) -> Section:
 def data_hash(table: pd.DataFrame) -> str:
     """Twelve digits, so that the last bit of a derived standard error does not change it."""
     return hashlib.sha256(table.to_csv(index=False, lineterminator="\n", float_format="%.12g").encode()).hexdigest()
+
+
+def provenance(seed: int, data: Mapping[str, pd.DataFrame], inputs: Sequence[PathLike]) -> Section:
+    """`data` are the tables that were analysed, each under a phrase."""
+    from importlib.metadata import version
+
+    files = [path for path in dict.fromkeys(map(expanded, inputs)) if path.is_file()]
+    libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
+    rows = [
+        ("Seed", str(seed)),
+        *((f"SHA-256 of {name}", data_hash(table)) for name, table in data.items()),
+        *((f"SHA-256 of {path.name}", file_hash(path)) for path in files),
+        ("Software for this report", f"polyarm {__version__}, Python {platform.python_version()}, {libraries}"),
+        ("Platform", f"{platform.system()} {platform.machine()}"),
+    ]
+    below = ["With other versions or hardware the results agree to within the error of simulation."]
+    table = pd.DataFrame(rows, columns=["item", "value"])
+    return Section("Seed, hashes and versions", (), table, [Label("item"), Label("value")], below)
+
+
+def findings_sheet(findings: Sequence[Finding]) -> pd.DataFrame:
+    return pd.DataFrame(list(map(asdict, findings)), columns=["severity", "check", "subjects", "message", "code"])
+
+
+class Told(Protocol):
+    """What a medium needs of a `Document`, or of a review's."""
+
+    @property
+    def verdict(self) -> Sequence[str]: ...
+
+    @property
+    def is_reliable(self) -> bool: ...
+
+    def record(self) -> dict[str, Any]: ...
+
+    def sections(self, *, verbose: bool = False) -> list[Section]: ...
+
+    def cover_sheets(self) -> dict[str, pd.DataFrame]: ...
+
+    def sheets(self) -> dict[str, pd.DataFrame]: ...
+
+    def page(self, title: str | None = None, inputs: Sequence[PathLike] = ()) -> Page: ...
 
 
 def _in_place(place: Place, sections: Sequence[Section]) -> list[Section]:
@@ -120,6 +162,10 @@ class Document(ABC):
     def outcome_name(self) -> str:
         return ""
 
+    @property
+    def is_reliable(self) -> bool:
+        return self.fit.reliable
+
     def priors(self) -> Section:
         return priors_section(self.fit.design)
 
@@ -185,10 +231,9 @@ class Document(ABC):
             ("polyarm", __version__),
             ("analysis", self.recipe().code.strip()),
         ]
-        columns = ["severity", "check", "subjects", "message", "code"]
         return {
             "about": pd.DataFrame([(item, text) for item, text in lines if text], columns=["item", "text"]),
-            "findings": pd.DataFrame(list(map(asdict, self.findings)), columns=columns),
+            "findings": findings_sheet(self.findings),
         }
 
     def sheets(self) -> dict[str, pd.DataFrame]:
@@ -196,22 +241,6 @@ class Document(ABC):
         found = self.cover_sheets() | self.results.sheets() | self.checks.sheets()
         found["about"].loc[len(found["about"])] = ["tables", ", ".join(list(found)[1:])]
         return found
-
-    def _provenance(self, inputs: Sequence[PathLike]) -> Section:
-        from importlib.metadata import version
-
-        files = [path for path in dict.fromkeys(map(expanded, inputs)) if path.is_file()]
-        libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
-        rows = [
-            ("Seed", str(self.fit.sampling.seed)),
-            ("SHA-256 of the data as analysed", data_hash(self.hashed_data())),
-            *((f"SHA-256 of {path.name}", file_hash(path)) for path in files),
-            ("Software for this report", f"polyarm {__version__}, Python {platform.python_version()}, {libraries}"),
-            ("Platform", f"{platform.system()} {platform.machine()}"),
-        ]
-        below = ["With other versions or hardware the results agree to within the error of simulation."]
-        table = pd.DataFrame(rows, columns=["item", "value"])
-        return Section("Seed, hashes and versions", (), table, [Label("item"), Label("value")], below)
 
     def _report_sections(self) -> tuple[list[Section], list[Section]]:
         """The results and the checks, with their figures. After failed sampling there is no estimate to give."""
@@ -276,9 +305,18 @@ class Document(ABC):
         for part in self._reader_parts(arranged.sections, {section.key for section in results}):
             if part.sections:
                 parts.append(replace(part, sections=[editor.edited(section) for section in part.sections]))
-        steps = [Section("Options to try", editor.advice)] if editor.advice else []
+        steps = [Section("Options to try", editor.advice, key="advice")] if editor.advice else []
         parts.append(
-            Part("repeat", "For the analyst", [*steps, self.recipe(), self._provenance(inputs)], is_appendix=True)
+            Part(
+                "repeat",
+                "For the analyst",
+                [
+                    *steps,
+                    self.recipe(),
+                    provenance(self.fit.sampling.seed, {"the data as analysed": self.hashed_data()}, inputs),
+                ],
+                is_appendix=True,
+            )
         )
         return Page(
             title=title or self.report_title(),

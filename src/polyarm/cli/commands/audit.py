@@ -14,7 +14,7 @@ from polyarm.cli.flags import (
     show_document,
 )
 from polyarm.cli.outputs import Output
-from polyarm.cli.source import add_source, fit_source
+from polyarm.cli.source import add_source, fit_review, fit_source, has_outcomes
 from polyarm.errors import InputError
 from polyarm.jobs.parallel import scheduler_executor
 from polyarm.options import pair
@@ -22,6 +22,7 @@ from polyarm.views.further import FurtherTables
 
 if TYPE_CHECKING:
     from polyarm.api.audits import Audit
+    from polyarm.api.reviews import Review
 
 
 def add_audit_flags(parser: argparse.ArgumentParser) -> None:
@@ -45,12 +46,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_source(parser)
 
 
-def audit_source(arguments: argparse.Namespace, outputs: Sequence[Output] = ()) -> "Audit":
+def audit_source(arguments: argparse.Namespace, outputs: Sequence[Output] = ()) -> "Audit | Review":
     try:
         splits = [pair(text) for text in arguments.node_split]
     except ValueError as error:
         raise InputError(f"--node-split: {error}") from None
     with scheduler_executor(arguments.scheduler) as executor:
+        if has_outcomes(arguments):
+            return fit_review(arguments, outputs).audited(executor=executor, skip=arguments.skip)
         fit = fit_source(arguments, outputs)
         from polyarm.api.audits import audit
 

@@ -1,14 +1,15 @@
 """`polyarm check`"""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from polyarm.analysis import Analysis, read_analysis
-from polyarm.cli.flags import add_flags, add_json_flag, show
-from polyarm.cli.source import open_source
+from polyarm.cli.flags import add_flags, add_json_flag, keywords, show
+from polyarm.cli.source import has_outcomes, open_source
 from polyarm.data.options import ReadOptions
-from polyarm.errors import DataError
+from polyarm.errors import DataError, InputError
 from polyarm.findings import counted, listed
 from polyarm.rendering.columns import Column, Datum, Label
 from polyarm.rendering.sections import Section, findings_section
@@ -34,7 +35,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_flags(parser, "data", ReadOptions)
 
 
+def _check_outcomes(arguments: argparse.Namespace) -> int:
+    """Every outcome must be readable."""
+    if arguments.against:
+        raise InputError("--against compares one outcome. Give the data file with that outcome's options.")
+    from polyarm.data.comparing import describe
+    from polyarm.rendering.records import plain
+    from polyarm.reviewing.subsets import read_outcomes
+
+    analysis = read_analysis(arguments.source).with_flags(keywords(arguments, [ReadOptions]))
+    networks, failures = read_outcomes(analysis.of_outcomes())
+    if failures:
+        raise DataError("\n".join(f"{name}: {why}" for name, why in failures.items()))
+    found = {name: describe(network) for name, network in networks.items()}
+    sections = [
+        replace(section, outcome=name)
+        for name, network in networks.items()
+        for section in (*network.sections(), *_structure(found[name]))
+    ]
+    show(arguments, lambda: plain({"outcomes": found}), lambda: sections)
+    return 0
+
+
 def run(arguments: argparse.Namespace) -> int:
+    if has_outcomes(arguments):
+        return _check_outcomes(arguments)
     source = open_source(arguments)
     network = source.network
     from polyarm.data.comparing import compare, describe

@@ -1,12 +1,13 @@
 """`polyarm export`"""
 
 import argparse
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from polyarm.analysis import OPTIONS
 from polyarm.cli.flags import exit_status
 from polyarm.cli.outputs import Output
-from polyarm.cli.source import add_source, fit_source, source_files
+from polyarm.cli.source import add_source, fit_review, fit_source, has_outcomes, source_files
 from polyarm.cli.trials import add_trial_flags, fit_trial_source, is_of_trial
 from polyarm.errors import InputError
 from polyarm.files import DRAWS, WORKBOOK
@@ -15,9 +16,7 @@ from polyarm.rendering.sections import findings_section
 from polyarm.rendering.text import as_text
 
 if TYPE_CHECKING:
-    from polyarm.api.fits import Fit
     from polyarm.api.result import Result
-    from polyarm.api.trials import TrialFit
 
 _OF_NETWORK = {*OPTIONS, "audit", "league", "jags"}
 
@@ -61,8 +60,12 @@ def _outputs(arguments: argparse.Namespace, *, trial: bool) -> list[Output]:
     return outputs
 
 
-def _network_result(arguments: argparse.Namespace, fit: "Fit") -> "Result":
+def _network_result(arguments: argparse.Namespace, outputs: Sequence[Output]) -> "Result":
     """After its JAGS program, if one is asked for."""
+    if has_outcomes(arguments):
+        review = fit_review(arguments, outputs)
+        return review.audited() if arguments.audit else review
+    fit = fit_source(arguments, outputs)
     from polyarm.api.audits import audit
     from polyarm.jags.program import export_jags
 
@@ -74,18 +77,16 @@ def _network_result(arguments: argparse.Namespace, fit: "Fit") -> "Result":
 def run(arguments: argparse.Namespace) -> int:
     trial = is_of_trial(arguments, _OF_NETWORK)
     _check(arguments)
-    from polyarm.api.exports import export, export_draws
+    from polyarm.api.draws import export_draws
+    from polyarm.api.exports import export
 
     outputs = _outputs(arguments, trial=trial)
-    fit: Fit | TrialFit
     result: Result
     if trial:
-        fit, leak = fit_trial_source(arguments, outputs)
-        result = fit
+        result, leak = fit_trial_source(arguments, outputs)
         further: dict[str, Any] = {"leak": leak}
     else:
-        fit = fit_source(arguments, outputs)
-        result = _network_result(arguments, fit)
+        result = _network_result(arguments, outputs)
         further = {"league": arguments.league}
     inputs = source_files(arguments)
     if arguments.joint_draws:
@@ -96,4 +97,4 @@ def run(arguments: argparse.Namespace) -> int:
         print(as_text([findings_section(serious, "Read this first")]), end="\n\n")
     written = (arguments.save, arguments.jags, arguments.joint_draws, arguments.tables)
     print(harmless(f"Wrote {', '.join(filter(None, written))}."))
-    return exit_status(fit)
+    return exit_status(result.document())

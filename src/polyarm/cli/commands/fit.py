@@ -3,7 +3,7 @@
 import argparse
 
 from polyarm.cli.flags import add_flags, add_json_flag, add_verbose_flag, given, show_document
-from polyarm.cli.source import add_source, fit_source
+from polyarm.cli.source import add_source, fit_review, fit_source, has_outcomes
 from polyarm.views.further import FurtherTables
 
 
@@ -15,4 +15,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    return show_document(arguments, fit_source(arguments).document(**given(arguments, FurtherTables)))
+    result = fit_review(arguments) if has_outcomes(arguments) else fit_source(arguments)
+    return show_document(arguments, result.document(**given(arguments, FurtherTables)))

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from polyarm.analysis import OPTIONS
+from polyarm.analysis import OPTIONS, analysis_at
 from polyarm.cli.commands.audit import add_audit_flags, audit_source
 from polyarm.cli.flags import add_flags, add_json_flag, exit_status, given, show
 from polyarm.cli.outputs import Output
 from polyarm.cli.source import add_source, source_files
 from polyarm.cli.trials import add_trial_flags, fit_trial_source, is_of_trial
 from polyarm.errors import InputError
-from polyarm.files import REPORT, check_ending, check_not_input, expanded, write_bytes
+from polyarm.files import REPORT, check_ending, check_not_input, expanded
 from polyarm.folders import write_folder
 from polyarm.options import declared_options
 from polyarm.rendering.characters import harmless
@@ -22,14 +22,16 @@ from polyarm.rendering.sections import Section
 from polyarm.views.further import FurtherTables
 
 if TYPE_CHECKING:
-    from polyarm.views.document import Document
+    from polyarm.views.document import Told
 
 _EXTRAS = {option.name for option in declared_options(FurtherTables)} - {"league"}  # a report always has that
 _OF_NETWORK = {*OPTIONS, *_EXTRAS, "published", "node_split", "skip"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", metavar="FILE", help="The report. Default: SOURCE's name with .html, here.")
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", help="The report, as .html or .docx. Default: SOURCE's name with .html, here."
+    )
     parser.add_argument("--title", metavar="TEXT", help="The report's heading.")
     parser.add_argument("--figures", metavar="FOLDER", help="Also write each figure as a file of its own.")
     parser.add_argument("--figure-format", choices=("svg", "pdf", "png"), help="Of those files. Default: svg.")
@@ -53,13 +55,16 @@ def _default_output(source: str, inputs: Sequence[Path]) -> str:
     return str(path)
 
 
-def _analyse(arguments: argparse.Namespace, *, trial: bool) -> "Document":
+def _analyse(arguments: argparse.Namespace, *, trial: bool) -> "Told":
     check_ending(expanded(arguments.output), REPORT)
     outputs = [Output(arguments.output, REPORT)]
     if arguments.figures:
         from polyarm.api.exports import figure_files
 
-        outputs.append(Output(arguments.figures, names=figure_files(arguments.figure_format, trial=trial)))
+        count = len(analysis_at(arguments.source).outcomes)
+        outputs.append(
+            Output(arguments.figures, names=figure_files(arguments.figure_format, trial=trial, outcomes=count))
+        )
     if not trial:
         return audit_source(arguments, outputs).document(**given(arguments, FurtherTables))
     fit, leak = fit_trial_source(arguments, outputs)
@@ -76,7 +81,9 @@ def run(arguments: argparse.Namespace) -> int:
     with warnings.catch_warnings(record=True) as caught:
         document = _analyse(arguments, trial=trial)
         page = document.page(arguments.title, inputs)
-        write_bytes(arguments.output, page.as_html(), *inputs)
+        from polyarm.api.exports import write_report
+
+        write_report(page, arguments.output, inputs)
         written = [expanded(arguments.output)]
         if arguments.figures:
             written += write_folder(arguments.figures, page.figure_files(arguments.figure_format), *inputs)
@@ -88,4 +95,4 @@ def run(arguments: argparse.Namespace) -> int:
         lambda: document.record() | {"written": list(map(str, written))},
         lambda: [Section("Verdict", [" ".join(document.verdict), f"Wrote {written[0]}{figures}."])],
     )
-    return exit_status(document.fit)
+    return exit_status(document)

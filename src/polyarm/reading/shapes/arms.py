@@ -61,7 +61,8 @@ def to_checked_arms(
     rows = _without_unused(rows, contrast, options)
     check_values(rows, log)
     awaits_sd = options.impute_sd & ~np.isnan(rows["mean"] + rows["n"]) & np.isnan(rows.sd)
-    check_arms(rows, likelihood, ~contrast & ~awaits_sd, log)
+    is_silent = options.blank_unreported & (rows.in_study(has_outcome(rows, likelihood)) == 0)
+    check_arms(rows, likelihood, ~(contrast | awaits_sd | is_silent), log)
     if in_pairs:
         rows = as_strata(rows, ~contrast, log) if options.repeated_arms else rows
         rows, once = with_shared_arms_once(rows, ~contrast, divides_controls, options, log)

@@ -10,6 +10,7 @@ import math
 import warnings
 from dataclasses import dataclass
 
+from polyarm.rendering.pages import undrawn
 from polyarm.rendering.screens import narrow_screen
 from polyarm.rendering.sections import Drawing
 
@@ -67,7 +68,5 @@ class Picture:
             wide = Image.of(drawing)
             with narrow_screen():
                 return cls(drawing, wide, Image.of(drawing))
-        except Exception as error:  # the results are worth more than one figure, so it is reported in its place
-            message = f"{type(error).__name__}: {error}"
-            warnings.warn(f"The figure '{drawing.title}' could not be drawn ({message}).", stacklevel=2)
-            return cls(drawing, error=message)
+        except Exception as error:
+            return cls(drawing, error=undrawn(drawing, error))

@@ -7,15 +7,17 @@ import pandas as pd
 
 from polyarm.analysis import Analysis
 from polyarm.findings import Finding
+from polyarm.refits.variations import Variations
 from polyarm.rendering.characters import harmless
 from polyarm.rendering.sections import Section
 from polyarm.results.description import describe_at, describe_data, describe_model
 from polyarm.results.fitted import Fitted
-from polyarm.views.catalogue import Catalogue
+from polyarm.views.catalogue import Catalogue, View
 from polyarm.views.document import Document, data_section
 from polyarm.views.further import FurtherTables
 from polyarm.views.network.catalogue import DIAGNOSTICS, EVIDENCE, LEAGUE, check_further, network_views
 from polyarm.views.network.methods import network_methods
+from polyarm.views.network.variations import VARIATION_VIEWS, variation_methods
 
 _TASKS = {
     "Search and selection": "The question, the sources and dates searched, and why studies were included or not.",
@@ -30,6 +32,7 @@ _TASKS = {
 @dataclass(frozen=True, kw_only=True)
 class NetworkDocument(Document):
     fit: Fitted
+    variations: Variations
     further: FurtherTables = field(default_factory=FurtherTables)
     has_published: bool = False  # whether the audit had a table to reproduce
 
@@ -38,7 +41,10 @@ class NetworkDocument(Document):
 
     @property
     def results(self) -> Catalogue:
-        return Catalogue(self.fit, network_views(self.further))
+        return Catalogue(self.fit, self._views(self.further))
+
+    def _views(self, further: FurtherTables) -> list[View[Any]]:
+        return [*network_views(further), *(view.about(self.variations) for view in VARIATION_VIEWS)]
 
     @property
     def source(self) -> str:
@@ -58,7 +64,8 @@ class NetworkDocument(Document):
 
     @property
     def _analysis(self) -> Analysis:
-        return Analysis.of(self.fit.network, self.fit.model, self.fit.sampling)
+        blocks = tuple(item.block for item in self.variations.scenarios if item.block)
+        return replace(Analysis.of(self.fit.network, self.fit.model, self.fit.sampling), scenarios=blocks)
 
     @property
     def _is_pairwise(self) -> bool:
@@ -114,7 +121,7 @@ class NetworkDocument(Document):
         return data_section(self.hashed_data(), 3 if self.fit.network.classes else 2, above)
 
     def methods(self) -> list[str]:
-        return network_methods(self.fit, self.checked_by)
+        return [*network_methods(self.fit, self.checked_by), *variation_methods(self.variations)]
 
     def tasks(self) -> dict[str, str]:
         return {name: text for name, text in _TASKS.items() if name != "Transitivity" or not self._is_pairwise}
@@ -126,7 +133,7 @@ class NetworkDocument(Document):
 
     def report_results(self) -> Catalogue:
         """The model's fit is a diagnostic to a reader, though an analyst wants it with every fit."""
-        views = network_views(replace(self.further, league=False))
+        views = self._views(replace(self.further, league=False))
         views = [replace(view, place="check") if view.key == "model_fit" else view for view in views]
         return Catalogue(self.fit, [EVIDENCE, *views, LEAGUE])
 

@@ -1,0 +1,85 @@
+"""`joint_draws` and `export_draws`: a result's draws, for an economic model."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from polyarm.api.audits import Audit
+from polyarm.api.fits import Fit
+from polyarm.api.result import Result, check_is_result
+from polyarm.api.reviews import Review, fit_of
+from polyarm.api.trials import TrialFit
+from polyarm.arrays import Floats
+from polyarm.errors import InputError
+from polyarm.files import DRAWS, REVIEW_DRAW, WORKBOOK, PathLike, check_output
+from polyarm.options import whole
+from polyarm.rendering.columns import UNBOUNDED
+from polyarm.rendering.spreadsheets import write_csv, write_workbook
+from polyarm.results.named_draws import named_draws
+from polyarm.trial.named_draws import trial_draws
+
+
+def _columns(fit: Fit | TrialFit) -> Iterator[tuple[str, Floats]]:
+    """An effect's name gives its scale; the spreads and coefficients have the names of their tables' rows."""
+    prefixes = {"effect": fit.design.scale.link_label.replace(" ", "_"), "absolute": fit.design.scale.natural}
+    quantities = trial_draws(fit) if isinstance(fit, TrialFit) else named_draws(fit)
+    for name, quantity in quantities.items():
+        for labels, draws, bounded in quantity.columns():
+            inside = ", ".join(labels)
+            header = inside if name == "spread" else prefixes.get(name, name) + (f"[{inside}]" if labels else "")
+            yield header if bounded else f"{header} ({UNBOUNDED})", draws
+
+
+def _of_fit(fit: Fit | TrialFit, count: int | None) -> pd.DataFrame:
+    chains, length = fit.values.shape[:2]
+    try:
+        count = chains * length if count is None else whole(1, chains * length)(count)
+    except ValueError as error:
+        raise InputError(f"--count: {error} For more, fit with more --draws.") from None
+    chain, draw = np.divmod(np.arange(count) * chains * length // count, length)
+    names, columns = zip(*((name, draws[chain, draw]) for name, draws in _columns(fit)), strict=True)
+    return pd.DataFrame({"chain": chain, "draw": draw}).join(
+        pd.DataFrame(np.column_stack(columns), columns=list(names))
+    )
+
+
+def _of_review(review: Review, count: int | None) -> pd.DataFrame:
+    """Outcomes share a seed, which could tie their draws together, so each one's rows are shuffled."""
+    fits = {name: fit_of(own) for name, own in review.outcomes.items() if fit_of(own).reliable}
+    if not fits:
+        raise InputError("Sampling failed for every outcome, so there are no draws to use.")
+    if count is None:
+        count = min(fit.values.shape[0] * fit.values.shape[1] for fit in fits.values())
+    random, tables = np.random.default_rng(review.analysis.sampling.seed), []
+    for name, fit in fits.items():
+        table = _of_fit(fit, count).drop(columns=["chain", "draw"]).add_prefix(f"{name}: ")
+        tables.append(table.iloc[random.permutation(len(table))].reset_index(drop=True))
+    return pd.concat(tables, axis=1).rename_axis(REVIEW_DRAW).reset_index()
+
+
+def joint_draws(result: Result, count: int | None = None) -> pd.DataFrame:
+    """One row for each draw, or for `count` evenly spaced ones, so that a row keeps the effects' correlations.
+
+    The columns are named like `log_odds_ratio[B vs A]`, `risk[B]` and `tau`. The name of one that the data do not
+    bound ends in "(not bounded)": its draws are the prior's. In a review each name starts with its outcome's, and the
+    outcomes are drawn independently.
+    """
+    check_is_result(result, "joint_draws")
+    if isinstance(result, Review) and result.analysis.outcomes:
+        return _of_review(result, count)
+    if isinstance(result, Review):
+        (result,) = result.outcomes.values()
+    fit = result.fit if isinstance(result, Audit) else result
+    assert isinstance(fit, Fit | TrialFit)
+    return _of_fit(fit, count)
+
+
+def export_draws(result: Result, path: PathLike, *, count: int | None = None, inputs: Sequence[PathLike] = ()) -> None:
+    """Write `joint_draws` as a .csv file, or as a workbook (.xlsx) that also says what was fitted and found."""
+    draws = joint_draws(result, count)
+    target = check_output(path, *inputs, *result.origins(), kind=DRAWS)
+    if target.suffix.lower() in WORKBOOK.endings:
+        write_workbook(target, {"draws": draws, **result.document().cover_sheets()})
+    else:
+        write_csv(target, draws)

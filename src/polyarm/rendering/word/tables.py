@@ -1,0 +1,101 @@
+"""A table as a real Word table, whose header repeats on each page and whose rows are never split."""
+
+from collections.abc import Sequence
+
+from docx.document import Document
+from docx.enum.text import WD_ALIGN_PARAGRAPH
+from docx.shared import Pt
+from docx.table import _Cell
+
+from polyarm.rendering.columns import Cell, Column, Status
+from polyarm.rendering.pages import Table, colour, headed, least_width
+from polyarm.rendering.word.markup import bookmark, element, write, write_link
+
+CELL_STYLE, TYPE = "Table Text", 8.5
+_LEAST_TYPE, _EMS_A_CHARACTER, _MARGINS = 5.0, 0.5, 6.0  # the first and the last in points
+_KEPT_WHOLE = 30  # rows, up to which a table stays on one page
+_HEADER = "#eef1f4"
+_STATUSES = {"holds": "#dff0e3", "open": "#fdf3d6", "fails": "#f8dcd9"}
+
+
+def _needs(table: Table) -> tuple[list[int], list[int]]:
+    """Each column's width in characters: the least, and that at which no cell wraps."""
+    by_column = list(zip(*(cells for _, cells in table.rows), strict=True))
+    least = [least_width(column, cells) - 1 for column, cells in zip(table.columns, by_column, strict=True)]
+    full = [max(low, *(len(str(cell)) + 1 for cell in cells)) for low, cells in zip(least, by_column, strict=True)]
+    return least, full
+
+
+def type_size(table: Table, room: float) -> float:
+    """The largest, up to the usual, at which it fits in so many points."""
+    fitting = (room - _MARGINS * len(table.columns)) / (_EMS_A_CHARACTER * sum(_needs(table)[0]))
+    return max(min(int(2 * fitting) / 2, TYPE), _LEAST_TYPE)
+
+
+def _widths(table: Table, room: float, size: float) -> list[float]:
+    """In points. Numbers get the room to stay on one line before words do."""
+    least, full = ([_MARGINS + _EMS_A_CHARACTER * size * count for count in own] for own in _needs(table))
+    widths = least
+    for is_label in (False, True):
+        wanted = [(full[k] - least[k]) * (column.is_label == is_label) for k, column in enumerate(table.columns)]
+        share = min(max(room - sum(widths), 0) / max(sum(wanted), 1e-9), 1.0)
+        widths = [width + share * more for width, more in zip(widths, wanted, strict=True)]
+    return [width * min(room / sum(widths), 1.3) for width in widths]
+
+
+def _shade(place: _Cell, fill: str) -> None:
+    place._tc.get_or_add_tcPr().append(element("shd", val="clear", color="auto", fill=fill.removeprefix("#")))
+
+
+def _fill(place: _Cell, column: Column, cell: Cell, style: str, size: float, *, is_kept: bool) -> None:
+    paragraph = place.paragraphs[0]
+    paragraph._p.style = style  # looking a style up by its name takes longer than all the rest
+    if is_kept:
+        paragraph.paragraph_format.keep_with_next = True
+    text = str(cell)
+    if not column.is_label:
+        paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT
+    if cell.lower and " " not in cell.lower:  # an interval stays on one line
+        text = f"{cell.text} ({cell.lower}\u00a0to\u00a0{cell.upper}){cell.mark}"
+    run = write_link(paragraph, text, cell.link) if cell.link else write(paragraph, text, bold=cell.strong)
+    if size != TYPE:
+        run.font.size = Pt(size)
+
+
+def _signed(column: Column, cell: Cell) -> Cell:
+    """With true minus signs, which no line breaks after. The user's own values stay as they are."""
+    if column.is_label or (column.is_verbatim and cell.shade is None):
+        return cell
+    return cell._replace(**{part: getattr(cell, part).replace("-", "−") for part in ("text", "lower", "upper")})
+
+
+def _background(column: Column, cell: Cell) -> str:
+    if cell.shade is not None:
+        return colour(cell.shade)
+    return _STATUSES.get(cell.text, "") if isinstance(column, Status) else ""
+
+
+def _header(columns: Sequence[Column]) -> list[Cell]:
+    return [Cell(column.heading if column.is_verbatim else headed(column.heading), strong=True) for column in columns]
+
+
+def add_table(document: Document, table: Table, room: float) -> None:
+    """`room` is the width between the margins, in points."""
+    size, style = type_size(table, room), document.styles[CELL_STYLE].style_id
+    made = document.add_table(0, len(table.columns), "Table Grid")
+    made.autofit = False
+    margins = element("tblCellMar")
+    margins.extend(element(side, w=str(round(10 * _MARGINS)), type="dxa") for side in ("left", "right"))
+    made._tbl.tblPr.insert_element_before(margins, "w:tblLook")
+    for column, width in zip(made.columns, _widths(table, room, size), strict=True):
+        column.width = Pt(width)
+    for k, (anchor, cells) in enumerate([("", _header(table.columns)), *table.rows]):
+        row = made.add_row()
+        row._tr.get_or_add_trPr().extend(map(element, ("cantSplit",) if k else ("cantSplit", "tblHeader")))
+        is_kept = k == 0 or k < len(table.rows) <= _KEPT_WHOLE
+        for place, column, cell in zip(row.cells, table.columns, cells, strict=True):
+            _fill(place, column, _signed(column, cell) if k else cell, style, size, is_kept=is_kept)
+            if fill := _HEADER if k == 0 else _background(column, cell):
+                _shade(place, fill)
+        if anchor:
+            bookmark(row.cells[0].paragraphs[0], anchor)

@@ -1,0 +1,1 @@
+"""What is told of several outcomes together."""
