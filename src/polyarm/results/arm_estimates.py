@@ -6,8 +6,11 @@ those beside the model would take small or unequal arms for outliers.
 
 from dataclasses import dataclass
 
-from polyarm.arrays import Bools, Floats
+import numpy as np
+
+from polyarm.arrays import Bools, Floats, Ints
 from polyarm.data.network import Network
+from polyarm.data.outcomes import outcome_events
 from polyarm.likelihoods.crude import crude_arms
 from polyarm.model.design import Design
 
@@ -29,3 +32,12 @@ def arm_estimates(network: Network, design: Design) -> ArmEstimates:
     level, variance, zero_cell = crude_arms(network, design.scale, correction=CRUDE_CORRECTION)
     variance, df = design.likelihood.arm_errors(network, design.observations, variance)
     return ArmEstimates(level, variance, zero_cell, df)
+
+
+def telling_pairs(network: Network, design: Design, first: Ints, second: Ints) -> Bools:
+    """(pair of arms, outcome): whether they say anything of their difference. Two arms without an outcome do not."""
+    telling = ~design.likelihood.uninformative(network, first, second)[:, None]
+    if not network.categories:
+        return np.asarray(telling)
+    shares = outcome_events(network) / network.n[:, None]
+    return np.asarray(telling & ~np.isin(shares[first] + shares[second], (0, 2)))

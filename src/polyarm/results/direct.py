@@ -9,7 +9,7 @@ from polyarm.data.network import Network
 from polyarm.data.outcomes import outcome_names
 from polyarm.model.effects.terms import ordered_treatments
 from polyarm.model.options import Model
-from polyarm.results.arm_estimates import arm_estimates
+from polyarm.results.arm_estimates import arm_estimates, telling_pairs
 from polyarm.results.fitted import Fitted
 from polyarm.thresholds import Z_95
 
@@ -62,10 +62,10 @@ def study_contrasts(fit: Fitted) -> pd.DataFrame:
     weight, own_weight, zeros = pooled(precision), pooled(exact), pooled(zero.astype(float)) > 0
     mean, whole = pooled(precision * level) / weight, np.add.reduceat(np.nan_to_num(precision), network.first_arm)
     earlier, later = arm_pairs(network)
-    keep = np.isin(earlier, head) & np.isin(later, head) & ~fit.design.likelihood.uninformative(network, earlier, later)
+    keep = np.isin(earlier, head) & np.isin(later, head)
     flip = place[earlier] > place[later]
     arm, base = np.where(flip, earlier, later)[keep], np.where(flip, later, earlier)[keep]
-    pair, outcome = np.nonzero(np.isfinite(mean[arm] - mean[base]))
+    pair, outcome = np.nonzero(np.isfinite(mean[arm] - mean[base]) & telling_pairs(network, fit.design, arm, base))
     arm, base = arm[pair], base[pair]
     one, other = weight[arm, outcome], weight[base, outcome]
     return pd.DataFrame(

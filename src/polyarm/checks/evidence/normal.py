@@ -18,7 +18,7 @@ from scipy.special import ndtr
 from polyarm import thresholds
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.data.geometry import arm_pairs
-from polyarm.results.arm_estimates import arm_estimates
+from polyarm.results.arm_estimates import arm_estimates, telling_pairs
 from polyarm.results.fitted import Fitted
 from polyarm.thresholds import Z_95
 
@@ -101,7 +101,8 @@ class Arms:
         variance = np.maximum(variance, NEGLIGIBLE * np.fmax.reduceat(variance, network.first_arm)[network.study])
         known = np.isfinite(y) & np.isfinite(variance)
         first, second = arm_pairs(network)
-        telling = known[first] & known[second] & ~design.likelihood.uninformative(network, first, second)
+        telling = telling_pairs(network, design, first, second)[np.arange(len(first)), chosen[first]]
+        telling &= known[first] & known[second]
         rows = np.flatnonzero(known & np.isin(network.study, network.study[first[telling]]))
         study = np.unique(network.study[rows], return_inverse=True)[1]
         usual_sd = thresholds.USUAL_SD * design.scale.unit
