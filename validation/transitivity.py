@@ -20,6 +20,7 @@ from polyarm.arrays import Floats
 from polyarm.checks.auditee import Auditee
 from polyarm.checks.certainty import risk_of_bias, transitivity
 from polyarm.checks.check import run_checks
+from polyarm.results.fitting import fit_with
 from validation.false_alarms import Simulation, each_seed
 
 MOST_FALSE_ALARMS = 0.1
@@ -27,7 +28,7 @@ SLOPES = (0.25, 0.5)  # on the link scale, for one SD of the modifier; the patie
 BIASES = (0.0, 0.8)
 PLANTED, BALANCED = "severity", "age"
 _FAR = 1_000_000  # to the next seed that is tried, if a network has only two treatments
-_DRAWS = 20  # the screen uses the studies' own estimates, and none of the draws
+_BRIEF = pa.Sampling(draws=20, chains=1, threads=1)  # the screen uses none of the draws, and finds its own tau
 
 
 def with_covariates(seed: int, *, rich: bool) -> Simulation:
@@ -64,7 +65,7 @@ def found(name: str, slope: float, seed: int, *, rich: bool) -> dict[str, str]:
     modifier = (values - values.mean()) / values.std()
     is_active = (simulation.arms["treatment"] != "T0").to_numpy()
     simulation = replace(simulation, predictor=simulation.predictor + slope * modifier * is_active)
-    fit = pa.fit(simulation.network(), draws=_DRAWS, chains=1, threads=1)
+    fit = fit_with(simulation.network(), pa.Model(effects="common"), _BRIEF)
     outcome = run_checks([transitivity.CHECK], Auditee(fit))
     if any(item.code == "sampling.check_failed" for item in outcome.findings):
         raise RuntimeError(outcome.findings[0].message)
@@ -88,11 +89,13 @@ def graded_by_ratings(bias: float, seed: int) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--networks", type=int, default=200)
-    count = parser.parse_args().networks
+    parser.add_argument("--sound", type=int, default=200, help="sound networks of each size (default: 200)")
+    parser.add_argument("--planted", type=int, default=100, help="networks for each other line (default: 100)")
+    arguments = parser.parse_args()
+    count = arguments.planted
     passed = True
     for rich, title in ((False, "3 to 5 studies a treatment"), (True, "6 to 12 studies a treatment")):
-        sound = each_seed(partial(found, PLANTED, 0.0, rich=rich), count)
+        sound = each_seed(partial(found, PLANTED, 0.0, rich=rich), arguments.sound)
         alarms = sum(map(bool, sound))
         serious = sum("serious" in own.values() for own in sound)
         print(f"{title}: {alarms} of {len(sound)} sound networks get a finding, and {serious} a serious one")

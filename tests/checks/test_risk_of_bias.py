@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from audited import outcome
+from matplotlib.colors import to_hex
 from test_auditing_any_model import MODELS
 
 import polyarm as pa
@@ -11,7 +12,8 @@ from polyarm import plots
 from polyarm.checks.auditee import Auditee
 from polyarm.checks.certainty.risk_of_bias import CHECK
 from polyarm.checks.claims import THREATS
-from polyarm.data.ratings import SHARE_COLUMNS
+from polyarm.data.ratings import HIGH, LOW, SHARE_COLUMNS, UNKNOWN
+from polyarm.plots.drawing.style import RATING_COLOURS
 
 OTHERS = [name for name in THREATS if name != "risk_of_bias"]
 
@@ -117,3 +119,11 @@ def test_a_claim_that_holds_at_half_the_size_gets_a_caution():
     result = outcome(CHECK, Auditee(fit))
     assert [item.status for item in result.judgements] == ["holds"]
     assert [item.code for item in result.findings] == ["risk_of_bias.moves_estimate"]
+
+
+def test_the_networks_edges_are_divided_by_their_studies_ratings():
+    fit = rated(*[("low", "P", "A", 1, 0.1)] * 3, ("high", "P", "A", 1, 0.2), ("", "A", "B", 1, 0.3))
+    (lines,) = plots.network(fit).axes[0].collections
+    low, high, _ = (np.linalg.norm(end - start) for start, end in lines.get_segments())
+    assert 2 * high < low < 3 * high  # each also runs under a node
+    assert list(map(to_hex, lines.get_colors())) == [RATING_COLOURS[k].lower() for k in (LOW, HIGH, UNKNOWN)]

@@ -10,18 +10,32 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from polyarm.arrays import Floats, Ints
-from polyarm.data.geometry import comparisons, patients_per_treatment, studies_per_treatment
+from polyarm.data.geometry import Comparison, comparisons, patients_per_treatment, studies_per_treatment
 from polyarm.data.network import Network
+from polyarm.data.ratings import LEVELS
 from polyarm.findings import counted, listed
 from polyarm.likelihoods.crude import crude_estimates
 from polyarm.likelihoods.registry import likelihood_of
 from polyarm.plots.drawing.canvas import Chart, shortened, text_width, widest, wrapped
-from polyarm.plots.drawing.style import BLUE, MARGIN, ORANGE, RED, SIZE, SMALL, Style, page_width, styled
+from polyarm.plots.drawing.style import (
+    BLUE,
+    INK,
+    MARGIN,
+    ORANGE,
+    RATING_COLOURS,
+    RED,
+    SIZE,
+    SMALL,
+    Style,
+    page_width,
+    styled,
+)
 from polyarm.plots.selecting import on_outcome
 from polyarm.rendering.screens import is_narrow
-from polyarm.results.fitted import Fitted
+from polyarm.results.fitted import Fitted, risk_of_bias
 
 _EDGE, _DASHES = "#8A949C", (0, (3, 2))
+_RISKS = ("Low risk of bias", "Some concerns", "High risk", "Unknown risk")
 _NUMBERED_EDGES, _CROWDED_EDGES = 30, 100
 _NARROW_LABEL, _LEAST_RING = 70.0, 30.0
 _AMPLE_ROOM = 8.0  # points around a number, beyond which more is no better
@@ -122,11 +136,11 @@ class _Nodes:
         places += (left + (width - left - right) / 2, middle)
         return cls(places, radii, labels, size, width, 2 * middle)
 
-    def draw(self, chart: Chart, axes: Axes, data: Network, loose: Sequence[str]) -> None:
+    def draw(self, chart: Chart, axes: Axes, data: Network, loose: Sequence[str], usual: str) -> None:
         centre = self.places[:, 0].mean()
         for name, lines, (x, y), radius in zip(data.treatments, self.labels, self.places, self.radii, strict=True):
             home = name == data.reference
-            colour, across = (ORANGE, math.sqrt(math.pi)) if home else (BLUE, 2)
+            colour, across = (ORANGE, math.sqrt(math.pi)) if home else (usual, 2)
             face = "white" if name in loose else colour
             axes.plot(x, y, "s" if home else "o", markersize=radius * across, color=colour, markerfacecolor=face)
             x, align = (x + radius + 4, "left") if x > centre else (x - radius - 4, "right")
@@ -135,26 +149,63 @@ class _Nodes:
                 chart.write(x, level, line, size=self.size, bold=home, ha=align, gid="treatment")
 
 
-def _key(trials: Sequence[int], widths: Floats, *, dashed: bool, hollow: bool) -> list[tuple[str, Style]]:
+def _rating_counts(source: Network | Fitted, found: Sequence[Comparison]) -> Ints | None:
+    """(edge, level): its studies at each risk of bias, if a fit's are rated."""
+    if not isinstance(source, Fitted) or (ratings := risk_of_bias(source.network, source.model)) is None:
+        return None
+    rating_of = dict(zip(source.network.studies, ratings, strict=True))
+    return np.array([np.bincount([rating_of[name] for name in edge.studies], minlength=len(LEVELS)) for edge in found])
+
+
+def _node_colour(rated: Ints | None) -> str:
+    """Blue would read as a low risk of bias."""
+    return BLUE if rated is None else INK
+
+
+def _key(
+    trials: Sequence[int], widths: Floats, rated: Ints | None, *, dashed: bool, hollow: bool
+) -> list[tuple[str, Style]]:
     node, width_of = {"linestyle": "", "marker": "o", "markersize": 6.5}, dict(zip(trials, widths, strict=True))
     key: list[tuple[str, Style]] = [
         (counted(number, "study", "studies"), {"color": _EDGE, "linewidth": width_of[number]})
         for number in sorted({min(trials), max(trials)})
     ]
+    for level in np.flatnonzero(rated.any(axis=0)) if rated is not None else ():
+        key.append((_RISKS[level], {"color": RATING_COLOURS[level], "linewidth": 3}))
     if dashed:
-        key.append(("No information", {"color": RED, "linestyle": _DASHES}))
+        key.append(("No information", {"color": RED if rated is None else _EDGE, "linestyle": _DASHES}))
     key.append(("Reference", node | {"color": ORANGE, "marker": "s"}))
     if hollow:
-        key.append(("Not bounded by the data", node | {"color": BLUE, "markerfacecolor": "white"}))
+        key.append(("Not bounded by the data", node | {"color": _node_colour(rated), "markerfacecolor": "white"}))
     return key
 
 
-def _draw_edges(axes: Axes, ends: Floats, widths: Floats, dashed: Sequence[bool]) -> None:
+def _stretches(ends: Floats, radii: Floats, rated: Ints) -> tuple[Floats, Ints, Ints]:
+    """What its nodes leave in view of each edge, divided as its studies are: the stretches' ends, edges and levels."""
+    shares = np.pad(rated.cumsum(axis=1), ((0, 0), (1, 0))) / rated.sum(axis=1, keepdims=True)
+    hidden = np.minimum(radii / np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1, keepdims=True), 0.4)
+    cuts = hidden[:, :1] + shares * (1 - hidden.sum(axis=1, keepdims=True))
+    cuts = np.where((shares == 0) | (shares == 1), shares, cuts)
+    edge, level = np.nonzero(rated)
+    along = np.column_stack([cuts[edge, level], cuts[edge, level + 1]])
+    return ends[edge, :1] + along[:, :, None] * (ends[edge, 1:] - ends[edge, :1]), edge, level
+
+
+def _draw_edges(
+    axes: Axes, ends: Floats, radii: Floats, widths: Floats, dashed: Sequence[bool], rated: Ints | None
+) -> None:
+    if rated is None:
+        stretches = ends
+        edge = np.arange(len(ends))
+        colours = [RED if dash else _EDGE for dash in dashed]
+    else:
+        stretches, edge, level = _stretches(ends, radii, rated)
+        colours = [RATING_COLOURS[k] for k in level]
     lines = LineCollection(
-        list(ends),
-        linewidths=widths.tolist(),
-        colors=[RED if dash else _EDGE for dash in dashed],
-        linestyles=[_DASHES if dash else "solid" for dash in dashed],
+        list(stretches),
+        linewidths=widths[edge].tolist(),
+        colors=colours,
+        linestyles=[_DASHES if dashed[k] else "solid" for k in edge.tolist()],
         alpha=0.5 if len(ends) > _CROWDED_EDGES else 1.0,
         gid="comparisons",
     )
@@ -191,7 +242,10 @@ def _number_edges(chart: Chart, ends: Floats, widths: Floats, trials: Sequence[i
 
 @styled
 def network(source: Network | Fitted) -> Figure:
-    """The graph of a `Network` or a `Fit`, with edges by number of studies. A fit's unbounded treatments are hollow."""
+    """The graph of a `Network` or a `Fit`, with edges by number of studies. A fit's unbounded treatments are hollow.
+
+    If its model names a column for the risk of bias, the edges are coloured by that.
+    """
     data = source.network if isinstance(source, Fitted) else source
     loose = source.unbounded if isinstance(source, Fitted) and source.is_consistent else ()
     found, blank, by_patients = comparisons(data), _uninformative(data), bool(np.isfinite(data.n).all())
@@ -207,12 +261,17 @@ def network(source: Network | Fitted) -> Figure:
     if blank:
         outcomes = listed(sorted({name for names in blank.values() for name in names if name}))
         notes.append(f"Dashed: in every study both arms had no events, or only events{on_outcome(outcomes)}.")
-    chart = Chart.sized(nodes.width, nodes.height, notes, _key(trials, widths, dashed=bool(blank), hollow=bool(loose)))
+    rated = _rating_counts(source, found)
+    if rated is not None:
+        notes.append("Colours divide each line by its studies' risk of bias.")
+    key = _key(trials, widths, rated, dashed=bool(blank), hollow=bool(loose))
+    chart = Chart.sized(nodes.width, nodes.height, notes, key)
     axes = chart.panel(0, 0, nodes.width, nodes.height)
     axes.set(xlim=(0, nodes.width), ylim=(nodes.height, 0))
     axes.set_axis_off()
-    _draw_edges(axes, ends, widths, [(edge.treatment, edge.versus) in blank for edge in found])
-    nodes.draw(chart, axes, data, loose)
+    dashed = [(edge.treatment, edge.versus) in blank for edge in found]
+    _draw_edges(axes, ends, nodes.radii[np.array(edges)], widths, dashed, rated)
+    nodes.draw(chart, axes, data, loose, _node_colour(rated))
     if len(edges) <= _NUMBERED_EDGES:
         _number_edges(chart, ends, widths, trials, nodes)
     return chart

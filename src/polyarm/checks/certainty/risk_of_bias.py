@@ -93,5 +93,5 @@ def _figures(audit: Audited) -> Iterator[Drawing]:
     yield Drawing("risk_of_bias", "The risk of bias behind each estimate", partial(plots.risk_of_bias, audit))
 
 
-_VIEW = table_view("risk_of_bias", _show, figures=_figures, figure_names=["risk_of_bias"])
-CHECK = Check(CHECK_NAME, _run, [_VIEW], refits=True)
+_VIEW = table_view("risk_of_bias", _show, figures=_figures, figure_names=["risk_of_bias"], place="main")
+CHECK = Check(CHECK_NAME, _run, [_VIEW], refits=True, links={CHECK_NAME: ["risk_of_bias"]})

@@ -211,7 +211,8 @@ def _show_tests(audit: Audited) -> Iterator[Section]:
         for reason, own in table[is_left_out].groupby("reason", sort=False)
     ]
     if is_left_out.all():
-        yield Section("Transitivity", ["No further column could be screened as a covariate of the studies.", *below])
+        above = ["No further column could be screened as a covariate of the studies.", *below]
+        yield Section("Transitivity", above, place="appendix")
         return
     below.insert(0, "The last p allows for the number of covariates screened, and is blank where there is no test.")
     columns = [*labels("covariate", "status"), Fixed("missing", "studies without it", 0)]
@@ -225,8 +226,8 @@ def _figures(audit: Audited) -> Iterator[Drawing]:
 
 
 _VIEWS = [
-    table_view("transitivity_tests", _show_tests, figures=_figures, figure_names=["transitivity"]),
-    table_view("transitivity", _show_summaries),
+    table_view("transitivity_tests", _show_tests, figures=_figures, figure_names=["transitivity"], place="main"),
+    table_view("transitivity", _show_summaries, place="appendix"),
 ]
 CHECK: Check[Auditee] = Check(
     "transitivity",
@@ -234,4 +235,5 @@ CHECK: Check[Auditee] = Check(
     _VIEWS,
     applies=lambda auditee: len(set(designs(auditee.fit.network))) > 1 and len(auditee.fit.network.treatments) > 2,
     refits=True,
+    links={"transitivity": ["transitivity_tests", "network"]},
 )
