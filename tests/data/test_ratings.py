@@ -39,6 +39,10 @@ def test_the_usual_spellings_are_read(tmp_path, cells):
     assert levels(network_with(tmp_path, *cells)) == list(LEVELS)
 
 
+def test_signs_are_ratings_though_no_study_is_at_low_risk(tmp_path):
+    assert levels(network_with(tmp_path, "?", "-", "")) == ["some concerns", "high", "unknown"]
+
+
 def test_one_row_rates_its_study(tmp_path):
     network = network_with(tmp_path, ("high", ""), ("", "low"), ("", ""), ("H", "high"))
     assert levels(network) == ["high", "low", "unknown", "high"]

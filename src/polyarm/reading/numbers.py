@@ -30,6 +30,7 @@ _WRITTEN_WITH = {
     for mark, other in _OTHER.items()
 }
 _TEXT = re.compile(r"\s*(0\d+\s*$|[^\W\d])")
+_RATING_SIGNS = DASHES | {"?"}
 _ANSWERS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 
@@ -140,20 +141,24 @@ def answers_as_numbers(column: Column) -> Column:
     return column.rewritten(lambda cell: _ANSWERS.get(clean(cell).casefold(), cell))
 
 
-def numbers_or_text(column: Column, notation: Notation) -> NDArray[Any]:
-    """Floats with NaN if every cell is a number or missing, else text with "" for missing. 01 is text.
+def _holds_signs(column: Column) -> bool:
+    """Whether a minus sign and a question mark are values here, as in ratings of the risk of bias."""
+    if column.cells.dtype != object or len(column.cells) > 50:
+        return False
+    texts = set(column.labels[1]) - {""}
+    return "+" in texts or {"?"} < texts <= _RATING_SIGNS
 
-    Beside a plus sign, a minus sign or a question mark is a value, as in ratings of the risk of bias.
-    """
+
+def numbers_or_text(column: Column, notation: Notation) -> NDArray[Any]:
+    """Floats with NaN if every cell is a number or missing, else text with "" for missing. 01 is text."""
+    if _holds_signs(column):
+        return np.where(column.missing & ~column.marks(_RATING_SIGNS.__contains__), "", column.text)
     early = column.cells[column.codes[:50]].tolist()
     if not any(isinstance(cell, str) and _TEXT.match(cell) and not is_missing(clean(cell)) for cell in early):
         values, faults = numbers(column, notation if notation.decimal else notation.shown_by([column]))
         if not faults:
             return values
-    missing = column.missing
-    if missing.any() and column.marks("+".__eq__).any():
-        missing &= ~column.marks((DASHES | {"?"}).__contains__)
-    return np.where(missing, "", column.text)
+    return np.where(column.missing, "", column.text)
 
 
 def rounding(values: Floats) -> Floats:
