@@ -93,6 +93,7 @@ def test_only_covariates_of_studies_are_screened():
         "Author": np.where(SPREAD > 0, "Lee", "Kim"),
         "population": [f"Adults of kind {k}" for k in STUDY],
         "rob": np.where(SPREAD > 0, "low", "high"),
+        "relevance": np.where(SPREAD > 1, 1, 2),
         "age_sd": 10 + SPREAD,
         "nausea": random.binomial(table["n"], 0.1),
         "pain_mean": 5 + SPREAD,
@@ -103,7 +104,8 @@ def test_only_covariates_of_studies_are_screened():
         "finding": np.repeat(np.exp(log_odds[IS_ACTIVE] - log_odds[~IS_ACTIVE]), 2).round(2),
         "phase": 3,
     }
-    tests = screened(table.assign(**covariates, **others), risk_of_bias="rob")[0].tables["transitivity_tests"]
+    result, _ = screened(table.assign(**covariates, **others), risk_of_bias="rob", indirectness="relevance")
+    tests = result.tables["transitivity_tests"]
     assert list(tests["covariate"][tests["status"] == "screened"]) == list(covariates)
     assert list(tests["covariate"][tests["reason"].notna()]) == list(others)
 

@@ -239,9 +239,9 @@ def in_regression(fit: Fitted) -> set[str]:
 def further_columns(fit: Fitted) -> Iterator[Covariate | LeftOut]:
     """Each as a covariate of the studies, or with the reason that it is none."""
     columns, network, trusted = _Columns(fit), fit.network, in_regression(fit)
-    ratings = {network.covariate_header(name) for name in [fit.model.risk_of_bias] if name}
+    ratings = {network.covariate_header(name) for name in (fit.model.risk_of_bias, fit.model.indirectness) if name}
     for header in network.covariates:
         if header in ratings - trusted:
-            yield LeftOut(header, "a rating, which has a check of its own")
+            yield LeftOut(header, "a rating, which is judged by itself")
         else:
             yield columns.read(header, is_trusted=header in trusted)
