@@ -5,6 +5,7 @@ import tomllib
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.text import Text
 
 import polyarm as pa
 from polyarm.analysis import Analysis
@@ -230,7 +231,7 @@ def test_a_changed_claim_is_marked_and_reaches_the_verdict(tmp_path):
 def test_a_scenario_on_another_measure_is_not_drawn_on_the_base_cases_axis(tmp_path):
     fit = pa.analyse(written(tmp_path, HEAD + 'events = "responders"\n' + scenario("Risks", 'measure = "rr"')))
     assert {row["measure"] for row in fit.to_dict()["scenarios"]} == {"log risk ratio"}
-    texts = [text.get_text() for text in pa.plots.scenarios(fit).texts]
+    texts = [text.get_text() for text in pa.plots.scenarios(fit).findobj(Text)]
     assert "Risks" not in texts
     assert "Risks" in " ".join(texts)
 

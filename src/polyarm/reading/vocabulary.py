@@ -137,6 +137,7 @@ def arm_role(name: str, roles: Mapping[str, str]) -> tuple[str, int] | None:
     return None
 
 
+@lru_cache(maxsize=4096)
 def is_recognised(header: str) -> bool:
     name = key(header)
     return name in ROLES or name in FALLBACK_ROLES or arm_role(name, ROLES) is not None

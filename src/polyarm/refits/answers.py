@@ -19,6 +19,7 @@ from polyarm.results.fitted import Fitted
 from polyarm.results.posterior import Posterior
 from polyarm.results.ranking import rank_draws, tie_sharing
 from polyarm.results.support import rows_bounded
+from polyarm.results.wording import rows_of
 
 KEYS = ["outcome", "treatment", "versus"]
 
@@ -63,14 +64,14 @@ class Answer:
 
     @cached_property
     def by_key(self) -> dict[tuple[Any, ...], Any]:
-        return {(row.outcome, row.treatment, row.versus): row for row in self.effects.itertuples(index=False)}
+        return {(row.outcome, row.treatment, row.versus): row for row in rows_of(self.effects)}
 
     @cached_property
     def claimed(self) -> dict[tuple[Any, ...], Any]:
         """The rows of the effects that claims are about."""
         if self.focused is None:
             return self.by_key
-        return {(row.outcome, row.treatment, row.versus): row for row in self.focused.itertuples(index=False)}
+        return {(row.outcome, row.treatment, row.versus): row for row in rows_of(self.focused)}
 
     def lead_records(self) -> list[dict[str, Any]]:
         """A row for each outcome's lead, with tau; one row if there is no ranking."""

@@ -1,7 +1,9 @@
 """Rows of tables, and phrases about them, for findings, sections and figures."""
 
 import math
+from collections import namedtuple
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,13 +16,19 @@ from polyarm.model.priors.distributions import Prior
 from polyarm.rendering.columns import UNBOUNDED
 from polyarm.rendering.numbers import Form, figure, interval, ratio
 
-Row: TypeAlias = Any  # a row of `DataFrame.itertuples`
+Row: TypeAlias = Any  # a row of a table, with an attribute for each column
 
 MOST_ROWS = 20  # of a check's table that people are shown
 
 
+@lru_cache(maxsize=256)
+def _row_type(columns: tuple[str, ...]) -> Any:
+    return namedtuple("Row", columns, rename=True)
+
+
 def rows_of(table: pd.DataFrame) -> list[Row]:
-    return list(table.itertuples(index=False))
+    """As `itertuples` gives them, which takes five times as long on a small table."""
+    return list(map(_row_type(tuple(table.columns))._make, table.to_numpy(object).tolist()))
 
 
 def frame(records: Sequence[Mapping[str, Any]], columns: Sequence[str] | None = None) -> pd.DataFrame:
