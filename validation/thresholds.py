@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 import polyarm as pa
 from polyarm.checks.auditee import Auditee
@@ -38,6 +39,48 @@ NETWORKS: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {
     "Parkinson's: contrasts": ("parkinsons_contrast", {"better": "lower"}, {}),
     "Parkinson's: mixed": ("parkinsons_mixed", {"better": "lower"}, {}),
 }
+
+
+KINDS = ("counts", "counts", "sparse counts", "means", "contrasts", "ratios of means")
+
+
+def simulated(seed: int) -> pa.Network:
+    """Of 2 to 5 treatments and up to 24 studies, with 20 to 400 patients an arm. The seed chooses its kind in turn."""
+    random, kind = np.random.default_rng(seed), KINDS[seed % len(KINDS)]
+    count = random.integers(2, 6)
+    studies = random.integers(count + 2, 25)
+    tau = random.choice([0, 0.15, 0.4])
+    effects, rows = np.r_[0, random.normal(0, 0.5, count - 1)], []
+    for study in range(studies):
+        arms = [0, study + 1]
+        if study >= count - 1:
+            arms = random.choice(count, min(count, 2 + (random.random() < 0.2)), replace=False)
+        baseline = random.normal(-3 if kind == "sparse counts" else -1, 0.5)
+        n = int(np.exp(random.uniform(3, 6)))
+        estimates = []
+        for treatment in arms:
+            true = effects[treatment] + random.normal(0, tau / np.sqrt(2))
+            if "counts" in kind:
+                numbers = {"events": random.binomial(n, expit(baseline + true)), "n": n}
+            elif kind == "contrasts":
+                estimates.append(true + random.normal(0, 2 / np.sqrt(n)))
+                numbers = {"diff": estimates[-1] - estimates[0], "se": np.sqrt(8 / n)}
+                if len(estimates) == 1:
+                    numbers = {"diff": np.nan, "se": np.sqrt(4 / n)}
+            else:
+                patients = random.normal(10 + 2 * true, 4, n)
+                numbers = {"mean": patients.mean(), "sd": patients.std(ddof=1), "n": n}
+            rows.append({"study": f"S{study}", "treatment": f"T{treatment}", **numbers})
+    measure = "rom" if kind == "ratios of means" else None
+    return pa.read(pd.DataFrame(rows), reference="T0", better="higher", measure=measure)
+
+
+def _networks(names: Sequence[str], simulations: int) -> Iterator[tuple[str, pa.Network, dict[str, Any]]]:
+    for name in names:
+        file, reading, options = NETWORKS[name]
+        yield name, pa.read(REFERENCE / "data" / f"{file}.csv", **reading), options
+    for seed in range(simulations):
+        yield f"simulated {seed}: {KINDS[seed % len(KINDS)]}", simulated(seed), {}
 
 
 def thresholds_of(fit: pa.Fit) -> pd.DataFrame:
@@ -97,14 +140,13 @@ def judged(fit: pa.Fit) -> Iterator[dict[str, Any]]:
 def main(command: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(NETWORKS), metavar="NETWORK")
+    parser.add_argument("--simulated", type=int, default=24, help="How many simulated networks follow those named.")
     parser.add_argument("--each", action="store_true", help="Print every threshold.")
     arguments = parser.parse_args(command)
     results = ("within", "unresolved", "missed", "none")
     print(markdown_head("Network", "Effects", "Within 10%", "Unresolved", "Missed", "No threshold", "Median error"))
     missed = 0
-    for name in arguments.names:
-        file, reading, options = NETWORKS[name]
-        network = pa.read(REFERENCE / "data" / f"{file}.csv", **reading)
+    for name, network, options in _networks(arguments.names, arguments.simulated):
         for effects in ("common", "random"):
             table = pd.DataFrame(judged(pa.fit(network, pa.Model(effects=effects, **options), draws=DRAWS)))
             counts = [int((table["result"] == result).sum()) for result in results]

@@ -22,8 +22,9 @@ from polyarm.results.wording import Row, capitalised, effect, effect_form, point
 _AVERAGE = "The studies' ratings, scored 1, 2 and 3, are averaged by their contributions and rounded."
 RULES = {
     "within_study_bias": _AVERAGE,
-    "reporting_bias": "Suspected bias gives some concerns. It is suspected if small studies report other effects than "
-    "large ones. There are no concerns only if a conclusion survives a model of selective publication.",
+    "reporting_bias": "CINeMA asks whether it is suspected. Here it is, with some concerns, if small studies report "
+    "other effects than large ones. There are no concerns only if a conclusion survives a model of selective "
+    "publication.",
     "indirectness": _AVERAGE,
     "imprecision": "No concerns if the interval lies on one side of the null value, or within the unimportant range. "
     "Some if it includes the null value, and major if it reaches an important effect in the opposite direction.",
