@@ -8,6 +8,7 @@ REFIT_DRAWS = 1000  # for each of four chains
 CAREFUL_DRAWS = 2500
 REFIT_ESS = 200  # below this a refit is run again for longer, and then left out of the findings
 TAIL_DRAWS = 200_000  # the most that one node split may use to place its p
+CAUTION_DRAWS = 40_000  # or to tell only a caution from a note
 PARETO_K = 0.7
 WEIGHTED_ESS = 400  # effective draws that leaving a study out by weights must keep
 
@@ -16,6 +17,8 @@ SIGNIFICANT = 0.05
 SHOWN = 0.01  # below this a test shows that a threat is real
 INCONSISTENCY_CAUTION, INCONSISTENCY_SERIOUS = 0.1, 0.03
 UNBALANCED = 0.1  # for one covariate between designs; its association with the effects bears the family's level
+ALL_SPLITS = 16  # tests, up to which every one is refitted
+QUIET_SPLIT = 1.75  # standard errors, below which a further one is approximated
 PREDICTIVE_P = 0.01
 DUPLICATE_CHANCE = 0.02
 FUNNEL_STUDIES = 10

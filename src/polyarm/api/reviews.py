@@ -17,9 +17,9 @@ from polyarm.data.network import Network
 from polyarm.errors import InputError
 from polyarm.files import Origin, PathLike, expanded, file_hash, place_of
 from polyarm.findings import Finding, most_serious_first
-from polyarm.jobs.parallel import Failure, attempt
-from polyarm.jobs.progress import progress_bar
+from polyarm.jobs.parallel import Failure, core_count, run_jobs
 from polyarm.options import keywords_of, names
+from polyarm.refits.jobs import succeeded
 from polyarm.refits.outcomes import Outcomes
 from polyarm.reviewing.subsets import names_in, read_outcomes
 from polyarm.reviewing.verdict import review_findings, review_verdict
@@ -85,7 +85,7 @@ class Review(Result):
         check_skipped(names(skip))
         fits = {name: own for name, own in self.outcomes.items() if isinstance(own, Fit)}
         jobs = {name: partial(audits.audit, fit, executor=executor, skip=skip) for name, fit in fits.items()}
-        done, failures = _each(jobs, "Audits")
+        done, failures = _each(jobs, "Audits", self.analysis)
         outcomes = {name: done.get(name, own) for name, own in self.outcomes.items() if name not in failures}
         return _review(self.analysis, outcomes, {**self.failures, **failures})
 
@@ -123,17 +123,16 @@ class Review(Result):
         )
 
 
-def _each(jobs: Mapping[str, Callable[[], Any]], description: str) -> tuple[dict[str, Any], dict[str, str]]:
-    """The result of each outcome's job, and why any other has none. They run in turn, as each uses every core."""
-    done, failures = {}, {}
-    with progress_bar(description) as progress:
-        for count, (name, job) in enumerate(jobs.items(), 1):
-            if isinstance(result := attempt(job), Failure):
-                failures[name] = result.message
-            else:
-                done[name] = result
-            progress(count, len(jobs))
-    return done, failures
+def _each(
+    jobs: Mapping[str, Callable[[], Any]], description: str, analysis: Analysis
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """The result of each outcome's job, and why any other has none.
+
+    Each job has threads of its own. Two run at once, so that one samples while the other holds Python's lock.
+    """
+    at_once = min(analysis.sampling.threads or core_count(), 2)
+    results = dict(zip(jobs, run_jobs(list(jobs.values()), None, description, at_once), strict=True))
+    return succeeded(results), {name: own.message for name, own in results.items() if isinstance(own, Failure)}
 
 
 def _review(analysis: Analysis, outcomes: Mapping[str, Fit | Audit], failures: Mapping[str, str]) -> Review:
@@ -156,7 +155,7 @@ def fit_outcomes(analysis: Analysis) -> Review:
     networks, unread = read_outcomes(analyses)
     known = names_in(networks.values())
     jobs = {name: partial(_with_findings, network, analyses[name], known) for name, network in networks.items()}
-    fits, failures = _each(jobs, "Outcomes")
+    fits, failures = _each(jobs, "Outcomes", analysis)
     return _review(analysis, fits, unread | failures)
 
 

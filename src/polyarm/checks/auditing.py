@@ -103,9 +103,15 @@ def findings_without_refits(fit: Fitted, variations: Variations | None = None) -
     """Those of every check that needs no refit, most serious first. `Fit.findings` keeps them."""
     auditee = Auditee(fit)
     outcome = run_checks([check for check in CHECKS if not check.refits], auditee)
-    for output in list(of_variations(variations, outcome.findings)) if variations else ():
+    for output in list(of_variations(variations or Variations(fit), outcome.findings)):
         outcome.add(output)
     return most_serious_first([*outcome.findings, *auditee.lost])
+
+
+def grave_findings(fit: Fitted) -> tuple[Finding, ...]:
+    """For a scenario or subgroup: those of reading, and of the quick checks that can find something serious."""
+    grave = [unbounded.CHECK, baseline.CHECK, assumptions.CHECK, correction.CHECK, designs.CHECK]
+    return most_serious_first([*fit.network.notes, *run_checks(grave, Auditee(fit)).findings])
 
 
 def check_skipped(skip: Sequence[str]) -> None:

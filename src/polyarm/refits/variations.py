@@ -27,7 +27,7 @@ PAIR_KEYS = ["treatment", "versus", "outcome"]
 class Variation:
     """A scenario, or the studies at one level of a `column`. Without a `fit`, `failure` says why.
 
-    `findings` are those of its own fit that need no audit.
+    `findings` are those of reading it, and of the quick checks that can find something serious.
     """
 
     name: str

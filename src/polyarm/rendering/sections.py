@@ -92,7 +92,8 @@ class Section:
         chosen = set(range(len(self.frame))[: self.most])
         for name in self.subjects if len(chosen) < len(self.frame) else ():
             chosen.update([k for k, text in enumerate(self._labels) if _names(text, name)][:1])
-        return list(self.frame.iloc[sorted(chosen)].to_dict("records"))
+        names = list(self.frame)
+        return [dict(zip(names, row, strict=True)) for row in self.frame.to_numpy(object)[sorted(chosen)].tolist()]
 
     @cached_property
     def shown_columns(self) -> list[Column]:
@@ -100,7 +101,7 @@ class Section:
         frame = self.frame
         if frame is None or frame.empty:
             return []
-        used = {name for name in frame if frame[name].notna().any()}
+        used = set(frame.columns[frame.notna().to_numpy().any(axis=0)])
         return [column.suited_to(self.records) for column in self.columns if column.name in used or not column.is_label]
 
     @cached_property

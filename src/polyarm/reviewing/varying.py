@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from polyarm.analysis import Analysis, Block
-from polyarm.checks.auditing import findings_without_refits
+from polyarm.checks.auditing import grave_findings
 from polyarm.data.network import Network
 from polyarm.data.subgroups import studies_by_level
 from polyarm.errors import DataError, UnknownNamesError
@@ -38,7 +38,7 @@ def _fitted(item: Variation, network: Network, model: Model, sampling: Sampling)
     fit = fit_with(network, _for_effects(network, model), replace(sampling, threads=1))
     if not fit.reliable:
         return replace(item, failure="Its sampling failed. Fit it by itself to see why.")
-    return replace(item, fit=fit, findings=findings_without_refits(fit))
+    return replace(item, fit=fit, findings=grave_findings(fit))
 
 
 def _against(reference: str, named: str | None, read: Callable[[], Network]) -> Network:

@@ -58,7 +58,7 @@ class Designs:
     def cells(self) -> list[Term]:
         return self._cells[0]
 
-    @property
+    @cached_property
     def of_study(self) -> Ints:
         """A number for each study's design."""
         return np.unique([own.min() for own in self.arms.by_study(self._cells[1])], return_inverse=True)[1]
@@ -86,16 +86,30 @@ class Designs:
         fitted = solution.whitened(self.arms.x) @ solution.coordinates
         return replace(self.arms, y=self.arms.y - fitted, x=np.zeros((len(fitted), 1)))
 
+    @cached_property
+    def _blocks(self) -> tuple[Ints, Ints, Ints]:
+        """Each arm's cell; and each cell's design, and its place among that design's cells."""
+        cells, cell = self._cells
+        design = np.zeros(len(cells), np.intp)
+        design[cell] = self.of_study[self.arms.study]
+        return cell, design, np.array([sorted(own.among).index(own.treatment) for own in cells])
+
     def _within(self, tau: float) -> tuple[float, float]:
         """Q within designs, and the log likelihood of tau there."""
-        from scipy.sparse.linalg import splu
-
-        solution = self._detrended.solve(tau)
-        free = [k for k, cell in enumerate(self.cells) if cell.treatment != min(cell.among)]
-        columns = self._columns[:, free]  # one cell of each design is its studies' baseline
-        factors, score = splu(solution.information(columns).tocsc()), solution.crossed(columns)[1]
-        q = max(solution.q - float(score @ factors.solve(score)), 0.0)
-        return q, (solution.log_scale - np.log(np.abs(factors.U.diagonal())).sum() - q) / 2
+        solution, (cell, design, place) = self._detrended.solve(tau), self._blocks
+        study, weights, width = self.arms.study, solution.weights, place.max() + 1
+        # A design's cells have the information sum_s diag(w) - w w' / sum w, with w the study's weight in each cell.
+        own = np.zeros((study[-1] + 1, width))
+        np.add.at(own, (study, place[cell]), weights)
+        each = own[:, :, None] * (np.eye(width) - own[:, None, :] / solution.totals[:, None, None])
+        information, score = np.zeros((design.max() + 1, width, width)), np.zeros((design.max() + 1, width))
+        np.add.at(information, self.of_study, each)
+        np.add.at(score, (design[cell], place[cell]), np.sqrt(weights) * solution.residuals)
+        is_absent = np.ones(score.shape)
+        is_absent[design, place] = 0.0
+        free = (information + is_absent[:, :, None] * np.eye(width))[:, 1:, 1:]  # the first cell is the baseline
+        q = max(solution.q - float((score[:, 1:, None] * np.linalg.solve(free, score[:, 1:, None])).sum()), 0.0)
+        return q, (solution.log_scale - np.linalg.slogdet(free)[1].sum() - q) / 2
 
     @cached_property
     def _taus(self) -> tuple[Floats, Floats, Floats]:

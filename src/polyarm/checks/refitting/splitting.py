@@ -12,6 +12,7 @@ import pandas as pd
 from polyarm import plots, thresholds
 from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Method, Output, Table, table_view
+from polyarm.checks.evidence.splits import Split, quiet_splits
 from polyarm.data.geometry import comparisons, designs, independent_loops, splittable_comparisons
 from polyarm.data.network import Network
 from polyarm.errors import ModelError
@@ -34,8 +35,12 @@ from polyarm.results.wording import Row, effect, effect_form, frame, pair, rows_
 
 _SUMMARIES = ("mean", "sd", "lower", "median", "upper", "bounded")
 _PARTS = ("direct", "indirect", "difference")
-_LEVELS = (thresholds.INCONSISTENCY_CAUTION, thresholds.INCONSISTENCY_SERIOUS)
+_MOST_DRAWS = {
+    thresholds.INCONSISTENCY_CAUTION: thresholds.CAUTION_DRAWS,
+    thresholds.INCONSISTENCY_SERIOUS: thresholds.TAIL_DRAWS,
+}
 _MOST_SHOWN = 8
+_APPROXIMATED = "* From a normal approximation, as its p is far from showing a conflict. --node-split refits it."
 _NUMBERS_AT_ONCE = 20_000_000
 
 
@@ -81,8 +86,8 @@ def _split(network: Network, model: Model, sampling: Sampling, tests: int) -> li
         effective += np.minimum(table["ess_tail"].to_numpy()[-len(above) :], difference[:, :, 0].size)
         p = np.where(testable, 2 * np.minimum(above, draws - above) / draws, np.nan)
         ranges = [p_range(*item) for item in zip(p, effective, strict=True)]
-        undecided = any(low < level / tests < high for low, high in ranges for level in _LEVELS)
-        if not undecided or draws >= thresholds.TAIL_DRAWS:
+        levels = [level / tests for level, most in _MOST_DRAWS.items() if draws < most]
+        if not any(low < level < high for low, high in ranges for level in levels):
             break
         fit = refit(network, model, replace(sampling, draws=length, seed=(sampling.seed + draws) % 2**63))
         table = fit.node_split()
@@ -107,7 +112,7 @@ def _network_estimates(fit: Fitted, treatment: str, versus: str) -> list[dict[st
 
 def _least_p(row: Row) -> float:
     """The smallest that so many draws can tell from zero."""
-    return float(max(6 / row.draws, 1e-4))
+    return float(max(6 / row.draws, 1e-4)) if row.draws else 1e-4
 
 
 def _p(row: Row) -> str:
@@ -178,14 +183,17 @@ def _show(audit: Audited) -> Iterator[Section]:
     )
     columns = [
         *labels("outcome", "treatment", "versus"),
-        *(Estimate(f"{part}_", part, effect_form(scale)) for part in ("direct", "indirect", "network")),
+        Estimate("direct_", "direct", effect_form(scale)),
+        Estimate("indirect_", "indirect", effect_form(scale), starred="is_approximate"),
+        Estimate("network_", "network", effect_form(scale)),
         PValue("p_value", "p", least="least"),
     ]
     yield Section(
         "Direct against indirect evidence",
         [above],
-        table.assign(least=list(map(_least_p, rows_of(table)))),
+        table.assign(least=list(map(_least_p, rows_of(table))), is_approximate=table["draws"] == 0),
         columns,
+        [_APPROXIMATED] if (table["draws"] == 0).any() else [],
         most=_MOST_SHOWN,
     )
 
@@ -201,13 +209,13 @@ def _figures(audit: Audited) -> Iterator[Drawing]:
 SPLITS = table_view("node_splits", _show, figures=_figures, figure_names=["node_splits"])
 
 
-def _freed_arms(network: Network, splits: Sequence[tuple[str, str]]) -> list[tuple[str, str, str]]:
-    """Each test as treatment, versus, and whose arm is freed. That matters only in a multi-arm trial."""
+def _both_ways(network: Network, pairs: Sequence[tuple[str, str]]) -> list[Split]:
+    """Whose arm is freed matters only in a multi-arm trial."""
     multi_arm = [{network.treatments[t] for t in design} for design in set(designs(network)) if len(design) > 2]
-    tests = [(treatment, versus, treatment) for treatment, versus in splits]
-    return tests + [
-        (treatment, versus, versus)
-        for treatment, versus in splits
+    splits = [Split(treatment, versus, treatment) for treatment, versus in pairs]
+    return splits + [
+        Split(treatment, versus, versus)
+        for treatment, versus in pairs
         if any({treatment, versus} <= own for own in multi_arm)
     ]
 
@@ -252,23 +260,32 @@ def _one_a_comparison(auditee: Auditee, table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def _approximated(auditee: Auditee, splits: Sequence[Split]) -> dict[Split, list[dict[str, Any]]]:
+    """They have no `draws`. A split that was asked for is always refitted."""
+    found = {}
+    for split, record in quiet_splits(auditee.fit, splits).items():
+        if (split.treatment, split.versus) not in auditee.given_splits:
+            p = record["p_value"]
+            found[split] = [record | {"p_adjusted": min(p * len(splits), 1.0), "p_upper": p, "draws": 0}]
+    return found
+
+
 def check_splits(auditee: Auditee) -> Iterator[Output]:
     """The auditee assumes consistency."""
-    fit, arms = auditee.fit, _freed_arms(auditee.fit.network, auditee.splits)
-    tests = len(arms) * fit.design.effect_width
-    labels = {
-        f"{treatment} against {versus}, freeing {freed}": (treatment, versus, freed)
-        for treatment, versus, freed in arms
+    fit, splits = auditee.fit, _both_ways(auditee.fit.network, auditee.splits)
+    tests = len(splits) * fit.design.effect_width
+    found = _approximated(auditee, splits) if tests > thresholds.ALL_SPLITS else {}
+    labels = {f"{own.treatment} against {own.versus}, freeing {own.freed}": own for own in splits if own not in found}
+    jobs = {
+        label: partial(_split, fit.network, auditee.model(split=(own.freed, own.other)), auditee.sampling(), tests)
+        for label, own in labels.items()
     }
-    jobs = {}
-    for label, (treatment, versus, freed) in labels.items():
-        model = auditee.model(split=(freed, versus if freed == treatment else treatment))
-        jobs[label] = partial(_split, fit.network, model, auditee.sampling(), tests)
     results, records = auditee.run("inconsistency", jobs), []
-    for label, found in succeeded(results).items():
-        treatment, versus, freed = labels[label]
-        for whole, parts in zip(_network_estimates(fit, treatment, versus), found, strict=True):
-            records.append(whole | {"freed": freed} | (parts if freed == treatment else _turned(parts)))
+    for label, parts in succeeded(results).items():
+        found[labels[label]] = parts if labels[label].freed == labels[label].treatment else list(map(_turned, parts))
+    for split in filter(found.__contains__, splits):
+        for whole, own in zip(_network_estimates(fit, split.treatment, split.versus), found[split], strict=True):
+            records.append(whole | {"freed": split.freed} | own)
     if failed := refusals(results):
         message = f"Node splitting is {'incomplete' if records else 'not assessable'}. {failed[0]}"
         yield Finding("inconsistency.splits_failed", "note", (), message)

@@ -12,6 +12,11 @@ def chapter_prefix(place: int) -> str:
     return f"outcome{place + 1}"
 
 
+def _is_spare(section: Section) -> bool:
+    """Whether its table says enough without its figures."""
+    return section.frame is not None and (section.place == "appendix" or section.key == "ranks")
+
+
 @dataclass(frozen=True)
 class _InChapter(Finding):
     """Two outcomes may have the same finding, and each links to its own table."""
@@ -49,8 +54,10 @@ class Chapter:
         )
 
     def sections(self, *parts: str) -> list[Section]:
-        """Of the parts with these names."""
-        return [self._section(item) for part in self.page.parts if part.name in parts for item in part.sections]
+        """Of the parts with these names. A review is long, so it does without the figures of checks that held."""
+        found = [item for part in self.page.parts if part.name in parts for item in part.sections]
+        found = [replace(item, figures=()) if _is_spare(item) else item for item in found]
+        return [self._section(item) for item in found]
 
     @property
     def targets(self) -> dict[Finding, Section]:
