@@ -300,3 +300,14 @@ def test_no_output_replaces_an_outcomes_own_data(tmp_path):
     with pytest.raises(pa.InputError):
         pa.export_draws(pa.review(path, audit=False), tmp_path / "harms.csv")
     assert (tmp_path / "harms.csv").read_bytes() == before
+
+
+def test_a_judgement_reaches_the_outcomes_that_it_fits_and_must_fit_one(tmp_path):
+    block = '[[judgement]]\ntreatment = "Drug A"\nversus = "Placebo"\ndomain = "indirectness"\n'
+    block += 'judgement = "some concerns"\nreason = "Volunteers."\n'
+    analysis = f"{HEAD}{RESPONSE}important = 1.25\n{STOPPED}{block}"
+    review = fitted(tmp_path, analysis)
+    assert [len(fit.model.judgement) for fit in review.outcomes.values()] == [1, 0]
+    assert Analysis.from_dict(review.to_dict()["analysis"]) == Analysis.from_dict(tomllib.loads(analysis))
+    with pytest.raises(pa.InputError, match="matches nothing"):
+        fitted(tmp_path, analysis + 'outcome = "Respons"\n')

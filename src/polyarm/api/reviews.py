@@ -21,6 +21,7 @@ from polyarm.jobs.parallel import Failure, core_count, run_jobs
 from polyarm.options import keywords_of, names
 from polyarm.refits.jobs import succeeded
 from polyarm.refits.outcomes import Outcomes
+from polyarm.reviewing.judgements import with_own_judgements
 from polyarm.reviewing.subsets import names_in, read_outcomes
 from polyarm.reviewing.verdict import review_findings, review_verdict
 from polyarm.views.document import Document, Told
@@ -153,7 +154,7 @@ def fit_outcomes(analysis: Analysis) -> Review:
     """Of an analysis with [[outcome]] blocks."""
     analyses = analysis.of_outcomes()
     networks, unread = read_outcomes(analyses)
-    known = names_in(networks.values())
+    known, analyses = names_in(networks.values()), with_own_judgements(analyses, networks)
     jobs = {name: partial(_with_findings, network, analyses[name], known) for name, network in networks.items()}
     fits, failures = _each(jobs, "Outcomes", analysis)
     return _review(analysis, fits, unread | failures)

@@ -259,6 +259,7 @@ class Document(ABC):
             return [Section(title, findings=items)] if items else []
 
         main, appendix = _in_place("main", arranged), _in_place("appendix", arranged)
+        result_keys = {*result_keys, "summary_of_findings"}
         results = [section for section in main if section.key in result_keys]
         if results:
             results.insert(0, Section("", [f"The model: {self.description()['model']}"]))
