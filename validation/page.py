@@ -199,7 +199,7 @@ def main() -> None:
     head = (
         "# Validation\n\n`python -m validation.page` writes this page. The tests repeat its comparisons, and check "
         "small models against quadrature and closed forms.\n`python -m validation.independent` sets the extensions "
-        "beside PyMC, and [the audit's page](audit.md) has its error rates."
+        "beside PyMC, and [the page on claims](claims.md#how-far-to-trust-it) has the audit's error rates."
     )
     sections = [_coverage(), _conditional(), _myeloma(), _multiarm(), _calibration(), _awkward(), _cases()]
     PAGE.write_text("\n\n".join([head, *sections]) + "\n", "utf-8")

@@ -49,8 +49,7 @@ def test_a_claim_that_rests_on_the_icc_is_found(difference, changes):
     frame = pd.DataFrame({**ARMS, "n": 400, "sd": 2.3, "cluster_size": 41})
     frame["mean"] = np.repeat([5, 6, 7, 8], 2) - np.tile([0, difference], 4)
     outcome = checked(frame, icc=0.15, better="lower")
-    assert [item.code for item in outcome.findings] == (["assumed_values.claim_changes"] if changes else [])
-    assert bool(outcome.headlines) == changes
+    assert [item.status for item in outcome.judgements] == ["fails" if changes else "holds"]
     table = outcome.tables["assumed_values"].query("treatment == 'Drug'").set_index("variant")
     assert table.loc["ICCs multiplied by 2", "sd"] == pytest.approx(2.3 * (2 * 13 / 1600) ** 0.5, rel=0.08)
 
@@ -66,7 +65,9 @@ def test_a_saved_fit_keeps_what_was_assumed(tmp_path):
     assert loaded.network.options == fit.network.options
     for name, values in fit.network.conversions.arrays.items():
         assert_array_equal(loaded.network.conversions.arrays[name], values)
-    assert pa.audit(loaded).tables["assumed_values_refits"]["variant"].nunique() == 9
+    tables = pa.audit(loaded).tables
+    assert tables["assumed_values_refits"]["variant"].nunique() == 9
+    assert "assumed_values" in set(tables["claims"]["check"])
     assert len(list(conversion_sentences(loaded.network))) == 5
 
 

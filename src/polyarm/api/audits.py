@@ -43,7 +43,8 @@ class Audit(Audited, Result):
         direct_upper network_median network_lower network_upper network_bounded direct_share`.
     node_splits
         `treatment versus outcome`; then `mean sd lower median upper bounded` after each of `direct_`, `indirect_`,
-        `network_` and `difference_`; then `p_value p_adjusted draws`. For multinomial data `outcome` names a category
+        `network_` and `difference_`; then `freed p_value p_adjusted draws`, the last 0 if approximated.
+        For multinomial data `outcome` names a category
         against the first. The p is NaN where the difference is not bounded.
     deviance
         Each arm, or study of contrasts (`treatment` None): `study treatment data_points leverage residual p_value`,
@@ -57,6 +58,9 @@ class Audit(Audited, Result):
     funnel
         `study treatment versus outcome estimate se centred`, the last being the estimate less its comparison's
         pooled one. Empty below ten studies. `small_study` has the test: `outcome studies slope se p_value`.
+
+    The manual has the columns of `contributions`, `study_contributions`, `thresholds`, `certainty`,
+    `summary_of_findings`, `risk_of_bias` and `transitivity`.
     """
 
     fit: Fit

@@ -31,12 +31,15 @@ THREATS = {
     "inconsistency": "conflict in the network",
     "small_study": "publication bias",
     "risk_of_bias": "the studies' risk of bias",
+    "assumed_values": "the assumed values",
 }
 
 
 def threats_to(fit: Fitted) -> dict[str, str]:
-    """Risk of bias is among them only if the studies are rated."""
-    return {check: words for check, words in THREATS.items() if check != "risk_of_bias" or fit.model.risk_of_bias}
+    """Risk of bias is among them only if the studies are rated, and assumed values only if there are some."""
+    made = fit.network.conversions
+    applies = {"risk_of_bias": bool(fit.model.risk_of_bias), "assumed_values": made is not None and made.assumes}
+    return {check: words for check, words in THREATS.items() if applies.get(check, True)}
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,6 +21,7 @@ _ADVICE = {
     "inconsistency": "Check the data and the patients of those trials, and report the direct evidence by itself.",
     "small_study": "Search for unpublished trials, and report the large trials by themselves.",
     "risk_of_bias": "Report both analyses, and prefer the one without the studies at high risk.",
+    "assumed_values": "Ask the studies' authors for the real values, or report the results over this range.",
 }
 
 

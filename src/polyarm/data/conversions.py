@@ -28,6 +28,11 @@ class Conversions:
         return ~np.isnan(self.cluster_size)
 
     @property
+    def assumes(self) -> bool:
+        """Whether any value was estimated, borrowed or assumed."""
+        return bool((self.mean_estimated | self.sd_estimated | self.sd_imputed | (self.icc > 0)).any())
+
+    @property
     def design_effect(self) -> Floats:
         """How many patients are worth one who was randomised alone."""
         return np.where(self.is_clustered, 1 + (self.cluster_size - 1) * self.icc, 1.0)

@@ -9,19 +9,17 @@ import numpy as np
 from polyarm import thresholds
 from polyarm.arrays import Bools
 from polyarm.checks.auditee import Auditee
-from polyarm.checks.check import Check, Headline, Method, Output, Table
-from polyarm.checks.claims import Judgement
+from polyarm.checks.check import Check, Method, Output, Table
 from polyarm.checks.refitting.variants import effects_table, summary_table, variant_views
 from polyarm.checks.threats.refits import by_variants
 from polyarm.data.network import Network
-from polyarm.findings import Finding, counted, listed
+from polyarm.findings import Finding, listed
 from polyarm.jobs.parallel import Failure
 from polyarm.refits.answers import Answer
 from polyarm.refits.jobs import refit_answer, succeeded
 from polyarm.views.catalogue import nothing
 
 _NAME = "assumed_values"
-_MOST_TOLD = 3
 
 
 def _with_sds(network: Network, arms: Bools, factor: float) -> Network:
@@ -60,18 +58,6 @@ def variants(network: Network) -> dict[str, Network]:
     return found
 
 
-def _changed_claims(failed: list[Judgement]) -> Finding:
-    failed = sorted(failed, key=lambda item: (not item.is_material, not item.claim.is_decided))
-    told = [f"That {item.claim} depends on assumed values: {item.evidence}." for item in failed[:_MOST_TOLD]]
-    if others := len(failed[_MOST_TOLD:]):
-        told.append(f"The same goes for {counted(others, 'other claim')}.")
-    told.append("Ask the studies' authors for the real values, or report the results over this range.")
-    subjects = tuple(dict.fromkeys(item.claim.treatment for item in failed))
-    return Finding(
-        f"{_NAME}.claim_changes", "serious" if failed[0].is_material else "caution", subjects, " ".join(told)
-    )
-
-
 def _run(auditee: Auditee) -> Iterator[Output]:
     networks = variants(auditee.fit.network)
     if not networks:
@@ -83,10 +69,8 @@ def _run(auditee: Auditee) -> Iterator[Output]:
     yield Table(f"{_NAME}_refits", summary_table(auditee.answer, results))
     yield Method("refits under other values for those that had to be assumed")
     answers = {f"with {label}": answer for label, answer in succeeded(refitted).items()}
-    judged = [by_variants(claim, _NAME, answers, is_complete=True) for claim in auditee.claims if claim.is_bounded]
-    if failed := [item for item in judged if item.status == "fails"]:
-        yield _changed_claims(failed)
-        yield Headline(f"Other reasonable values for those that were assumed change {counted(len(failed), 'claim')}.")
+    for claim in auditee.claims:
+        yield by_variants(claim, _NAME, answers, is_complete=len(answers) == len(networks))
     if refused := [label for label, item in refitted.items() if isinstance(item, Failure) and item.refused]:
         message = f"The model cannot be fitted with {listed(refused)}, so those assumed values are not fully tested."
         yield Finding(f"{_NAME}.untested", "caution", (), message)
@@ -99,4 +83,4 @@ _ABOUT = (
 _VIEWS = [
     replace(view, figures=nothing, figure_names=()) for view in variant_views(_NAME, "Assumed values", _ABOUT, "")
 ]
-CHECK = Check(_NAME, _run, _VIEWS, refits=True)
+CHECK = Check(_NAME, _run, _VIEWS, refits=True, links={_NAME: [_NAME]})
