@@ -4,7 +4,7 @@ import difflib
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 GROUPS: tuple[type[Options], ...] = (ReadOptions, Model, Priors, Sampling)
 OPTIONS = homes_of(*GROUPS)
 _SELECTIONS = {"where", "exclude", "exclude_treatments", "merge"}
+MAIN_COLUMNS = ("events", "mean", "median", "diff", "categories", "outcome")  # the options that say what is analysed
+SPREAD_COLUMNS = ("sd", "se", "variance", "lower", "upper", "q1", "q3", "iqr", "min", "max")
 
 _BACKSLASHES = (
     "Between double quotes a backslash starts an escape. Write a Windows path with forward slashes, or between single "
@@ -90,6 +92,18 @@ def _take_blocks(kind: str, content: dict[str, Any]) -> tuple[Block, ...]:
     return blocks
 
 
+def _check_scenarios_keep_outcomes_apart(outcomes: Sequence[Block], scenarios: Sequence[Block]) -> None:
+    """Or one outcome's numbers would be reported under another's name."""
+    if len({str([block.options.get(key) for key in MAIN_COLUMNS]) for block in outcomes}) < 2:
+        return
+    for block in scenarios:
+        if named := [key for key in (*MAIN_COLUMNS, *SPREAD_COLUMNS) if key in block.options]:
+            raise InputError(
+                f"the scenario {block.name!r} sets {listed(named)}, so every outcome would read the same column. "
+                "Make it an [[outcome]] instead."
+            )
+
+
 def _column_of(condition: str) -> str:
     return COMPARISON.split(condition)[0].strip().casefold()
 
@@ -146,7 +160,19 @@ class Analysis:
     def of_outcomes(self) -> dict[str, "Analysis"]:
         """Each outcome's by its name, with every scenario."""
         usual = self.with_options({"blank_unreported": True})
-        return {block.name: usual.under(block).with_options({"outcome_name": block.name}) for block in self.outcomes}
+        return {
+            block.name: usual._for_columns_of(block).under(block).with_options({"outcome_name": block.name})
+            for block in self.outcomes
+        }
+
+    def _for_columns_of(self, block: Block) -> "Analysis":
+        """An outcome with columns of its own inherits none of those of an outcome that is named above it."""
+        above = {name: named for name in MAIN_COLUMNS if (named := getattr(self.read, name))}
+        own = Analysis().with_options(block.options).read
+        has_own = any(getattr(own, name) for name in MAIN_COLUMNS)
+        if not (above and has_own) or any(getattr(own, name) == named for name, named in above.items()):
+            return self
+        return self.with_options({name: getattr(ReadOptions(), name) for name in (*MAIN_COLUMNS, *SPREAD_COLUMNS)})
 
     @property
     def data_files(self) -> list[str]:
@@ -182,6 +208,7 @@ class Analysis:
         rest = dict(content)
         outcomes, scenarios = _take_blocks("outcome", rest), _take_blocks("scenario", rest)
         data, options = _flattened(rest)
+        _check_scenarios_keep_outcomes_apart(outcomes, scenarios)
         return cls(data, outcomes=outcomes, scenarios=scenarios).with_options(options)
 
 

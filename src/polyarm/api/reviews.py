@@ -154,7 +154,11 @@ def fit_outcomes(analysis: Analysis) -> Review:
     """Of an analysis with [[outcome]] blocks."""
     analyses = analysis.of_outcomes()
     networks, unread = read_outcomes(analyses)
-    known, analyses = names_in(networks.values()), with_own_judgements(analyses, networks)
+    known = names_in(networks.values())
+    analyses = {  # so that an outcome's scenarios too leave the other outcomes' columns alone
+        name: own.with_options({"ignore": networks[name].options.ignore})
+        for name, own in with_own_judgements(analyses, networks).items()
+    }
     jobs = {name: partial(_with_findings, network, analyses[name], known) for name, network in networks.items()}
     fits, failures = _each(jobs, "Outcomes", analysis)
     return _review(analysis, fits, unread | failures)

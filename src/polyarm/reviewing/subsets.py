@@ -9,7 +9,8 @@ from polyarm.data.options import ReadOptions
 from polyarm.errors import DataError, DisconnectedError, InputError, UnknownNamesError
 from polyarm.reading.cells import clean
 from polyarm.reading.networks import read_with
-from polyarm.reading.problems import unknown_names
+from polyarm.reading.problems import note, unknown_names
+from polyarm.reviewing.columns import headers_of, others_columns, set_aside, unclear_reversals
 
 
 @dataclass(frozen=True)
@@ -68,16 +69,50 @@ def _without_columns(network: Network, analysis: Analysis, headers: Collection[s
     return replace(network, covariates=kept)
 
 
-def read_outcomes(analyses: Mapping[str, Analysis]) -> tuple[dict[str, Network], dict[str, str]]:
-    """The network of each outcome, and why any other has none. No outcome's data are covariates of another."""
+def _read_each(analyses: Mapping[str, Analysis]) -> tuple[dict[str, Subset], dict[str, str]]:
     subsets, failures = {}, {}
     for name, analysis in analyses.items():
         try:
             subsets[name] = read_subset(analysis.data, analysis.read)
+        except UnknownNamesError as error:
+            failures[name] = str(error)
+            if error.flag == ReadOptions.flag("reference"):
+                failures[name] += " Only the studies that report this outcome count. Give its block its own reference."
         except InputError as error:
             failures[name] = str(error)
-    known = names_in(subset.network for subset in subsets.values())
-    headers = {header for subset in subsets.values() for header in subset.network.columns.values()}
+    return subsets, failures
+
+
+def _networks(subsets: Mapping[str, Subset]) -> dict[str, Network]:
+    return {name: subset.network for name, subset in subsets.items()}
+
+
+def _read_apart(analyses: Mapping[str, Analysis]) -> tuple[dict[str, Subset], dict[str, str]]:
+    """An outcome that took another's columns for their usual names is read again, without them."""
+    subsets, failures = _read_each(analyses)
+    first = _networks(subsets)
+    for name, analysis in analyses.items():
+        if not (owners := others_columns(name, analyses, first)):
+            continue
+        try:
+            again = read_subset(analysis.data, replace(analysis.read, ignore=(*analysis.read.ignore, *owners)))
+        except InputError as error:
+            if subsets.pop(name, None):
+                failures[name] = f"{set_aside(owners)} {error}"
+            continue
+        notes = (*again.network.notes, note("data.others_columns", set_aside(owners)))
+        subsets[name] = replace(again, network=replace(again.network, notes=notes))
+        failures.pop(name, None)
+    failures |= unclear_reversals(analyses, _networks(subsets))
+    return {name: subsets[name] for name in analyses if name not in failures}, failures
+
+
+def read_outcomes(analyses: Mapping[str, Analysis]) -> tuple[dict[str, Network], dict[str, str]]:
+    """The network of each outcome, and why any other has none. No outcome's data are covariates of another."""
+    subsets, failures = _read_apart(analyses)
+    read = _networks(subsets).values()
+    known = names_in(read)
+    headers = {header for own in read for role in own.columns for header in (own.columns[role], *headers_of(own, role))}
     networks = {}
     for name, subset in subsets.items():
         try:
