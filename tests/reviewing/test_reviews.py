@@ -153,7 +153,7 @@ def test_an_outcome_or_scenario_that_fails_loses_no_other(tmp_path, capsys):
 
 
 def test_a_review_with_no_outcome_left_is_an_error(tmp_path):
-    with pytest.raises(pa.InputError, match="Deaths: .*deaths"):
+    with pytest.raises(pa.InputError, match=r"Deaths: .*deaths"):
         fitted(tmp_path, HEAD + '[[outcome]]\nname = "Deaths"\nevents = "deaths"\n')
 
 
@@ -311,3 +311,15 @@ def test_a_judgement_reaches_the_outcomes_that_it_fits_and_must_fit_one(tmp_path
     assert Analysis.from_dict(review.to_dict()["analysis"]) == Analysis.from_dict(tomllib.loads(analysis))
     with pytest.raises(pa.InputError, match="matches nothing"):
         fitted(tmp_path, analysis + 'outcome = "Respons"\n')
+
+
+def test_the_summary_of_findings_has_each_comparisons_outcomes_together(example):
+    _, summary, response, *_ = example.document().page().parts
+    assert summary.sections[0].title == "Summary of findings (DRAFT): Drug A against Placebo"
+    rows = summary.sections[0].rows
+    assert [row[0].split(" (")[0] for row in rows] == list(example.outcomes)
+    chapter = next(item for item in response.sections if item.key == "summary_of_findings")
+    (own,) = (row for row in chapter.rows if row[0] == "Drug A")
+    assert rows[0][1:] == own[2:]
+    assert "per 1,000" in rows[0][0]
+    assert "per 1,000" not in rows[1][0]

@@ -88,7 +88,7 @@ def show_summary(audit: Audited) -> Iterator[Section]:
     columns = [*labels("outcome", "treatment", "versus"), Label("evidence", "direct studies (patients)")]
     columns += [Estimate(header=scale.label, form=effect_form(scale), starred="corrected")]
     columns += [*_absolute_columns(fit, table), Label("certainty")]
-    above = [f"{_DRAFTED} The least {scale.label} that matters is taken as {fit.model.important:g}."]
+    above = [_DRAFTED, f"The least {scale.label} that matters is taken as {fit.model.important:g}."]
     below = list(table["baseline"].dropna().unique()) or [fit.posterior.no_baseline]
     if table["baseline"].notna().any():
         if not scale.gives_risks:

@@ -1,6 +1,7 @@
 """A report's parts and sections as a Word document, with styles, numbered captions and links."""
 
 import io
+import math
 import zipfile
 from collections import Counter
 from collections.abc import Callable
@@ -24,6 +25,7 @@ from polyarm.rendering.word.tables import CELL_STYLE, TYPE, add_table, type_size
 from polyarm.version import __version__
 
 _SHORT, _LONG, _MARGIN, _CAPTION = 595.3, 841.9, 56.7, 45.0  # A4 with margins of 2 cm, in points
+_HEADINGS, _LINE, _CHARACTERS_A_LINE = 70.0, 15.0, 95  # the first two in points
 _SIDEWAYS_BELOW = 7.0  # the size of type from which a table turns its page
 _NOTE, _CODE = "Table Note", "Code"
 _COLOURS = {"serious": "A11D12", "caution": "8A5A00", "note": "555555"}
@@ -91,16 +93,18 @@ class _Writer:
         write_link(item, target.title, target.anchor)
         write(item, ".")
 
-    def _figure(self, drawing: Drawing) -> None:
+    def _figure(self, drawing: Drawing, lead: float) -> None:
+        """`lead` is the height of the heading and text that must stay on its page."""
+        width, height = self._room
         self._caption("Figure", drawing.title)
         self.progress(self.counts["Figure"], len(self.page.shown_drawings))
         try:
-            images = list(strips(drawing, *self._room))
+            images = list(strips(drawing, width, max(height - lead, height / 2)))
         except Exception as error:
             self._paragraph(f"This figure could not be drawn. {undrawn(drawing, error)}")
             return
-        for content, width in images:
-            picture = self._paragraph().add_run().add_picture(content, width=Pt(width))
+        for content, shown in images:
+            picture = self._paragraph().add_run().add_picture(content, width=Pt(shown))
             picture._inline.docPr.set("descr", plain(drawing.title))
 
     def _table(self, title: str, table: Table) -> None:
@@ -124,8 +128,9 @@ class _Writer:
             item = self._paragraph(style="List Bullet")
             write(item, f"To complete: {name}. ", bold=True)
             write(item, text)
-        for drawing in section.figures:
-            self._figure(drawing)
+        lines = sum(math.ceil(len(text) / _CHARACTERS_A_LINE) + 0.5 for text in section.above)
+        for k, drawing in enumerate(section.figures):
+            self._figure(drawing, 0 if k else _HEADINGS + _LINE * lines)
         for table in tables:
             self._table(section.title, table)
         for text in section.footnotes:

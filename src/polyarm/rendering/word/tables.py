@@ -13,7 +13,7 @@ from polyarm.rendering.word.markup import bookmark, element, write, write_link
 
 CELL_STYLE, TYPE = "Table Text", 8.5
 _LEAST_TYPE, _EMS_A_CHARACTER, _MARGINS = 5.0, 0.5, 6.0  # the first and the last in points
-_KEPT_WHOLE = 30  # rows, up to which a table stays on one page
+_KEPT_WHOLE = 20  # rows, up to which a table stays on one page
 _HEADER = "#eef1f4"
 _STATUSES = {"holds": "#dff0e3", "open": "#fdf3d6", "fails": "#f8dcd9"}
 

@@ -14,12 +14,14 @@ from polyarm.rendering.characters import harmless
 from polyarm.rendering.pages import Page, Part
 from polyarm.rendering.records import plain
 from polyarm.rendering.sections import Section, findings_section
+from polyarm.results.wording import rows_of
 from polyarm.version import __version__
 from polyarm.views.catalogue import Catalogue
 from polyarm.views.document import Document, findings_sheet, provenance
 from polyarm.views.plain_words import INTERVALS, TOPICS, Editor
 from polyarm.views.review.catalogue import REVIEW_VIEWS
 from polyarm.views.review.chapters import Chapter, chapter_prefix
+from polyarm.views.review.summary import summary_of_findings
 
 INDEPENDENT = (
     "Outcomes are fitted and drawn independently. The same patients gave them, so in truth they are correlated, and a "
@@ -162,6 +164,9 @@ class ReviewDocument:
         first = [replace(item, below=[*item.below, INTERVALS]) for item in benefits]
         first += [Section("Findings", findings=self.findings)] if self.findings else []
         parts = [Part("verdict", "Verdict", [editor.edited(section) for section in first])]
+        order = [f"{row.treatment} against {row.versus}" for row in rows_of(self.outcomes.benefits_and_harms)]
+        if summary := summary_of_findings(chapters, order):
+            parts.append(Part("summary", "Summary of findings", summary))
         for chapter in chapters:
             verdict = Section("Verdict", chapter.page.verdict)
             parts.append(
