@@ -1,5 +1,6 @@
 from .appraisal.bias_shares import risk_of_bias as risk_of_bias
 from .appraisal.covariates import transitivity as transitivity
+from .appraisal.variations import scenarios as scenarios
 from .densities import prior_posterior as prior_posterior
 from .densities import traces as traces
 from .forests import absolute as absolute
@@ -21,4 +22,3 @@ from .sweeps import sensitivity as sensitivity
 from .trials import arms as arms
 from .trials import contrasts as contrasts
 from .trials import leak as leak
-from .variations import scenarios as scenarios

@@ -1,0 +1,1 @@
+"""The studies' own estimates, and their pooling within each comparison."""
