@@ -92,3 +92,19 @@ def test_an_outcome_without_the_reference_is_told_the_way_out(tmp_path):
     sheet.loc[:3, "events"] = ""
     review = fitted(tmp_path, 'reference = "Placebo"\n' + RESPONSE + SCORE, sheet)
     assert "its own reference" in review.failures["Response"]
+
+
+def test_two_outcomes_from_the_same_numbers_are_a_serious_finding(tmp_path):
+    def repeats(second):
+        return [item for item in fitted(tmp_path, RESPONSE + second).findings if item.code == "review.same_data"]
+
+    assert [item.severity for item in repeats(outcome("Dropouts", events="events", better="lower"))] == ["serious"]
+    assert not repeats(outcome("Risk ratio", events="events", measure="rr"))
+
+
+def test_an_important_difference_in_points_is_not_one_in_sds(tmp_path):
+    scenarios = '[[scenario]]\nname = "SMD"\nmeasure = "smd"\n[[scenario]]\nname = "Seed"\nseed = 2\n'
+    review = fitted(tmp_path, 'effects = "common"\n' + SCORE + "important = 3\n" + scenarios)
+    rows = review["Score"].variations.scenario_effects()
+    assert list(rows["claim"]) == ["lower", "equivalent"]
+    assert not rows["changed"].any()

@@ -15,7 +15,7 @@ from polyarm.data.subgroups import studies_by_level
 from polyarm.errors import InputError
 from polyarm.findings import Finding
 from polyarm.refits.answers import Answer, answer
-from polyarm.results.claiming import Kind, best_claims_first, claim_of, claimed_effects
+from polyarm.results.claiming import Kind, best_claims_first, claim_of, claimed_effects, kind_of
 from polyarm.results.fitted import Fitted
 from polyarm.results.wording import Row, effect_form, frame, rows_of
 
@@ -50,7 +50,10 @@ class Variation:
         """Reported as the base case is, unless its block says otherwise: the same claims at the same covariates."""
         if self.fit is None:
             return self
-        options: dict[str, Any] = {"focus": base.model.focus, "important": base.model.important}
+        was, now = base.design.scale, self.fit.design.scale
+        options: dict[str, Any] = {"focus": base.model.focus}
+        if was.label == now.label or (was.is_ratio and now.is_ratio):  # 3 points are not 3 SDs
+            options["important"] = base.model.important
         if base.design.regression and self.fit.model.regression == base.model.regression:
             options["at"] = base.design.regression.settle(dict(base.model.at))
         own = self.block.options if self.block else {}
@@ -96,6 +99,8 @@ class Variations:
         for row in best_claims_first(fit):
             base = self.base_effect(row)
             was: Kind | None = None if base is None else claim_of(self.fit, base)[0]
+            if base is not None and was == "equivalent" and fit.model.important is None:
+                was = kind_of(base.lower, base.upper, 0.0, self.fit.network.better)[0]
             claim = claim_of(fit, row)[0]
             records.append(
                 row._asdict()

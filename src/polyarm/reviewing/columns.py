@@ -48,7 +48,7 @@ def others_columns(name: str, analyses: Mapping[str, Analysis], networks: Mappin
     """Each column that this outcome took, or may have failed by, and the outcome whose it is."""
     analysis, own = analyses[name], networks.get(name)
     has_counts = bool(analysis.read.events or analysis.read.categories)
-    found = {}
+    found: dict[str, str] = {}
     for other, network in networks.items():
         if not _are_rivals(analysis, analyses[other]):
             continue

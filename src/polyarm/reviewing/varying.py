@@ -57,7 +57,8 @@ def _scenario(base: Fitted, analysis: Analysis, block: Block, known: Collection[
     options = replace(own.read, reference=own.read.reference or base.network.reference)
     assert options.reference is not None
     network = _against(options.reference, own.read.reference, lambda: read_subset(own.data, options).checked(known))
-    return _fitted(Variation(block.name, block=block), network, own.model, own.sampling)
+    model = own.model if "important" in block.options else replace(own.model, important=None)  # see `following`
+    return _fitted(Variation(block.name, block=block), network, model, own.sampling)
 
 
 def _subgroup(base: Fitted, item: Variation, studies: Collection[str]) -> Variation:

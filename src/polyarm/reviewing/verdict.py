@@ -1,11 +1,14 @@
 """What a review says before any one outcome: a sentence for each, and the findings that concern them all."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
 
 from polyarm import thresholds
 from polyarm.findings import Finding, counted, listed
 from polyarm.refits.outcomes import Outcomes
 from polyarm.results.description import describe_condition
+from polyarm.results.fitted import Fitted
 from polyarm.results.wording import Row, capitalised, on, rows_of
 
 _RELATIONS = {"equivalent": "equivalent to", "undecided": "undecided against"}
@@ -67,12 +70,30 @@ def review_verdict(
         studies = counted(len(fit.network.studies), "study", "studies")
         claims = f"{name} ({studies}): {_claims(rows)}{describe_condition(fit)}."
         sentences.append(claims + _standing(rows) + _remarks(findings[name]))
+    if any(_is_repeat(*pair) for pair in combinations(outcomes.fits.values(), 2)):
+        sentences.append("Some outcomes were read from the same numbers, so check their columns.")
     return (*sentences, *(f"{name} could not be analysed." for name in failures))
+
+
+def _is_repeat(fit: Fitted, other: Fitted) -> bool:
+    """Whether only their names, and what is claimed of them, tell two outcomes apart."""
+    one, two = fit.network, other.network
+    is_same_rows = one.source_hash == two.source_hash and one.columns == two.columns
+    is_read_alike = replace(one.options, better=None) == replace(two.options, better=None)
+    claims = {name: getattr(fit.model, name) for name in ("outcome_name", "important", "judgement")}
+    return is_same_rows and is_read_alike and replace(other.model, **claims) == fit.model
 
 
 def review_findings(outcomes: Outcomes, failures: Mapping[str, str]) -> Iterator[Finding]:
     for name, why in failures.items():
         yield Finding("review.outcome_failed", "serious", (), f"{name} could not be analysed. {why}")
+    for (name, fit), (later, other) in combinations(outcomes.fits.items(), 2):
+        if _is_repeat(fit, other):
+            message = (
+                f"{name} and {later} are one analysis of the same numbers. Give each block its own columns, sheet or "
+                "where: an outcome's name does not choose them."
+            )
+            yield Finding("review.same_data", "serious", (), message)
     total = len(outcomes.studies)
     for name, fit in outcomes.fits.items():
         lacking = tuple(study for study in outcomes.studies if study not in fit.network.studies)
