@@ -11,7 +11,7 @@ from polyarm import plots
 from polyarm.plots.drawing.rulers import Ruler
 from polyarm.plots.naming import study_labels
 from polyarm.rendering.screens import narrow_screen
-from polyarm.results.studies.direct import direct_estimates, with_names
+from polyarm.results.direct import direct_estimates, with_names
 
 COMMON = pa.Model(effects="common")
 

@@ -25,8 +25,8 @@ from polyarm.model.options import Model, Sampling
 from polyarm.refits.answers import Answer, answer
 from polyarm.refits.jobs import UnreliableError, refit, refit_answer, succeeded
 from polyarm.refits.published import Published
+from polyarm.results.direct import spare_contrasts
 from polyarm.results.fitted import Fitted
-from polyarm.results.studies.direct import spare_contrasts
 
 Value = TypeVar("Value")
 

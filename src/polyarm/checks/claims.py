@@ -13,9 +13,9 @@ from polyarm import thresholds
 from polyarm.arrays import Bools, Floats
 from polyarm.checks.evidence.normal import Intervals
 from polyarm.refits.answers import Answer
+from polyarm.refits.claiming import Kind, claim_of, margin_of
 from polyarm.rendering.columns import UNBOUNDED
 from polyarm.rendering.numbers import interval, percent
-from polyarm.results.claiming import Kind, claim_of, margin_of
 from polyarm.results.fitted import Fitted
 from polyarm.results.wording import effect_form, on
 from polyarm.thresholds import Z_95

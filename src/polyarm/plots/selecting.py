@@ -10,7 +10,7 @@ from polyarm.errors import ModelError
 from polyarm.findings import listed
 from polyarm.model.effects.terms import find_treatment
 from polyarm.plots.drawing.rulers import Ruler
-from polyarm.results.claiming import margin_of
+from polyarm.refits.claiming import margin_of
 from polyarm.results.fitted import Fitted
 
 

@@ -24,8 +24,8 @@ from polyarm.plots.selecting import chosen_outcome, effect_ruler, of_outcome, on
 from polyarm.plots.study_data import ArmData
 from polyarm.rendering.numbers import percent
 from polyarm.results.description import correction_marks, describe_at
+from polyarm.results.direct import comparison_order, direct_estimates, outcome_labels, study_contrasts
 from polyarm.results.fitted import Fitted
-from polyarm.results.studies.direct import comparison_order, direct_estimates, outcome_labels, study_contrasts
 from polyarm.results.wording import rows_of
 from polyarm.thresholds import Z_95
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from polyarm.refits.claiming import best_claims_first, claim_of
 from polyarm.refits.variations import key_of
-from polyarm.results.claiming import best_claims_first, claim_of
 from polyarm.results.fitted import Fitted
 from polyarm.results.wording import effect_form, frame, rows_of
 

@@ -10,9 +10,9 @@ from polyarm.arrays import Floats, Ints
 from polyarm.data.geometry import arm_pairs
 from polyarm.likelihoods.base import Crude
 from polyarm.refits.reweighting import variance_mixture
+from polyarm.results.arm_estimates import CRUDE_CORRECTION, arm_estimates
 from polyarm.results.fitted import Fitted
 from polyarm.results.posterior import Posterior
-from polyarm.results.studies.arm_estimates import CRUDE_CORRECTION, arm_estimates
 
 
 def _below(gap: Floats, within: Floats, between: Floats, df: float) -> Floats:

@@ -15,7 +15,7 @@ from polyarm.data.subgroups import studies_by_level
 from polyarm.errors import InputError
 from polyarm.findings import Finding
 from polyarm.refits.answers import Answer, answer
-from polyarm.results.claiming import Kind, best_claims_first, claim_of, claimed_effects, kind_of
+from polyarm.refits.claiming import Kind, best_claims_first, claim_of, claimed_effects, kind_of
 from polyarm.results.fitted import Fitted
 from polyarm.results.wording import Row, effect_form, frame, rows_of
 

@@ -13,8 +13,8 @@ from polyarm.errors import ModelError
 from polyarm.findings import listed
 from polyarm.rendering.columns import UNBOUNDED
 from polyarm.rendering.numbers import interval
+from polyarm.results.arm_estimates import arm_estimates
 from polyarm.results.estimates import SUMMARIES, Estimates, no_rows, summary_table
-from polyarm.results.studies.arm_estimates import arm_estimates
 from polyarm.results.support import rows_bounded
 from polyarm.results.wording import effect_form
 

@@ -17,8 +17,8 @@ from polyarm.checks.evidence.normal import Arms, Intervals, Solution
 from polyarm.engine.families import Family
 from polyarm.engine.kernels import priors
 from polyarm.likelihoods.counts import Events
+from polyarm.results.arm_estimates import arm_estimates
 from polyarm.results.fitted import Fitted
-from polyarm.results.studies.arm_estimates import arm_estimates
 
 _MOST_STEPS = 20
 _SETTLED = 0.02  # the gain in log density from which a Newton step is not the last

@@ -17,7 +17,7 @@ from polyarm.refits.jobs import Audited
 from polyarm.rendering.columns import Label, labels
 from polyarm.rendering.numbers import percent
 from polyarm.rendering.sections import Section
-from polyarm.results.studies.direct import comparison_order
+from polyarm.results.direct import comparison_order
 from polyarm.results.wording import MOST_ROWS, Row, frame, rows_of
 
 Key = tuple[str, str, str | None]  # treatment, versus and outcome

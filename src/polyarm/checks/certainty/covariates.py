@@ -19,8 +19,8 @@ from polyarm.data.outcomes import outcome_events
 from polyarm.model.control_rate import is_rounded_copy, restates_control, splits_control
 from polyarm.reading.revising import named_like_control
 from polyarm.reading.vocabulary import SIDES
+from polyarm.results.arm_estimates import arm_estimates
 from polyarm.results.fitted import Fitted
-from polyarm.results.studies.arm_estimates import arm_estimates
 
 _MOST_LEVELS, _LONGEST_LEVEL = 8, 60
 _CLOSE_WITHIN_STUDIES = 0.25  # of a column's variance

@@ -12,7 +12,7 @@ from polyarm.arrays import Floats, Ints
 from polyarm.checks.certainty.biased_posterior import Candidates, Change, candidates
 from polyarm.checks.claims import Claim, spans
 from polyarm.checks.evidence.normal import NEGLIGIBLE, Arms
-from polyarm.results.claiming import kind_of
+from polyarm.refits.claiming import kind_of
 
 _QUANTILES = {"median": 0.5, "lower": 0.025, "upper": 0.975}
 _GROWTH = 1.4  # from one size of bias to the next

@@ -18,8 +18,8 @@ from polyarm.refits.jobs import Audited
 from polyarm.rendering.columns import Fixed, Label, Number, PValue, Share, labels
 from polyarm.rendering.numbers import figure, p_text, percent
 from polyarm.rendering.sections import Drawing, Section
+from polyarm.results.direct import comparison_order
 from polyarm.results.fitted import Fitted
-from polyarm.results.studies.direct import comparison_order
 from polyarm.results.wording import MOST_ROWS, Row, frame, on, rows_of
 
 _PAIR = ["treatment", "versus"]

@@ -18,8 +18,8 @@ from scipy.special import ndtr
 from polyarm import thresholds
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.data.geometry import arm_pairs
+from polyarm.results.arm_estimates import arm_estimates, telling_pairs
 from polyarm.results.fitted import Fitted
-from polyarm.results.studies.arm_estimates import arm_estimates, telling_pairs
 from polyarm.thresholds import Z_95
 
 NEGLIGIBLE = 1e-9

@@ -11,8 +11,8 @@ from polyarm import thresholds
 from polyarm.arrays import Bools, Floats
 from polyarm.checks.claims import contrast_rows
 from polyarm.checks.evidence.normal import Arms
+from polyarm.results.arm_estimates import arm_estimates
 from polyarm.results.fitted import Fitted
-from polyarm.results.studies.arm_estimates import arm_estimates
 from polyarm.thresholds import Z_95
 
 _TAUS = (np.arange(7) + 0.5) / 7  # quantiles of the posterior

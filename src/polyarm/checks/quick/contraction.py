@@ -15,8 +15,8 @@ from polyarm.findings import Finding, counted, listed
 from polyarm.refits.jobs import Audited
 from polyarm.rendering.columns import Fixed, Label
 from polyarm.rendering.sections import Section
+from polyarm.results.direct import spare_contrasts
 from polyarm.results.fitted import Fitted
-from polyarm.results.studies.direct import spare_contrasts
 from polyarm.results.wording import Row, frame, in_words, on, rows_of
 from polyarm.views.network.heterogeneity import spread_words
 

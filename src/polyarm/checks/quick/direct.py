@@ -21,9 +21,9 @@ from polyarm.rendering.columns import (
     labels,
 )
 from polyarm.rendering.sections import Section
+from polyarm.results.arm_estimates import CRUDE_CORRECTION
+from polyarm.results.direct import comparison_order, direct_estimates, with_names
 from polyarm.results.fitted import Fitted
-from polyarm.results.studies.arm_estimates import CRUDE_CORRECTION
-from polyarm.results.studies.direct import comparison_order, direct_estimates, with_names
 from polyarm.results.wording import MOST_ROWS, effect, effect_form, pair, rows_of
 from polyarm.thresholds import Z_95
 

@@ -20,9 +20,9 @@ from polyarm.refits.jobs import Audited
 from polyarm.rendering.columns import Fixed, labels
 from polyarm.rendering.numbers import figure
 from polyarm.rendering.sections import Section
+from polyarm.results.direct import comparison_order
 from polyarm.results.fitted import Fitted
 from polyarm.results.model_fit.quadratics import Expanded, deviation_factors, expansions
-from polyarm.results.studies.direct import comparison_order
 from polyarm.results.wording import frame, rows_of
 from polyarm.thresholds import Z_95
 

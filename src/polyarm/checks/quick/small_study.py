@@ -12,8 +12,8 @@ from polyarm.findings import Finding, listed
 from polyarm.refits.jobs import Audited
 from polyarm.rendering.numbers import figure, p_text
 from polyarm.rendering.sections import Drawing, Section
+from polyarm.results.direct import study_contrasts, with_names
 from polyarm.results.fitted import Fitted
-from polyarm.results.studies.direct import study_contrasts, with_names
 from polyarm.results.wording import frame, on, rows_of
 
 _COMPARISON = ["outcome", "treatment", "versus"]

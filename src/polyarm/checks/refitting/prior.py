@@ -19,8 +19,8 @@ from polyarm.model.priors.empirical import Lilienthal
 from polyarm.refits.answers import Answer
 from polyarm.refits.changes import AS_FITTED, Change, changes
 from polyarm.refits.jobs import is_refused, succeeded
+from polyarm.results.direct import spare_contrasts
 from polyarm.results.fitted import Fitted
-from polyarm.results.studies.direct import spare_contrasts
 from polyarm.results.wording import prior_words
 
 _LOCATIONS = ("effects", "baseline")

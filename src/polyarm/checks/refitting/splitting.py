@@ -28,8 +28,8 @@ from polyarm.rendering.columns import (
 )
 from polyarm.rendering.numbers import p_text
 from polyarm.rendering.sections import Drawing, Section
+from polyarm.results.direct import comparison_order, direct_estimates, with_names
 from polyarm.results.fitted import Fitted
-from polyarm.results.studies.direct import comparison_order, direct_estimates, with_names
 from polyarm.results.support import rows_bounded
 from polyarm.results.wording import Row, effect, effect_form, frame, pair, rows_of
 

@@ -11,12 +11,12 @@ from polyarm.arrays import Floats
 from polyarm.rendering.columns import Heat, Label
 from polyarm.rendering.numbers import column_decimals
 from polyarm.rendering.sections import Drawing, Section
+from polyarm.results.arm_estimates import CRUDE_CORRECTION
 from polyarm.results.description import correction_marks, describe_at
+from polyarm.results.direct import comparison_order, direct_estimates, outcome_labels
 from polyarm.results.fitted import Fitted
 from polyarm.results.pairwise import league_shades, pair_quantiles
 from polyarm.results.posterior import UNRELATED
-from polyarm.results.studies.arm_estimates import CRUDE_CORRECTION
-from polyarm.results.studies.direct import comparison_order, direct_estimates, outcome_labels
 from polyarm.results.wording import effect_form
 from polyarm.views.network.effects import for_each_outcome
 

@@ -9,8 +9,8 @@ from polyarm.data.network import Network
 from polyarm.data.outcomes import outcome_names
 from polyarm.model.effects.terms import ordered_treatments
 from polyarm.model.options import Model
+from polyarm.results.arm_estimates import arm_estimates, telling_pairs
 from polyarm.results.fitted import Fitted
-from polyarm.results.studies.arm_estimates import arm_estimates, telling_pairs
 from polyarm.thresholds import Z_95
 
 

@@ -1,1 +1,0 @@
-"""The studies' own estimates, and their pooling within each comparison."""
