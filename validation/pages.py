@@ -25,6 +25,7 @@ _EXAMPLES = Path(str(files("polyarm.examples")))
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 _TOO_WIDE = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
 _CLIPPED = "[...document.querySelectorAll('.scroll')].filter(box => box.scrollWidth > box.clientWidth + 1).length"
+_UNFOLD = "open => document.querySelectorAll('details').forEach(folded => folded.open = open)"
 _PRINTED_WIDTH = 672  # of A4 between the report's margins, in CSS pixels
 _PRINTED_HEIGHT = 986
 _LEAST_TYPE = 9
@@ -33,9 +34,13 @@ _LEAST_TYPE = 9
 _LINKS = """() => {
   const faults = [], target = link => document.getElementById(link.hash.slice(1));
   for (const link of document.links) if (!target(link)) faults.push(`no target: ${link.hash}`);
-  const data = [...document.querySelectorAll('#data table')].at(-1);
-  const column = Math.max([...data.tHead.rows[1].cells].findIndex(cell => /^treatment$/i.test(cell.innerText)), 0);
-  const treatments = new Set([...data.tBodies[0].rows].map(row => row.cells[column].textContent));
+  const treatments = new Set([...document.querySelectorAll('section[id*="arms-"]')].flatMap(section => {
+    const data = section.querySelector('table');
+    if (!data || !section.closest('.appendix')) return [];
+    const column = Math.max([...data.tHead.rows[1].cells].findIndex(cell => /^treatment$/i.test(cell.innerText)), 0);
+    return [...data.tBodies[0].rows].map(row => row.cells[column].textContent);
+  }));
+  if (!treatments.size) faults.push('no table of the data');
   const check = (source, names) => {
     const link = source.querySelector('a');
     if (!link) return faults.push(`no link: ${source.textContent}`);
@@ -96,6 +101,7 @@ REPORTS = {
     "pairwise": _case("blocker_random"),
     "social_anxiety": _case("social_anxiety_random"),
     "three_arm": _example("three_arm.csv", "--formula", "events ~ arm", "--n", "n", "--better", "higher"),
+    "review": _example("review.toml"),
 }
 
 
@@ -119,10 +125,12 @@ def faults(browser: Browser, report: Path, *, photograph: bool = False) -> list[
     found += page.evaluate(_LINKS)
     for screen, (width, height) in SCREENS.items():
         page.set_viewport_size({"width": width, "height": height})
+        page.evaluate(_UNFOLD, True)
         if excess := page.evaluate(_TOO_WIDE):
             found.append(f"scrolls sideways by {excess} px at {width} px")
         page.evaluate("Promise.allSettled([...document.images].map(image => image.decode()))")
         found += page.evaluate(_SMALL_TYPE, _LEAST_TYPE) + page.evaluate(_CUT_NUMBERS)
+        page.evaluate(_UNFOLD, False)
         for part in page.locator("header, main > section").all() if photograph else ():
             part.screenshot(path=report.with_name(f"{report.stem}_{screen}_{part.get_attribute('id') or 'head'}.png"))
     page.emulate_media(media="print")

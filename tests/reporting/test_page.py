@@ -98,8 +98,8 @@ def test_the_page_needs_nothing_else(myeloma):
 
 def test_a_check_has_its_figure_only_where_it_gives_concern(myeloma):
     main_part = set(figures(myeloma.get_element_by_id("audit")))
-    assert main_part == {"sensitivity_prior", "sensitivity_correction", "influence"}
-    assert set(figures(myeloma.get_element_by_id("appendix"))) == {"dev_dev", "comparisons_1"}
+    assert main_part == {"sensitivity_prior", "sensitivity_correction"}
+    assert set(figures(myeloma.get_element_by_id("appendix"))) == {"comparisons_1"}
 
 
 def test_the_methods_are_those_of_the_model_and_claim_no_check_that_was_not_made(myeloma):
@@ -208,6 +208,7 @@ def test_a_figure_that_fails_is_reported_and_costs_nothing_else(audit, tmp_path,
         page = opened(pa.report(audit, tmp_path / "r.html"))
     assert "A figure is missing" in words(page, "verdict")
     assert "ZeroDivisionError" in figures(page)["ranks"].text_content()
+    assert figures(page)["ranks"].getparent().find("details") is None
     assert figures(page)["relative_effects"].find(".//img") is not None
 
 
@@ -312,10 +313,43 @@ def test_each_cell_of_the_grid_links_to_its_evidence(audit, page):
     assert len(cells) == len(claims)
     linked = [(cell.text_content(), page.get_element_by_id(cell[0].get("href")[1:])) for cell in cells]
     for row in claims.itertuples():
-        assert any(
-            (status, target[2].text) == (row.status, row.evidence) and row.treatment in target[0].text
+        told = [
+            target.text_content()
             for status, target in linked
+            if status == row.status == target.find_class("status")[0].text_content()
+        ]
+        is_unmet = row.status == "fails" or (row.status == "open" and row.claim != "undecided")
+        assert any(
+            row.treatment in text and (row.evidence in text or ("For example" in text and not is_unmet))
+            for text in told
         )
+
+
+def test_claims_that_hold_share_a_row_and_each_that_fails_has_its_own(myeloma):
+    cells = myeloma.xpath("//table[@class='grid']//td[a]")
+    links = {status: {cell[0].get("href") for cell in cells if cell[0].text == status} for status in ("holds", "fails")}
+    assert len(cells) == 30 * 6
+    assert len(links["holds"]) == 6
+    assert len(links["fails"]) > 15
+    assert not any("For example" in words(myeloma, link[1:]) for link in links["fails"])
+
+
+def test_a_caution_that_claims_fail_leaves_their_evidence_to_its_link(myeloma):
+    [caution] = myeloma.xpath("//li[contains(., 'Claims about BorThalDex fail')]")
+    assert "includes 1" not in caution.text_content()
+    assert "Without the zero correction it is" in words(myeloma, caution.find(".//a").get("href")[1:])
+
+
+def test_a_table_is_folded_only_under_a_figure_that_prints_its_numbers(myeloma, page):
+    [folded] = myeloma.get_element_by_id("results").iter("details")
+    numbers = {row[-1].text_content() for row in folded.findall(".//tbody/tr")}
+    assert len(numbers) == 30
+    assert numbers <= figure_texts(figures(myeloma)["relative_effects"])
+    assert figures(page)["ranks"].getparent().find("details") is not None
+
+
+def test_the_star_says_which_outcome_is_bounded_by_itself(myeloma):
+    assert "in this model; fitted by itself, complete+partial does bound OblDex and PomDex" in words(myeloma, "results")
 
 
 def test_each_finding_links_to_a_table_of_its_treatments(myeloma):
@@ -343,7 +377,7 @@ def test_terms_are_explained_once_and_where_they_first_appear(myeloma):
 def test_checks_that_held_and_diagnostics_need_verbose(audit):
     brief, verbose = (as_text(audit.sections(verbose=flag)) for flag in (False, True))
     assert "Claims against threats" in brief
-    for phrase in ("MCSE", "Posterior predictive checks", "No study has a zero cell"):
+    for phrase in ("MCSE", "Posterior predictive checks", "Evidence on the other answers"):
         assert phrase in verbose
         assert phrase not in brief
 

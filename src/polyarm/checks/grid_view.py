@@ -12,10 +12,11 @@ from polyarm.refits.jobs import Audited
 from polyarm.rendering.columns import Label, Prose, Status
 from polyarm.rendering.sections import Section
 from polyarm.results.ranking import best_first
-from polyarm.results.wording import Row, frame, on, rows_of
-from polyarm.views.arranging import evidence_key
+from polyarm.results.wording import Row, capitalised, frame, on, rows_of
+from polyarm.views.arranging import OTHER_ANSWERS, evidence_key
 
 _MOST_AT_FIRST = 8
+_MOST_APART = 2  # rows of evidence for one answer to one threat, if it gives no concern
 _KEY = (
     "Holds: the claim survives an analysis that allows for the threat. Open: it does not, or none can be made, but "
     "nothing shows that the threat is real. Fails: the threat is shown, or is a choice that another analyst might "
@@ -33,17 +34,16 @@ _QUESTIONS = {
 _RELATIONS = {"best": "is the best", "undecided": "undecided against", "equivalent": "equivalent to"}
 
 
-def _predicate(row: Row) -> str:
+def _relation(row: Row) -> str:
     """What follows the treatment's name."""
     relation = _RELATIONS.get(row.claim, f"{row.claim} than")
-    return f"{relation} {row.versus or ''}".rstrip() + on(row.outcome)
+    return f"{relation} {row.versus or ''}".rstrip()
 
 
 def _cells(audit: Audited) -> pd.DataFrame:
-    """The claims' table in the order of reading. Cells that share their evidence share its `anchor`."""
+    """The claims' table in the order of reading. Cells that share a row of evidence share its `anchor`."""
     fit, table = audit.fit, audit.tables["claims"].copy()
-    table["predicate"] = list(map(_predicate, rows_of(table)))
-    table["statement"] = table["treatment"] + " " + table["predicate"]
+    table["statement"] = [f"{row.treatment} {_relation(row)}{on(row.outcome)}" for row in rows_of(table)]
     is_decided, fails = table["claim"] != "undecided", table["status"] == "fails"
     table["is_unmet"] = fails | (is_decided & (table["status"] == "open"))
     table["is_minor"] = ~(is_decided | fails.groupby(table["statement"]).transform("any"))
@@ -53,8 +53,14 @@ def _cells(audit: Audited) -> pd.DataFrame:
         outcome_place=table.groupby("outcome", dropna=False, sort=False).ngroup(),
         place=table["treatment"].map({fit.network.treatments[t]: k for k, t in enumerate(order)}),
     ).sort_values(["is_undecided", "is_minor", "outcome_place", "place"], kind="stable")
-    shared = table.groupby(["check", "status", "evidence", "is_unmet"], sort=False).ngroup()
+    answer = ["check", "status", "is_unmet"]
+    is_apart = table["is_unmet"] | (table.groupby(answer)["evidence"].transform("nunique") <= _MOST_APART)
+    shared = table.assign(row=table["evidence"].where(is_apart, "")).groupby([*answer, "row"], sort=False).ngroup()
     return table.assign(anchor=[f"cell-{number}" for number in shared])
+
+
+def _threat(check: str) -> str:
+    return THREATS[check].removeprefix("the ")
 
 
 def _grid(title: str, cells: pd.DataFrame) -> Section:
@@ -62,39 +68,75 @@ def _grid(title: str, cells: pd.DataFrame) -> Section:
     for row in rows_of(cells):
         record = records.setdefault(row.statement, {"claim": row.statement})
         record |= {row.check: row.status, f"{row.check}_link": row.anchor}
-    columns = [
-        Label("claim"),
-        *(Status(check, THREATS[check].removeprefix("the ")) for check in cells["check"].unique()),
-    ]
+    columns = [Label("claim"), *(Status(check, _threat(check)) for check in cells["check"].unique())]
     return Section(title, (), frame(list(records.values())), columns)
 
 
 def _claims_together(rows: list[Row]) -> str:
-    """As in "A and B better than C; D undecided against C"."""
-    treatments: dict[str, list[str]] = {}
+    """As in "A and B better than C on pain and sleep; D undecided against C on pain"."""
+    outcomes: dict[tuple[str, str], list[str]] = {}
     for row in rows:
-        treatments.setdefault(row.predicate, []).append(row.treatment)
+        outcomes.setdefault((row.treatment, _relation(row)), []).append(row.outcome or "")
+    treatments: dict[str, list[str]] = {}
+    for (treatment, relation), own in outcomes.items():
+        treatments.setdefault(relation + on(listed(own, len(own))), []).append(treatment)
     return "; ".join(f"{listed(names, len(names))} {predicate}" for predicate, names in treatments.items())
 
 
-def _evidence(check: str, cells: pd.DataFrame, *, is_unmet: bool) -> Section:
+def _evidence(cells: pd.DataFrame) -> pd.DataFrame:
+    """A row for each anchor, by threat and then the gravest first. Of several pieces of evidence it gives the first."""
+
+    def place(row: Row) -> tuple[int, int]:
+        return list(THREATS).index(row.check), ("fails", "open", "holds").index(row.status)
+
     groups: dict[str, list[Row]] = {}
-    for row in sorted(rows_of(cells), key=lambda row: ("fails", "open", "holds").index(row.status)):
+    for row in sorted(rows_of(cells), key=place):
         groups.setdefault(row.anchor, []).append(row)
-    records = [
-        {"anchor": anchor, "claim": _claims_together(rows), "answer": rows[0].status, "evidence": rows[0].evidence}
-        for anchor, rows in groups.items()
-    ]
+    records = []
+    for anchor, rows in groups.items():
+        first = rows[0]
+        evidence = first.evidence
+        if any(row.evidence != evidence for row in rows):
+            evidence = f"For example, {first.statement}. {evidence}"
+        records.append(
+            {
+                "anchor": anchor,
+                "check": first.check,
+                "threat": capitalised(_threat(first.check)),
+                "claim": _claims_together(rows),
+                "answer": first.status,
+                "evidence": evidence,
+            }
+        )
+    return frame(records)
+
+
+def _doubts(check: str, cells: pd.DataFrame) -> Section:
+    table = _evidence(cells)
     return Section(
-        f"{'Doubts over' if is_unmet else 'Other answers on'} {THREATS[check]}",
+        f"Doubts over {THREATS[check]}",
         [_QUESTIONS.get(check, f"Does the claim survive {THREATS[check]}?")],
-        frame(records),
+        table,
         [Label("claim"), Status("answer"), Prose("evidence")],
-        most=len(records),
+        most=len(table),
         subjects=list(cells["treatment"][cells["status"] == "fails"]),
         key=evidence_key(check),
-        place="main" if is_unmet else "appendix",
+        place="main",
         threat=check,
+    )
+
+
+def _other_answers(cells: pd.DataFrame) -> Section:
+    table = _evidence(cells)
+    return Section(
+        "Evidence on the other answers",
+        ["The claims that hold, and the undecided ones that are open. The workbook has the evidence on each."],
+        table,
+        [Label("threat"), Status("answer"), Label("claim", "claims"), Prose("evidence")],
+        most=len(table),
+        key=evidence_key(OTHER_ANSWERS),
+        place="appendix",
+        threat=OTHER_ANSWERS,
     )
 
 
@@ -109,14 +151,16 @@ def _show(audit: Audited) -> Iterator[Section]:
             f"These are {_MOST_AT_FIRST} of {len(statements):,} claims, the decided first. The rest are further down.",
         )
     yield replace(_grid("Claims against threats", cells[is_first]), below=below, place="first")
-    if len(more := cells[~is_first & ~cells["is_minor"]]):
-        yield replace(_grid("More claims against threats", more), place="main", most=len(more))
-    if len(minor := cells[~is_first & cells["is_minor"]]):
-        yield replace(_grid("Other undecided claims against threats", minor), place="appendix", most=len(minor))
-    for is_unmet in (True, False):
-        for check in THREATS:
-            if len(own := cells[(cells["check"] == check) & (cells["is_unmet"] == is_unmet)]):
-                yield _evidence(check, own, is_unmet=is_unmet)
+    is_doubted = cells["is_unmet"].groupby(cells["statement"]).transform("any")
+    if len(more := cells[~is_first & is_doubted]):
+        yield replace(_grid("More claims in doubt", more), place="main", most=len(more))
+    if len(rest := cells[~is_first & ~is_doubted]):
+        yield replace(_grid("The other claims against threats", rest), place="appendix", most=len(rest))
+    for check in THREATS:
+        if len(own := cells[(cells["check"] == check) & cells["is_unmet"]]):
+            yield _doubts(check, own)
+    if len(others := cells[~cells["is_unmet"]]):
+        yield _other_answers(others)
 
 
 GRID = table_view("claims", _show)

@@ -8,8 +8,9 @@ from polyarm.findings import Finding, counted, listed, sentences
 from polyarm.results.description import describe_condition
 from polyarm.results.fitted import Fitted
 from polyarm.results.wording import capitalised, on
+from polyarm.views.plain_words import SERIOUS
 
-_MOST_SERIOUS, _MOST_EFFECTS = 4, 4
+_MOST_SERIOUS, _MOST_EFFECTS = 4, 3
 UNRELIABLE = "Sampling failed, so do not use these results. Ask for more draws, or use narrower priors."
 
 
@@ -28,7 +29,7 @@ def _caveat(judgements: Sequence[Judgement]) -> str:
     if failed := [THREATS[item.check] for item in others if item.status == "fails"]:
         told += f"; it also fails against {listed(failed)}"
     if still_open := [THREATS[item.check] for item in others if item.status == "open"]:
-        told += f"; it is also open to {listed(still_open)}"
+        told += f"{', and is' if failed else '; it is also'} open to {listed(still_open)}"
     return told
 
 
@@ -78,10 +79,10 @@ def _effects(grid: Grid, findings: Sequence[Finding]) -> list[str]:
 
 def what_to_read(findings: Sequence[Finding]) -> list[str]:
     serious = [item for item in findings if item.severity == "serious"]
-    told = [f"{counted(len(serious), 'finding is', 'findings are')} serious."] if serious else []
-    told += map(first_sentence, serious[:_MOST_SERIOUS])
-    if cautions := sum(item.severity == "caution" for item in findings):
-        told.append(f"Read also {counted(cautions, 'caution')}.")
+    told = [SERIOUS + first_sentence(item) for item in serious[:_MOST_SERIOUS]]
+    counts = {"serious finding": len(serious), "caution": sum(item.severity == "caution" for item in findings)}
+    if kinds := [counted(count, kind) for kind, count in counts.items() if count]:
+        told.append(f"To read: {listed(kinds)}.")
     return told
 
 

@@ -24,7 +24,7 @@ class Drawing:
     """A figure that is drawn only when a medium shows it. `name` is its file's.
 
     `shown` says when a report has it; a folder of figures always does. `draw` takes `among=` with any of the names in
-    `among` that the figure must show.
+    `among` that the figure must show. If it `prints_table`, it has the numbers of its section's table.
     """
 
     name: str
@@ -32,6 +32,7 @@ class Drawing:
     draw: Callable[..., "Figure"]
     shown: Shown = "always"
     among: Sequence[str] = ()
+    prints_table: bool = False
 
 
 def _names(text: str, name: str) -> bool:
@@ -63,6 +64,7 @@ class Section:
     place: Place | None = None  # by default, its view's
     threat: str = ""  # whose evidence it gives
     anchor: str = ""
+    terms: Sequence[str] = ()  # explained after its other footnotes
 
     @property
     def heading(self) -> str:
@@ -122,6 +124,10 @@ class Section:
 
     @property
     def footnotes(self) -> list[str]:
+        return [*self.table_notes, *self.terms]
+
+    @property
+    def table_notes(self) -> list[str]:
         if self.frame is None or len(self.cells) == len(self.frame):
             return list(self.below)
         first = "" if len(self.cells) != self.most else "the first "

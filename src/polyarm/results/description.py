@@ -111,7 +111,14 @@ def priors_section(design: AnyDesign, chooser: str = "you") -> Section:
 
 
 def correction_marks(fit: Fitted) -> tuple[dict[str, str], list[str]]:
-    """Each treatment's label, with a star where only the zero correction bounds it; and the note for the star."""
+    """Each treatment's label, with a star where only the zero correction bounds it; and the note for the star.
+
+    The note, which unbounded treatments get too, names any outcome that bounds them when it is fitted by itself.
+    """
     marked = {name: f"{name} *" if name in fit.made_by_correction else name for name in fit.network.treatments}
-    note = f"* Bounded only by the zero correction of {fit.model.zero_correction:g}, not by the real counts."
-    return marked, [note] if fit.made_by_correction else []
+    alone = [f"{outcome} does bound {listed(names)}" for outcome, names in fit.bounded_alone.items()]
+    exception = f"fitted by itself, {listed(alone)}"
+    star = f"* Bounded only by the zero correction of {fit.model.zero_correction:g}"
+    if fit.made_by_correction:
+        return marked, [f"{star} in this model; {exception}." if alone else f"{star}, not by the real counts."]
+    return marked, [f"Not bounded means in this model of all the categories; {exception}."] if alone else []

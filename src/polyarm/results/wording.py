@@ -19,6 +19,7 @@ from polyarm.rendering.numbers import Form, figure, interval, ratio
 Row: TypeAlias = Any  # a row of a table, with an attribute for each column
 
 MOST_ROWS = 20  # of a check's table that people are shown
+FEW_ROWS = 5  # of one that is for looking things up in, which the workbook has whole
 
 
 @lru_cache(maxsize=256)

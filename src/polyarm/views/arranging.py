@@ -13,6 +13,7 @@ from polyarm.rendering.sections import Drawing, Place, Section
 # keys tells a reader nothing.
 Links: TypeAlias = Mapping[str, Sequence[str]]
 
+OTHER_ANSWERS = "other_answers"  # stands for every threat, in the evidence that gives no concern
 _WITH_EVERY_NAME = ("relative_effects", "arms")
 
 
@@ -33,13 +34,27 @@ def tells_nothing(finding: Finding, links: Links) -> bool:
     return finding.code in links and not links[finding.code]
 
 
+def is_failed_claim(finding: Finding) -> bool:
+    return finding.code.endswith(".claim_fails")
+
+
 def _keys(finding: Finding, links: Links) -> Sequence[str]:
     return links.get(finding.code, links.get(finding.check, ()))
 
 
+def _answered(sections: Sequence[Section]) -> list[str]:
+    """The threats that have a row among the other answers."""
+    tables = [item.frame for item in sections if item.threat == OTHER_ANSWERS and item.frame is not None]
+    return [check for table in tables for check in table["check"].unique()]
+
+
 def _target(finding: Finding, links: Links, sections: Sequence[Section], treatments: Collection[str]) -> Section | None:
     """The first section that shows the treatments that it names, or if it names none, its studies."""
-    keys = [*_keys(finding, links), evidence_key(finding.check), *_WITH_EVERY_NAME]
+    evidence = evidence_key(finding.check)
+    keys = [evidence] if is_failed_claim(finding) else [*_keys(finding, links), evidence]
+    if finding.check in _answered(sections):
+        keys.append(evidence_key(OTHER_ANSWERS))
+    keys += _WITH_EVERY_NAME
     candidates = [section for key in keys for section in sections if section.key == key]
     wanted = [name for name in finding.named if name in treatments] or finding.named
     return next((section for section in candidates if section.names(wanted)), next(iter(candidates), None))
@@ -63,7 +78,11 @@ def _place(section: Section, *, is_needed: bool, is_linked: bool) -> Place:
 def arrange(
     sections: Sequence[Section], findings: Sequence[Finding], links: Links, treatments: Collection[str]
 ) -> Arrangement:
-    """A threat's first view is needed if a claim is open to it. A view is grave if a claim fails, or for a caution."""
+    """A threat's first view is needed if a claim is open to it. A view is grave if a claim fails, or for a caution.
+
+    A check that held has no figure.
+    """
+    links = {**links, OTHER_ANSWERS: [key for check in _answered(sections) for key in links.get(check, ())]}
     sections = [replace(item, anchor=f"{item.key}-{k}".replace("_", "-")) for k, item in enumerate(sections)]
     targets = {item: found for item in findings if (found := _target(item, links, sections, treatments))}
     needed, grave, subjects = set[str](), set[str](), defaultdict[str, list[str]](list)
@@ -84,9 +103,10 @@ def arrange(
     placed = {}
     for section in sections:
         named = list(dict.fromkeys(subjects[section.key]))
-        figures = list(_figures(section, named, is_grave=section.key in grave))
         is_linked = section in targets.values()
         place = _place(section, is_needed=section.key in needed | grave, is_linked=is_linked)
+        has_held = section.place == "check" and place == "appendix"
+        figures = [] if has_held else list(_figures(section, named, is_grave=section.key in grave))
         if not (figures or section.above or section.frame is not None or is_linked):
             place = "aside"
         placed[section] = replace(section, subjects=named, figures=figures, place=place)
@@ -96,6 +116,7 @@ def arrange(
         threat: [first for key in links.get(threat, ()) if (first := next((s for s in shown if s.key == key), None))]
         for threat in {section.threat for section in sections} - {""}
     }
+    threats[OTHER_ANSWERS] = [section for section in threats.get(OTHER_ANSWERS, ()) if section.place == "appendix"]
     ordered = _beside_their_threats(list(placed.values()), threats)
     return Arrangement(ordered, {finding: placed[section] for finding, section in targets.items()}, threats)
 

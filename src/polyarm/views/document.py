@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import pandas as pd
 
 from polyarm.files import PathLike, expanded, file_hash
-from polyarm.findings import Finding
+from polyarm.findings import Finding, listed, sentences
 from polyarm.rendering.columns import Datum, Label, labels
 from polyarm.rendering.pages import Page, Part
 from polyarm.rendering.records import plain
@@ -18,10 +18,10 @@ from polyarm.rendering.sections import Place, Section, findings_section
 from polyarm.results.description import describe_run, priors_section
 from polyarm.results.sampled import Sampled
 from polyarm.version import __version__
-from polyarm.views.arranging import Arrangement, Links, arrange, tells_nothing
+from polyarm.views.arranging import Arrangement, Links, arrange, is_failed_claim, tells_nothing
 from polyarm.views.catalogue import Catalogue
 from polyarm.views.estimates import prior_drawing
-from polyarm.views.plain_words import INTERVALS, TOPICS, Editor
+from polyarm.views.plain_words import INTERVALS, SERIOUS, TOPICS, Editor
 
 _LIBRARIES = ("numpy", "scipy", "numba", "pandas", "matplotlib")
 _MOST_DATA_ROWS, _MOST_DATA_COLUMNS = 1200, 12
@@ -293,13 +293,24 @@ class Document(ABC):
 
     def page(self, title: str | None = None, inputs: Sequence[PathLike] = ()) -> Page:
         """For a report, which gives the hashes of the files in `inputs`. Only its last part names flags."""
+        return replace(self, findings=list(map(self._in_brief, self.findings)))._page(title, inputs)
+
+    def _in_brief(self, finding: Finding) -> Finding:
+        """A caution that claims fail keeps their treatments and its advice. It links to the evidence on each."""
+        if finding.severity != "caution" or not is_failed_claim(finding):
+            return finding
+        names = [name for name in finding.subjects if name in self.treatments]
+        advice = sentences(finding.message, finding.subjects)[-1]
+        return replace(finding, message=f"Claims about {listed(names)} fail against this threat. {advice}")
+
+    def _page(self, title: str | None, inputs: Sequence[PathLike]) -> Page:
         results, checks = self._report_sections()
         priors = replace(priors_section(self.fit.design, "the analyst"), figures=[prior_drawing(self.fit)])
         fixed = [replace(priors, key="priors", place="appendix"), replace(self.data(), key="arms", place="appendix")]
         sections = [*results, *checks, *fixed]
         arranged = self._arranged(sections)
         editor = Editor([*self.treatments, *(name for item in self.findings for name in item.subjects)])
-        in_grid = [item.message for item in self._of_severity("serious") if item.code.endswith(".claim_fails")]
+        in_grid = [SERIOUS + item.message for item in self._of_severity("serious") if is_failed_claim(item)]
         unrepeated = [text for text in self.verdict if not any(message.startswith(text) for message in in_grid)]
         verdict = editor.statements(unrepeated, "Verdict")
         parts = [self._verdict_part(arranged.sections, editor)]

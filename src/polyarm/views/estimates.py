@@ -82,7 +82,7 @@ def convergence_section(fit: Sampled, effects: Section) -> Section:
     worst = effects.frame.dropna(subset="ess").sort_values("ess")
     columns = [*(column for column in effects.columns if column.is_label), *effects.diagnostics]
     above = [f"{describe_run(fit)} The effects with the fewest independent draws come first."]
-    return Section("Convergence", above, worst, columns, most=_WORST_SAMPLED)
+    return Section("Convergence", above, worst, columns, effects.below, most=_WORST_SAMPLED)
 
 
 def with_ratios(table: pd.DataFrame, scale: Scale) -> pd.DataFrame:

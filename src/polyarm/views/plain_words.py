@@ -22,6 +22,7 @@ TOPICS = {
     "prior": "priors",
     "refit": "outdated fit",
 }
+SERIOUS = "Serious: "  # before a finding in the verdict
 INTERVALS = (
     "Each estimate is a median, with its 95% credible interval in brackets: given the data and the model, the true "
     "value lies in it with a probability of 95%."
@@ -90,4 +91,4 @@ class Editor:
         above, below = (self.statements(texts, section.title) for texts in (section.above, section.below))
         readable = [item for item in section.findings if item.statement or item.severity != "note"]
         section = replace(section, above=above, below=below, findings=readable)
-        return replace(section, below=[*below, *self.explanations(f"{before}\n{_words(section)}")])
+        return replace(section, terms=self.explanations(f"{before}\n{_words(section)}"))

@@ -24,8 +24,9 @@ from polyarm.rendering.columns import Label, Prose
 from polyarm.rendering.numbers import figure, ratio
 from polyarm.rendering.sections import Section
 from polyarm.results.fitted import Fitted
-from polyarm.results.wording import MOST_ROWS, Row, frame, pair, rows_of
+from polyarm.results.wording import FEW_ROWS, Row, frame, pair, rows_of
 from polyarm.thresholds import Z_95
+from polyarm.views.network.effects import arranged
 
 COLUMNS = (
     *("treatment", "versus", "outcome", "study", "bias", "mcse", "claim", "becomes", "rival"),
@@ -195,7 +196,7 @@ def _show(audit: Audited) -> Iterator[Section]:
         "so far wrong. A bias that several studies share could be smaller."
     )
     columns = [Label("comparison"), Label("claim", "conclusion"), Prose("told", "least change")]
-    yield Section(title, [above], table, columns, most=MOST_ROWS)
+    yield Section(title, [above], arranged(audit.fit, table), columns, most=FEW_ROWS)
 
 
 CHECK: Check[Auditee] = Check(

@@ -18,7 +18,8 @@ from polyarm.rendering.columns import Label, labels
 from polyarm.rendering.numbers import percent
 from polyarm.rendering.sections import Section
 from polyarm.results.direct import comparison_order
-from polyarm.results.wording import MOST_ROWS, Row, frame, rows_of
+from polyarm.results.wording import FEW_ROWS, Row, frame, rows_of
+from polyarm.views.network.effects import arranged
 
 Key = tuple[str, str, str | None]  # treatment, versus and outcome
 
@@ -107,7 +108,9 @@ def _show(audit: Audited) -> Iterator[Section]:
     columns.append(Label("studies", "largest studies"))
     above = "The comparisons and studies that have the largest shares in each estimate."
     if records:
-        yield Section("What each estimate rests on", [above], frame(records), columns, most=MOST_ROWS)
+        yield Section(
+            "What each estimate rests on", [above], arranged(audit.fit, frame(records)), columns, most=FEW_ROWS
+        )
 
 
 CHECK: Check[Auditee] = Check(

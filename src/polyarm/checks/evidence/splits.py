@@ -84,7 +84,7 @@ def quiet_splits(fit: Fitted, splits: Sequence[Split]) -> dict[Split, dict[str, 
     means, sds = _moments(arms, _columns(fit, arms, splits), rows, taus)
     draws = fit.posterior.combine(rows)[..., 0]
     shift, widening = draws.mean(axis=(0, 1)) - means[0], draws.std(axis=(0, 1)) / np.maximum(sds[0], 1e-300)
-    agrees = (np.abs(shift) < _SHIFT * sds[0]) & (1 / _WIDENING < widening) & (widening < _WIDENING)
+    agrees = (np.abs(shift) < _SHIFT * sds[0]) & (widening > 1 / _WIDENING) & (widening < _WIDENING)
     sizes = np.abs(means[3]) / np.maximum(sds[3], 1e-300)
     is_quiet = agrees & _rests_on_counts(fit, arms, splits, float(np.median(taus)))
     is_quiet &= sizes < min(thresholds.QUIET_SPLIT, 0.999 * sizes.max())

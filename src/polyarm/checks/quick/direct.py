@@ -24,7 +24,7 @@ from polyarm.rendering.sections import Section
 from polyarm.results.arm_estimates import CRUDE_CORRECTION
 from polyarm.results.direct import comparison_order, direct_estimates, with_names
 from polyarm.results.fitted import Fitted
-from polyarm.results.wording import MOST_ROWS, effect, effect_form, pair, rows_of
+from polyarm.results.wording import FEW_ROWS, effect, effect_form, pair, rows_of
 from polyarm.thresholds import Z_95
 
 _AT_ONCE = 200  # comparisons whose draws are held together
@@ -129,7 +129,7 @@ def _show(audit: Audited) -> Iterator[Section]:
         Estimate("network_", "network", form),
         Share("direct_share", "share direct", 0),
     ]
-    yield Section("Direct evidence", [above], table, columns, most=MOST_ROWS)
+    yield Section("Direct evidence", [above], table, columns, most=FEW_ROWS)
 
 
 _LINKS = {"direct": ["direct"], "direct.only_indirect": ["relative_effects"]}

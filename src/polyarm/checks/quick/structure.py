@@ -136,7 +136,8 @@ def _run(auditee: Auditee) -> Iterator[Output]:
 
 def _show(audit: Audited) -> Iterator[Section]:
     table = audit.tables["geometry"].sort_values("studies", kind="stable")
-    columns = [Label("treatment"), Fixed("studies", decimals=0), Fixed("patients", decimals=0)]
+    counts = [name for name in ("studies", "patients") if table[name].notna().any()]
+    columns = [Label("treatment"), *(Fixed(name, decimals=0) for name in counts)]
     if len(table) > 2:
         yield Section("Evidence on each treatment", ["The least studied first."], table, columns, most=_MOST_SHOWN)
 

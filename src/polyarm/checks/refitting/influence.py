@@ -229,8 +229,7 @@ def _show(audit: Audited) -> Iterator[Section]:
 
 def _figures(audit: Audited) -> Iterator[Drawing]:
     if audit.tables["influence"]["shift"].notna().any():
-        names = [*audit.fit.network.studies, *audit.fit.network.treatments]
-        yield Drawing("influence", "The influence of each study", partial(plots.influence, audit), "on concern", names)
+        yield Drawing("influence", "The influence of each study", partial(plots.influence, audit), "never")
 
 
 def _run(auditee: Auditee) -> Iterator[Output]:

@@ -203,7 +203,7 @@ def _figures(audit: Audited) -> Iterator[Drawing]:
     first = audit.tables["node_splits"].sort_values("p_value", kind="stable")[:_MOST_SHOWN]
     others = sorted({*audit.fit.network.treatments} - {*first["treatment"], *first["versus"]})
     title = "Direct against indirect evidence"
-    yield Drawing("node_splits", title, partial(plots.node_splits, audit), "on concern", others)
+    yield Drawing("node_splits", title, partial(plots.node_splits, audit), "on concern", others, prints_table=True)
 
 
 SPLITS = table_view("node_splits", _show, figures=_figures, figure_names=["node_splits"])

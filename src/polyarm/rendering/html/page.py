@@ -28,8 +28,12 @@ def _prose(text: str) -> Markup:
 
 def _is_crowded(table: Table) -> bool:
     """Whether a phone has no room for its columns side by side."""
+    if table.kind != "plain":
+        return False
+    longest = max(len(cell.text) for _, cells in table.rows for cell in cells)
     by_column = zip(*(cells for _, cells in table.rows), strict=True)
-    return table.kind == "plain" and sum(map(least_width, table.columns, by_column)) > _PHONE_CHARACTERS
+    is_wordy = len(table.columns) > 3 and longest > _PHONE_CHARACTERS
+    return is_wordy or sum(map(least_width, table.columns, by_column)) > _PHONE_CHARACTERS
 
 
 def as_html(page: Page, progress: Callable[[int, int], None]) -> bytes:

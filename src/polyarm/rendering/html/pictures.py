@@ -16,6 +16,7 @@ from polyarm.rendering.sections import Drawing
 
 _PIXELS_A_POINT = 1.65  # at which the figures' type is about the size of the tables'
 _LEAST_TYPE, _PHONE = 9, 362  # pixels: the smallest legible type, and the room between the margins of a 390 px screen
+_MOST_PAGES = 2  # of a figure that is not folded away
 _TALLEST_PRINTED = 1350  # pixels: shrunk to one page, a taller image's type would be under 5.5 points
 
 
@@ -51,6 +52,10 @@ class Image:
     @property
     def needs_pages(self) -> bool:
         return self.height > _TALLEST_PRINTED
+
+    @property
+    def is_long(self) -> bool:
+        return self.height > _MOST_PAGES * _TALLEST_PRINTED
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,7 @@ class NetworkDocument(Document):
         return self.fit.network.to_frame()
 
     def data(self) -> Section:
-        above = "One row for each arm, before any zero correction."
+        above = f"One row for each arm{', before the zero correction' if self.fit.model.zero_correction else ''}."
         return data_section(self.hashed_data(), 3 if self.fit.network.classes else 2, above)
 
     def methods(self) -> list[str]:

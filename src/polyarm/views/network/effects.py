@@ -21,6 +21,7 @@ from polyarm.views.estimates import effects_section, estimate_section
 
 MOST_BUBBLES = 4
 _USUAL_OUTCOMES = 10
+_FOREST_TREATMENTS = 40  # well within what a forest shows whole
 
 
 def is_network(fit: Fitted) -> bool:
@@ -91,9 +92,12 @@ def relative_figures(fit: Fitted) -> Iterator[Drawing]:
         yield Drawing("relative_effects", "The effect in each comparison", partial(plots.relative_effects, fit))
         return
     if len(network.treatments) == 2:
-        yield from for_each_outcome(fit, "studies", "Each study and the pooled effect", plots.studies)
+        for drawing in for_each_outcome(fit, "studies", "Each study and the pooled effect", plots.studies):
+            yield replace(drawing, prints_table=True)
     else:
-        yield Drawing("relative_effects", f"Effects against {network.reference}", partial(plots.relative_effects, fit))
+        is_whole = len(network.treatments) <= _FOREST_TREATMENTS and not fit.design.problem.taus
+        draw = partial(plots.relative_effects, fit)
+        yield Drawing("relative_effects", f"Effects against {network.reference}", draw, prints_table=is_whole)
     bounded = [name for name in treatment_order(network) if name not in fit.unbounded]
     if network.reference in fit.unbounded and len(bounded) > 1:
         title = f"Effects against {bounded[0]}, as the data do not bound the reference"

@@ -22,6 +22,7 @@ from polyarm.views.network.effects import for_each_outcome
 
 LEAGUE_TREATMENTS = 20  # beyond this, every pair is given only on request
 _LEAGUE_COLUMNS = 8
+_LARGE_RATIO = 10  # which a third decimal would only make harder to read
 _SUMMARIES = ("median", "lower", "upper")
 
 
@@ -73,6 +74,8 @@ def show_league(fit: Fitted, *, coloured: bool = False) -> Iterator[Section]:
         cells = _cells(fit, k, direct[direct["outcome"] == k], order)
         given = np.isfinite(cells["median"]) & cells["bounded"].astype(bool)
         decimals = column_decimals(np.column_stack([cells[name][given] for name in _SUMMARIES]).tolist(), form)
+        if form == "ratio" and decimals and (cells["median"][given] >= np.log(_LARGE_RATIO)).any():
+            decimals = min(decimals, 2)
         title = f"League table for {outcome}" if outcome else "League table"
         for piece, shown in enumerate(np.array_split(np.arange(len(order)), -(-len(order) // _LEAGUE_COLUMNS))):
             numbers = {f"{j}_{part}": values[:, j] for j in shown for part, values in cells.items()}
@@ -95,7 +98,11 @@ def show_league_in_report(fit: Fitted) -> Iterator[Section]:
             yield replace(section, place="main" if count <= _LEAGUE_COLUMNS else "appendix")
     else:
         advice = "Run `polyarm export SOURCE --tables FILE.xlsx --league` for them all."
-        yield Section("League table", [f"There are too many pairs to print. {advice}"], place="appendix")
+        yield Section(
+            "League table",
+            [f"There are too many pairs to print, but the workbook can have them. {advice}"],
+            place="appendix",
+        )
 
 
 def league_figures(fit: Fitted) -> Iterator[Drawing]:

@@ -108,7 +108,9 @@ def _reporting(fit: Fitted, checks: Sequence[str]) -> Iterator[str]:
                     "bootstrap over studies."
                 )
         if fit.design.likelihood.effect_per_category:
-            yield f"Effects on cumulative outcomes are at this baseline: {describe_effect_baseline(fit)}."
+            baseline = describe_effect_baseline(fit)
+            where = "the same baseline" if baseline == str(fit.posterior.population) else f"this baseline: {baseline}"
+            yield f"Effects on cumulative outcomes are at {where}."
         if network.better and len(network.treatments) > 2:
             yield (
                 f"Treatments were ranked in each draw, a {network.better} outcome being better, to give the "

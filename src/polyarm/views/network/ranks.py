@@ -55,7 +55,7 @@ def show_ranks(fit: Fitted) -> Iterator[Section]:
 def rank_figures(fit: Fitted) -> Iterator[Drawing]:
     if len(fit.network.treatments) - len(fit.unbounded) > 2:
         shown: Shown = "always" if len(fit.network.treatments) <= _MOST_RANKED else "never"
-        yield Drawing("ranks", "Rank probabilities", partial(plots.ranks, fit), shown)
+        yield Drawing("ranks", "Rank probabilities", partial(plots.ranks, fit), shown, prints_table=True)
         yield Drawing(
             "cumulative_ranks", "Cumulative rank probabilities", partial(plots.cumulative_ranks, fit), "never"
         )

@@ -36,6 +36,7 @@ from polyarm.views.estimates import (
     with_ratios,
 )
 
+_FOREST_PAIRS = 28  # within what a forest shows whole
 _MCSE = Share("mcse", "MCSE", 2)
 
 
@@ -150,11 +151,16 @@ def _show_probabilities(fit: FittedTrial) -> Iterator[Section]:
 def _show_success(fit: FittedTrial) -> Iterator[Section]:
     rule, table = fit.options.rule, fit.success()
     columns = _decision_columns("below" if rule.better == "lower" else "above")
-    columns += [Number("bound"), Datum("success")]
+    columns += [Number("bound", "bound of the interval"), Datum("success", "Success")]
     if not table["settled"].all():
         columns.append(Datum("settled", "beyond MCSE"))
     diagnostics = [_MCSE, Number("bound_mcse", "MCSE of bound", 2)]
     yield Section("Success rule", [describe_rule(rule, fit.data)], table, columns, diagnostics=diagnostics)
+
+
+def _contrast_figures(fit: FittedTrial) -> Iterator[Drawing]:
+    is_whole = len(fit.contrasts()) <= _FOREST_PAIRS
+    yield Drawing("contrasts", "Every pair of arms", partial(plots.contrasts, fit), prints_table=is_whole)
 
 
 TRIAL_VIEWS: list[View[FittedTrial]] = [
@@ -176,7 +182,7 @@ TRIAL_VIEWS: list[View[FittedTrial]] = [
         FittedTrial.contrasts,
         _show_contrasts,
         sheet=lambda fit: with_ratios(fit.contrasts(), fit.data.scale),
-        figures=lambda fit: [Drawing("contrasts", "Every pair of arms", partial(plots.contrasts, fit))],
+        figures=_contrast_figures,
         figure_names=["contrasts"],
     ),
     View("absolute_effects", FittedTrial.absolute_effects, _show_absolute_effects),
