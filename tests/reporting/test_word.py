@@ -3,11 +3,14 @@ import zipfile
 import docx
 import pandas as pd
 import pytest
+from docx.enum.style import WD_STYLE_TYPE
 
 import polyarm as pa
 from polyarm.cli.main import main
 from polyarm.examples import FOLDER
-from polyarm.rendering.pages import capped, tables_of
+from polyarm.rendering.columns import Cell, Estimate, Label
+from polyarm.rendering.pages import Table, capped, tables_of
+from polyarm.rendering.word.tables import CELL_STYLE, add_table
 
 NAMES = ["Placebo", '</w:t><w:fldSimple w:instr="X"/>', "=1+1 & {PAGE}\x07\uffff"]
 
@@ -65,3 +68,12 @@ def test_a_word_file_that_someone_wrote_or_edited_is_kept(path, tmp_path, capsys
 
 def test_its_own_unedited_file_is_replaced(audit, path):
     assert zipfile.is_zipfile(pa.report(audit, path, title="<b>&"))
+
+
+@pytest.mark.parametrize(("count", "gap"), [(1, " "), (5, "\n")])
+def test_in_a_crowded_table_every_interval_goes_under_its_estimate(count, gap):
+    cells = [Cell("Stopped for side effects, by twelve weeks"), *[Cell("12.10", "11.43", "12.79")] * count]
+    document = docx.Document()
+    document.styles.add_style(CELL_STYLE, WD_STYLE_TYPE.PARAGRAPH)
+    add_table(document, Table("", [Label("outcome"), *[Estimate()] * count], [("", cells)], "plain"), 480)
+    assert {cell.text[5] for cell in document.tables[0].rows[1].cells[1:]} == {gap}

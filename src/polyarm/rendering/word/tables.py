@@ -14,6 +14,7 @@ from polyarm.rendering.word.markup import bookmark, element, write, write_link
 CELL_STYLE, TYPE = "Table Text", 8.5
 _LEAST_TYPE, _EMS_A_CHARACTER, _MARGINS = 5.0, 0.5, 6.0  # the first and the last in points
 _KEPT_WHOLE = 20  # rows, up to which a table stays on one page
+_LEAST_FOR_WORDS = 0.25  # of the further room that would keep them on one line
 _HEADER = "#eef1f4"
 _STATUSES = {"holds": "#dff0e3", "open": "#fdf3d6", "fails": "#f8dcd9"}
 
@@ -32,22 +33,28 @@ def type_size(table: Table, room: float) -> float:
     return max(min(int(2 * fitting) / 2, TYPE), _LEAST_TYPE)
 
 
-def _widths(table: Table, room: float, size: float) -> list[float]:
-    """In points. Numbers get the room to stay on one line before words do."""
+def _widths(table: Table, room: float, size: float) -> tuple[list[float], bool]:
+    """In points, and whether each interval goes under its estimate.
+
+    Numbers get the room to stay on one line before words do, unless that leaves the words next to none.
+    """
     least, full = ([_MARGINS + _EMS_A_CHARACTER * size * count for count in own] for own in _needs(table))
+    numbers = [0.0 if column.is_label else full[k] - least[k] for k, column in enumerate(table.columns)]
+    words = [full[k] - least[k] if column.is_label else 0.0 for k, column in enumerate(table.columns)]
+    is_stacked = room - sum(least) - sum(numbers) < _LEAST_FOR_WORDS * sum(words)
     widths = least
-    for is_label in (False, True):
-        wanted = [(full[k] - least[k]) * (column.is_label == is_label) for k, column in enumerate(table.columns)]
+    for wanted in (words, numbers) if is_stacked else (numbers, words):
         share = min(max(room - sum(widths), 0) / max(sum(wanted), 1e-9), 1.0)
         widths = [width + share * more for width, more in zip(widths, wanted, strict=True)]
-    return [width * min(room / sum(widths), 1.3) for width in widths]
+    return [width * min(room / sum(widths), 1.3) for width in widths], is_stacked
 
 
 def _shade(place: _Cell, fill: str) -> None:
     place._tc.get_or_add_tcPr().append(element("shd", val="clear", color="auto", fill=fill.removeprefix("#")))
 
 
-def _fill(place: _Cell, column: Column, cell: Cell, style: str, size: float, *, is_kept: bool) -> None:
+def _fill(place: _Cell, column: Column, cell: Cell, style: str, size: float, gap: str, *, is_kept: bool) -> None:
+    """`gap` stands between an estimate and its interval."""
     paragraph = place.paragraphs[0]
     paragraph._p.style = style  # looking a style up by its name takes longer than all the rest
     if is_kept:
@@ -56,7 +63,7 @@ def _fill(place: _Cell, column: Column, cell: Cell, style: str, size: float, *, 
     if not column.is_label:
         paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT
     if cell.lower and " " not in cell.lower:  # an interval stays on one line
-        text = f"{cell.text} ({cell.lower}\u00a0to\u00a0{cell.upper}){cell.mark}"
+        text = f"{cell.text}{gap}({cell.lower}\u00a0to\u00a0{cell.upper}){cell.mark}"
     run = write_link(paragraph, text, cell.link) if cell.link else write(paragraph, text, bold=cell.strong)
     if size != TYPE:
         run.font.size = Pt(size)
@@ -87,14 +94,16 @@ def add_table(document: Document, table: Table, room: float) -> None:
     margins = element("tblCellMar")
     margins.extend(element(side, w=str(round(10 * _MARGINS)), type="dxa") for side in ("left", "right"))
     made._tbl.tblPr.insert_element_before(margins, "w:tblLook")
-    for column, width in zip(made.columns, _widths(table, room, size), strict=True):
+    widths, is_stacked = _widths(table, room, size)
+    for column, width in zip(made.columns, widths, strict=True):
         column.width = Pt(width)
+    gap = "\n" if is_stacked else " "
     for k, (anchor, cells) in enumerate([("", _header(table.columns)), *table.rows]):
         row = made.add_row()
         row._tr.get_or_add_trPr().extend(map(element, ("cantSplit",) if k else ("cantSplit", "tblHeader")))
         is_kept = k == 0 or k < len(table.rows) <= _KEPT_WHOLE
         for place, column, cell in zip(row.cells, table.columns, cells, strict=True):
-            _fill(place, column, _signed(column, cell) if k else cell, style, size, is_kept=is_kept)
+            _fill(place, column, _signed(column, cell) if k else cell, style, size, gap, is_kept=is_kept)
             if fill := _HEADER if k == 0 else _background(column, cell):
                 _shade(place, fill)
         if anchor:
