@@ -13,7 +13,7 @@ from polyarm import thresholds
 from polyarm.arrays import Bools, Floats
 from polyarm.checks.evidence.normal import Intervals
 from polyarm.refits.answers import Answer
-from polyarm.refits.claiming import Kind, claim_of, margin_of
+from polyarm.refits.claiming import Kind, claim_of, contrast_rows, margin_of
 from polyarm.rendering.columns import UNBOUNDED
 from polyarm.rendering.numbers import interval, percent
 from polyarm.results.fitted import Fitted
@@ -171,13 +171,6 @@ def spans(claims: Sequence[Claim]) -> list[slice]:
     """Where each claim's contrasts are, when the rows of all are stacked."""
     ends = np.cumsum([len(claim.rivals) for claim in claims]).tolist()
     return [slice(start, end) for start, end in pairwise([0, *ends])]
-
-
-def contrast_rows(fit: Fitted, treatment: str, rivals: Sequence[str]) -> Floats:
-    if not fit.is_consistent:
-        return np.array([fit.design.terms.comparisons[treatment, rival] for rival in rivals])
-    levels, index = fit.design.levels(dict(fit.model.at)), fit.network.treatments.index
-    return np.asarray(levels[index(treatment)] - levels[list(map(index, rivals))])
 
 
 def _leaders(fit: Fitted, answer: Answer) -> Iterator[Claim]:

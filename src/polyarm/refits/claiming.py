@@ -1,10 +1,13 @@
 """What an effect's interval lets a reader claim."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
+import numpy as np
 import pandas as pd
 
+from polyarm.arrays import Floats
 from polyarm.results.fitted import Fitted
 from polyarm.results.ranking import best_first
 from polyarm.results.wording import Row, rows_of
@@ -49,3 +52,10 @@ def claim_of(fit: Fitted, effect: Row) -> tuple[Kind, int]:
     if not effect.bounded:
         return "undecided", 0
     return kind_of(effect.lower, effect.upper, margin_of(fit), fit.network.better)
+
+
+def contrast_rows(fit: Fitted, treatment: str, rivals: Sequence[str]) -> Floats:
+    if not fit.is_consistent:
+        return np.array([fit.design.terms.comparisons[treatment, rival] for rival in rivals])
+    levels, index = fit.design.levels(dict(fit.model.at)), fit.network.treatments.index
+    return np.asarray(levels[index(treatment)] - levels[list(map(index, rivals))])

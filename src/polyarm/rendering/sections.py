@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING, Literal, Self, TypeAlias
 
 from polyarm.findings import Finding
@@ -103,7 +104,7 @@ class Section:
         frame = self.frame
         if frame is None or frame.empty:
             return []
-        used = set(frame.columns[frame.notna().to_numpy().any(axis=0)])
+        used = set(compress(frame.columns, frame.notna().any()))
         return [column.suited_to(self.records) for column in self.columns if column.name in used or not column.is_label]
 
     @cached_property

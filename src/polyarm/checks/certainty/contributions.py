@@ -10,9 +10,9 @@ from polyarm import thresholds
 from polyarm.arrays import Floats
 from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check, Output, Table, table_view
-from polyarm.checks.claims import contrast_rows
 from polyarm.checks.evidence.contributions import Shares
 from polyarm.checks.evidence.normal import NEGLIGIBLE
+from polyarm.refits.claiming import contrast_rows
 from polyarm.refits.jobs import Audited
 from polyarm.rendering.columns import Label, labels
 from polyarm.rendering.numbers import percent

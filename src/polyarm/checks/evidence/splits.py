@@ -9,8 +9,8 @@ from scipy.special import ndtr
 
 from polyarm import thresholds
 from polyarm.arrays import Bools, Floats
-from polyarm.checks.claims import contrast_rows
 from polyarm.checks.evidence.normal import Arms
+from polyarm.refits.claiming import contrast_rows
 from polyarm.results.arm_estimates import arm_estimates
 from polyarm.results.fitted import Fitted
 from polyarm.thresholds import Z_95
@@ -84,13 +84,13 @@ def quiet_splits(fit: Fitted, splits: Sequence[Split]) -> dict[Split, dict[str, 
     means, sds = _moments(arms, _columns(fit, arms, splits), rows, taus)
     draws = fit.posterior.combine(rows)[..., 0]
     shift, widening = draws.mean(axis=(0, 1)) - means[0], draws.std(axis=(0, 1)) / np.maximum(sds[0], 1e-300)
-    agrees = (np.abs(shift) < _SHIFT * sds[0]) & (widening > 1 / _WIDENING) & (widening < _WIDENING)
+    agrees = (np.abs(shift) < _SHIFT * sds[0]) & (np.abs(np.log(widening)) < np.log(_WIDENING))
     sizes = np.abs(means[3]) / np.maximum(sds[3], 1e-300)
     is_quiet = agrees & _rests_on_counts(fit, arms, splits, float(np.median(taus)))
     is_quiet &= sizes < min(thresholds.QUIET_SPLIT, 0.999 * sizes.max())
     means[1:3] += shift
     found = {}
-    for k in np.flatnonzero(is_quiet):
+    for k in np.flatnonzero(is_quiet).tolist():
         record: dict[str, Any] = {"p_value": 2 * ndtr(-sizes[k])}
         for part, mean, sd in zip(("direct", "indirect", "difference"), means[1:, k], sds[1:, k], strict=True):
             own = {"mean": mean, "sd": sd, "lower": mean - Z_95 * sd, "median": mean, "upper": mean + Z_95 * sd}

@@ -266,7 +266,7 @@ def _approximated(auditee: Auditee, splits: Sequence[Split]) -> dict[Split, list
     for split, record in quiet_splits(auditee.fit, splits).items():
         if (split.treatment, split.versus) not in auditee.given_splits:
             p = record["p_value"]
-            found[split] = [record | {"p_adjusted": min(p * len(splits), 1.0), "p_upper": p, "draws": 0}]
+            found[split] = [{**record, "p_adjusted": min(p * len(splits), 1.0), "p_upper": p, "draws": 0}]
     return found
 
 
