@@ -58,7 +58,7 @@ def test_a_narrow_prior_on_the_mean_of_exchangeable_baselines_is_not_said_to_set
     model = pa.Model(regression="~ baseline_risk", priors=pa.Priors(baseline="normal(-1, 0.15)"))
     fit = pa.fit(pa.read(arms(["Placebo A"] * 8).drop(columns="true")), model, draws=500)
     assert not found(fit.findings, "contraction.baseline")
-    assert len([label for label in prior.variants(Auditee(fit)) if label.startswith("baseline_sd")]) == 2
+    assert len([label for label in prior.variants(Auditee(fit)) if label.startswith("baseline SD")]) == 2
 
 
 def test_a_conclusion_that_the_default_placement_overturns_is_serious(monkeypatch):

@@ -12,7 +12,7 @@ SKIPPED = ["influence", "prior", "heterogeneity", "small_study", "thresholds", "
 
 def splits(sheet, **options):
     fit = pa.fit(pa.read(sheet[["study", "treatment", "n", "responders"]], events="responders"))
-    return pa.audit(fit, skip=SKIPPED, **options).tables["node_splits"].set_index(["treatment", "versus"])
+    return pa.audit(fit, skip=SKIPPED, **options).tables["node_splits"].set_index(["treatment", "versus"]).sort_index()
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +33,7 @@ def test_it_agrees_with_the_refits(sheet, monkeypatch):
 
 
 def test_a_conflict_and_a_split_that_was_asked_for_are_refitted(sheet):
-    last = sheet.groupby("study")["treatment"].transform(lambda own: set(own) == {"Placebo", "Drug A"})
+    last = sheet.groupby("study")["treatment"].transform(lambda own: set(own) >= {"Placebo", "Drug A"})
     biased = sheet.assign(responders=sheet["responders"].mask(last & (sheet["treatment"] == "Drug A"), 5))
     table = splits(biased, splits=[("Drug C", "Placebo")])
     assert table.loc[("Drug A", "Placebo"), "p_value"] < 0.01

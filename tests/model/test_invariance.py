@@ -74,6 +74,7 @@ def test_the_unit_of_a_continuous_outcome_only_rescales(name, options, factor):
     )
     assert errors_apart(one, other.assign(mean=other["mean"] / factor, mcse=other["mcse"] / factor)) < 4
     np.testing.assert_allclose(one["sd"] / (1 - one["contraction"]), other["sd"] / (1 - other["contraction"]) / factor)
+    assert first.dic()["data_points"] == second.dic()["data_points"]
     assert [item.check for item in first.findings if item.check != "sampling"] == [
         item.check for item in second.findings if item.check != "sampling"
     ]

@@ -12,6 +12,7 @@ from polyarm.rendering.columns import Cell, Estimate, Label
 from polyarm.rendering.pages import Table, capped, tables_of
 from polyarm.rendering.word.tables import CELL_STYLE, add_table
 
+pytestmark = pytest.mark.filterwarnings("ignore:Glyph 65535")
 NAMES = ["Placebo", '</w:t><w:fldSimple w:instr="X"/>', "=1+1 & {PAGE}\x07\uffff"]
 
 

@@ -66,10 +66,10 @@ def test_an_option_is_refused_before_sampling_or_works(fits, name, monkeypatch):
         raise SamplingStartedError
 
     fit, refused = fits[name], 0
-    monkeypatch.setattr(fitting, "run_sampler", started)
     for options in OPTIONS:
         model = pa.Model(**(vars(fit.model) | options))
-        with pytest.raises((pa.ModelError, SamplingStartedError)) as caught:
+        with monkeypatch.context() as patch, pytest.raises((pa.ModelError, SamplingStartedError)) as caught:
+            patch.setattr(fitting, "run_sampler", started)
             pa.fit(fit.network, model)
         if caught.type is pa.ModelError:
             refused += 1

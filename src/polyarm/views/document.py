@@ -11,6 +11,7 @@ import pandas as pd
 
 from polyarm.files import PathLike, expanded, file_hash
 from polyarm.findings import Finding, listed, sentences
+from polyarm.rendering.characters import harmless
 from polyarm.rendering.columns import Datum, Label, labels
 from polyarm.rendering.pages import Page, Part
 from polyarm.rendering.records import plain
@@ -50,7 +51,7 @@ def provenance(seed: int, data: Mapping[str, pd.DataFrame], inputs: Sequence[Pat
     rows = [
         ("Seed", str(seed)),
         *((f"SHA-256 of {name}", data_hash(table)) for name, table in data.items()),
-        *((f"SHA-256 of {path.name}", file_hash(path)) for path in files),
+        *((f"SHA-256 of {harmless(path.name)}", file_hash(path)) for path in files),
         ("Software for this report", f"polyarm {__version__}, Python {platform.python_version()}, {libraries}"),
         ("Platform", f"{platform.system()} {platform.machine()}"),
     ]

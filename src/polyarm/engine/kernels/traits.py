@@ -215,6 +215,10 @@ class Continuous(Traits):
     def at_mean_fitted(self, data: Floats, eta: Floats) -> Floats:
         return np.asarray(eta.mean(axis=0))
 
+    def data_points(self, start: Floats) -> Floats:
+        """Any value may be real here, however far below `NEVER`."""
+        return np.full(start.shape[:-1], start.shape[-1])
+
     @abstractmethod
     def simulated_deviance(self, data: Floats, eta: Floats, random: np.random.Generator) -> Floats:
         """For each draw, in all, of new data."""
