@@ -15,7 +15,7 @@ from polyarm.checks.claims import THREATS
 from polyarm.data.ratings import HIGH, LOW, SHARE_COLUMNS, UNKNOWN
 from polyarm.plots.drawing.style import RATING_COLOURS
 
-OTHERS = [name for name in THREATS if name != "risk_of_bias"]
+OTHERS = [name for name in THREATS if name not in ("risk_of_bias", "assumed_values")]
 
 
 def rated(*studies, **model):

@@ -55,10 +55,10 @@ def _run(auditee: Auditee) -> Iterator[Output]:
 def _show(audit: Audited) -> Iterator[Section]:
     above = (
         "A design is a set of treatments that a trial compares. Q measures how far designs disagree, beyond the tau "
-        "that is seen within them. The cautious p allows for doubt about that tau."
+        "that is seen within them. The second p averages over what that tau might be."
     )
     columns = [Label("outcome"), Fixed("q", "Q"), Fixed("df", "degrees of freedom", 0), Number("tau", digits=2)]
-    columns += [PValue("p_value", "p"), PValue("p_cautious", "cautious p")]
+    columns += [PValue("p_value", "p"), PValue("p_cautious", "p over all taus")]
     yield Section("Conflict between designs", [above], audit.tables["design_by_treatment"], columns)
 
 
