@@ -68,9 +68,10 @@ def test_an_option_is_refused_before_sampling_or_works(fits, name, monkeypatch):
     fit, refused = fits[name], 0
     for options in OPTIONS:
         model = pa.Model(**(vars(fit.model) | options))
-        with monkeypatch.context() as patch, pytest.raises((pa.ModelError, SamplingStartedError)) as caught:
+        with monkeypatch.context() as patch:
             patch.setattr(fitting, "run_sampler", started)
-            pa.fit(fit.network, model)
+            with pytest.raises((pa.ModelError, SamplingStartedError)) as caught:
+                pa.fit(fit.network, model)
         if caught.type is pa.ModelError:
             refused += 1
             continue

@@ -61,7 +61,8 @@ def _run(auditee: Auditee) -> Iterator[Output]:
         return
     message = (
         f"The results depend on the zero correction, {own}, which the data do not choose. {told}. "
-        f"Report the uncorrected fit, or the range over K. For the uncorrected fit, use {uncorrected_flags(auditee.fit)}."
+        f"Report the uncorrected fit, or the range over K. "
+        f"For the uncorrected fit, use {uncorrected_flags(auditee.fit)}."
     )
     yield Finding("correction.depends", moved[worst[0]].severity, subjects, message)
 
