@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.data.conversions import Conversions
 from polyarm.data.options import Better, Measure, ReadOptions
+from polyarm.data.patients import PatientRows, same_values
 from polyarm.findings import Finding, counted, listed, most_serious_first
 from polyarm.rendering.printing import Printable
 from polyarm.rendering.sections import Section, findings_section
@@ -66,6 +67,7 @@ class Network(Printable):
     source_path: str = ""  # where it was read, so that no output replaces it; never saved or shown
     source_hash: str = ""  # its SHA-256, by which a saved fit knows it anywhere
     conversions: Conversions | None = None  # None if every number is as it was reported
+    patient_rows: PatientRows | None = None  # of the studies that gave them; their arms hold the totals too
 
     def __post_init__(self) -> None:
         if self.conversions and any(values.shape != self.study.shape for values in self.conversions.arrays.values()):
@@ -85,6 +87,14 @@ class Network(Printable):
     def is_contrast(self) -> Bools:
         """For each arm, whether its study gives contrasts."""
         return ~np.isnan(self.diff)
+
+    @cached_property
+    def has_rows(self) -> Bools:
+        """For each arm, whether it has patient rows."""
+        marked = np.zeros(len(self.study), dtype=bool)
+        if self.patient_rows is not None:
+            marked[self.patient_rows.arm] = True
+        return marked
 
     @property
     def is_timed(self) -> bool:
@@ -161,6 +171,7 @@ class Network(Printable):
             classes=tuple(self.classes[t] for t in treatments) if self.classes else (),
             covariates={name: values[keep] for name, values in self.covariates.items()},
             conversions=self.conversions.take(keep) if self.conversions else None,
+            patient_rows=self.patient_rows.of_arms(keep) if self.patient_rows else None,
             **{column: getattr(self, column)[keep] for column in ARM_COLUMNS},
         )
 
@@ -195,7 +206,7 @@ class Network(Printable):
         if not isinstance(other, Network):
             return NotImplemented
         compared = (declared.name for declared in fields(self) if declared.name not in _PROVENANCE)
-        same = all(_equal(getattr(self, name), getattr(other, name)) for name in compared)
+        same = all(same_values(getattr(self, name), getattr(other, name)) for name in compared)
         return same and self.options.components == other.options.components
 
     def __hash__(self) -> int:
@@ -220,11 +231,3 @@ class Network(Printable):
         ]
         notes = [findings_section(most_serious_first(self.notes))] if self.notes else []
         return [Section(f"Network from {self.source}" if self.source else "Network", lines), *notes]
-
-
-def _equal(one: Any, other: Any) -> bool:
-    if isinstance(one, Mapping):
-        return one.keys() == other.keys() and all(_equal(one[name], other[name]) for name in one)
-    if isinstance(one, np.ndarray):
-        return np.array_equal(one, other, equal_nan=one.dtype.kind == other.dtype.kind == "f")
-    return bool(one == other)

@@ -1,14 +1,20 @@
 """`Model`, `Priors` and `Sampling`: everything that a user chooses about a fit."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 from polyarm.data.overrides import Override, overrides
+from polyarm.data.targets import Target
 from polyarm.model.priors.distributions import Prior, parse_prior
-from polyarm.options import Options, assignments, names, number, one_of, option, pair, text, whole
+from polyarm.options import Options, assignments, names, number, one_of, option, pair, switch, text, whole
 
 LinkName: TypeAlias = Literal["logit", "probit", "cloglog", "log", "identity"]
 ArmSD: TypeAlias = Literal["estimated", "known", "shared"]
+Margin: TypeAlias = Literal["normal", "gamma", "log_normal", "logit_normal", "bernoulli", "observed"]
+SurvivalFamily: TypeAlias = Literal[
+    "m_spline", "piecewise", "exponential", "weibull", "gompertz", "log_normal", "log_logistic", "generalised_gamma"
+]
+Hazards: TypeAlias = Literal["proportional", "varying", "by_arm"]
 Values: TypeAlias = tuple[tuple[str, float | str], ...]
 
 
@@ -23,6 +29,12 @@ def _number_or_level(value: Any) -> float | str:
 def _numbers(value: Any) -> tuple[float, ...]:
     items = names(value) if isinstance(value, str) else value if hasattr(value, "__iter__") else [value]
     return tuple(number()(item) for item in items)
+
+
+def _population(value: Any) -> str | Target:
+    from polyarm.reading.targets import read_population
+
+    return read_population(value)
 
 
 @dataclass(frozen=True)
@@ -52,6 +64,10 @@ class Priors(Options):
     residual_sd: Prior | None = prior_option(
         'On the SD of patients in each study. Default: "half_student_t(3, 2.5)" units.'
     )
+    spline_sd: Prior | None = prior_option(
+        'On the SD of the random walk of a spline or piecewise hazard. Default: "half_normal(1)".'
+    )
+    shape: Prior | None = prior_option("On each shape parameter of a parametric survival curve.")
     effects_on: Literal["pairs", "reference"] | None = option(
         None, one_of("pairs", "reference"), "The effects prior sits on every pair (default) or against the reference."
     )
@@ -117,6 +133,25 @@ class Model(Options):
         "Covariate values at which the effects prior sits. Default: the studies' mean, or commonest level.",
         metavar="NAME=VALUE,...",
     )
+    prognostic: str | None = option(
+        None, text, "With patient rows: further covariates, which predict the outcome only.", metavar="FORMULA"
+    )
+    margins: tuple[tuple[str, Margin], ...] = option(
+        (),
+        assignments(one_of(*get_args(Margin))),
+        "A covariate's distribution in arms that give only its summaries: normal, gamma, log_normal, logit_normal or "
+        "bernoulli. Default: observed, the shape that the patient rows have.",
+        metavar="NAME=SHAPE,...",
+    )
+    complete_cases: bool = option(False, switch, "Leave out the patients who lack a value of a covariate in use.")
+    survival: SurvivalFamily | None = option(
+        None, one_of(*get_args(SurvivalFamily)), "The family of survival curves. Default: m_spline."
+    )
+    hazards: Hazards = option(
+        "proportional",
+        one_of(*get_args(Hazards)),
+        "A study's arms share the shape of their curves (default); treatments act on it too; or each arm has its own.",
+    )
     class_effects: Literal["common", "exchangeable"] | None = option(
         None, one_of("common", "exchangeable"), "Treatments of a class have one effect, or effects about its mean."
     )
@@ -153,6 +188,22 @@ class Model(Options):
         assignments(_number_or_level),
         "Covariate values to report at. Default: the centre.",
         metavar="NAME=VALUE,...",
+    )
+    population: str | Target | None = option(
+        None,
+        _population,
+        "With patient rows, whom results are for: a study, or a file with one row of summaries or with patient rows. "
+        "Default: all the network's patients.",
+        metavar="STUDY|FILE",
+    )
+    times: tuple[float, ...] = option(
+        (), _numbers, "The times at which survival curves are given. Default: within follow-up.", metavar="TIME,..."
+    )
+    horizon: float | None = option(
+        None,
+        number(0, ends=False),
+        "The end of the restricted mean survival. Default: within follow-up.",
+        metavar="TIME",
     )
     absolute_from: Literal["studies", "rate_mean", "link_mean", "random_mean", "random_new"] = option(
         "studies",
@@ -212,6 +263,7 @@ class Model(Options):
 
 REPORTING_OPTIONS = frozenset(
     {"at", "absolute_from", "absolute_studies", "absolute_treatment", "absolute_baseline", "absolute_rate", "follow_up"}
+    | {"population", "times", "horizon"}
     | {"focus", "important", "risk_of_bias", "indirectness", "judgement", "by", "outcome_name"}
 )  # these change what is made of the draws, not the draws
 

@@ -167,7 +167,10 @@ MODEL = Schema(
         *("absolute_studies", "absolute_treatment", "absolute_baseline", "absolute_rate", "follow_up"),
     ),
     optional=_options("arm_sd", "baselines"),
-    when_set=_options("focus", "important", "risk_of_bias", "indirectness", "judgement", "by", "outcome_name"),
+    when_set=_options(
+        *("focus", "important", "risk_of_bias", "indirectness", "judgement", "by", "outcome_name"),
+        *("prognostic", "margins", "complete_cases", "population", "survival", "hazards", "times", "horizon"),
+    ),
     unsaved=("priors",),  # which are a part of the record by themselves
 )
 PRIORS = Schema(
@@ -177,6 +180,7 @@ PRIORS = Schema(
         *("residual_sd", "effects_on", "baseline_on", "baseline_scale"),
     ),
     optional=_options("baseline_sd"),
+    when_set=_options("spline_sd", "shape"),
 )
 SAMPLING = Schema(Sampling, required=_options("draws", "chains", "seed", "target_accept", "ess", "threads"))
 RUN = Schema(
