@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 GROUPS: tuple[type[Options], ...] = (ReadOptions, Model, Priors, Sampling)
 OPTIONS = homes_of(*GROUPS)
 _SELECTIONS = {"where", "exclude", "exclude_treatments", "merge"}
-MAIN_COLUMNS = ("events", "mean", "median", "diff", "categories", "outcome")  # the options that say what is analysed
+# The options that say what is analysed.
+MAIN_COLUMNS = ("events", "mean", "median", "diff", "categories", "outcome", "status", "censored")
 SPREAD_COLUMNS = ("sd", "se", "variance", "lower", "upper", "q1", "q3", "iqr", "min", "max")
 
 _BACKSLASHES = (

@@ -182,7 +182,6 @@ def test_binary_count_and_category_patient_rows(read_text):
     ("text", "said"),
     [
         ("study,trt,outcome\nS,A,1\nS,A,2\nS,B,1\nS,B,2", "always 1 or 2"),
-        ("study,trt,events,time\nS,A,1,3\nS,A,0,4\nS,B,1,2\nS,B,0,9", "survival"),
         ("study,trt,patient,y\nS,A,1,1.5\nS,A,1,2.5\nS,B,2,1\nS,B,2,4", "one row a patient"),
     ],
 )

@@ -121,8 +121,11 @@ class Network(Printable):
         return self.as_reported().n
 
     def _rescaled(self, sign: Floats, design_effect: Floats) -> Self:
+        """A cluster trial has no patient rows."""
+        rows = self.patient_rows
         return replace(
             self,
+            patient_rows=replace(rows, outcome=sign[rows.arm] * rows.outcome + 0.0) if rows else None,
             mean=sign * self.mean + 0.0,
             diff=sign * self.diff + 0.0,
             events=self.events / design_effect,

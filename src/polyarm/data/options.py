@@ -25,6 +25,7 @@ LIKELIHOODS = (
     "normal",
     "multinomial",
     "ordered",
+    "survival",
 )
 
 Measure: TypeAlias = Literal["or", "rr", "hr", "irr", "md", "smd", "rom"]
@@ -80,7 +81,13 @@ class ReadOptions(TableOptions):
     events: str | None = _column("events")
     n: str | None = _column("patients in each arm")
     exposure: str | None = _column("person-time at risk")
-    time: str | None = _column("follow-up time, for the cloglog link")
+    time: str | None = _column("follow-up time, for the cloglog link, or of each patient's survival time")
+    status: str | None = _column("each patient's survival status: 1 for an event, 0 if censored")
+    censored: str | None = _column("the reverse of a status: 1 if censored, 0 for an event")
+    event_value: str | None = option(
+        None, text, "The status that marks an event, such as 2. Any other is censored.", metavar="VALUE"
+    )
+    entry: str | None = _column("times of delayed entry, from which survival was observed")
     mean: str | None = _column("arm means")
     sd: str | None = _column("standard deviations")
     se: str | None = _column("standard errors")

@@ -28,6 +28,7 @@ def extreme_outcomes(network: Network) -> Bools:
 
 
 def collapsed(network: Network, outcome: int) -> Network:
-    """The binomial network of one cumulative outcome."""
+    """The binomial network of one cumulative outcome, with no patient rows."""
     events = outcome_events(network)[:, outcome]
-    return replace(network, likelihood="binomial", events=events, counts=network.counts[:, :0], categories=())
+    counts = network.counts[:, :0]
+    return replace(network, likelihood="binomial", events=events, counts=counts, categories=(), patient_rows=None)

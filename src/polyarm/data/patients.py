@@ -51,8 +51,8 @@ class PatientRows:
     def __hash__(self) -> int:
         return len(self)
 
-    def take(self, keep: Bools) -> Self:
-        """The patients who are marked."""
+    def take(self, keep: Bools | Ints) -> Self:
+        """The patients who are marked, or listed."""
         covariates = {name: values[keep] for name, values in self.covariates.items()}
         return type(self)(self.arm[keep], self.outcome[keep], self.time[keep], self.entry[keep], covariates)
 

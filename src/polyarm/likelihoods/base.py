@@ -110,6 +110,7 @@ class Likelihood(ABC):
     size: ClassVar[str] = "n"  # the role that says how much an arm weighs
     patient_columns: ClassVar[tuple[str, ...]] = ()  # the roles that a patient may have beside the outcome
     patient_rows_add_up: ClassVar[bool] = False  # so that a patient may have several
+    has_event_times: ClassVar[bool] = False  # each patient's own, so that every arm has patient rows
     has_categories: ClassVar[bool] = False
     effect_per_category: ClassVar[bool] = False  # then effects on cumulative outcomes depend on the baseline
     uses_arm_sd: ClassVar[bool] = False
@@ -144,6 +145,10 @@ class Likelihood(ABC):
     @abstractmethod
     def summarise_patients(self, rows: Numbers, arm: Ints, totals: dict[str, Floats]) -> dict[str, Floats]:
         """Each arm's numbers by role, given each patient's `arm`, and each arm's `totals` and `n`."""
+
+    def patient_times(self, rows: Numbers) -> Floats:
+        """What `PatientRows.time` holds."""
+        return np.full(len(rows[self.outcome]), np.nan)
 
     # The data, with no model
 

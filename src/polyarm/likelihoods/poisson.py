@@ -31,6 +31,9 @@ class Poisson(Events):
     def summarise_patients(self, rows: Numbers, arm: Ints, totals: dict[str, Floats]) -> dict[str, Floats]:
         return totals | {"exposure": totals.get("exposure", totals["n"])}
 
+    def patient_times(self, rows: Numbers) -> Floats:
+        return np.nan_to_num(rows["exposure"], nan=1.0)
+
     def kernel_data(self, events: Floats, size: Floats) -> Floats:
         return np.column_stack([events, size])
 

@@ -30,3 +30,7 @@ def asked_for(options: ReadOptions) -> set[Natural]:
     if options.measure:
         asked.add(MEASURES[options.measure].natural)
     return asked
+
+
+def asks_for_event_times(options: ReadOptions) -> bool:
+    return bool(options.likelihood and likelihood_named(options.likelihood).has_event_times)

@@ -18,6 +18,7 @@ from polyarm.reading.columns.exports import rows_to_read
 from polyarm.reading.columns.layouts import Long, choose_likelihood, to_long
 from polyarm.reading.columns.roles import OUTCOMES, find_candidates, study_columns
 from polyarm.reading.columns.summaries import settle_summaries
+from polyarm.reading.columns.survival import with_survival_columns
 from polyarm.reading.columns.tidying import tidy
 from polyarm.reading.conversions.converting import converted, prepared
 from polyarm.reading.formats.table import Table
@@ -54,7 +55,7 @@ def read_with(source: Any, options: ReadOptions) -> Network:
     asked = options
     whole = load_table(source, asked)
     table, options = rows_to_read(whole, asked)
-    table = with_hidden_rows_noted(table)
+    table, options = with_survival_columns(with_hidden_rows_noted(table), options)
     log = Log(list(table.notes))
     candidates = find_candidates(table, options)
     settle_summaries(candidates)
@@ -87,7 +88,8 @@ def read_with(source: Any, options: ReadOptions) -> Network:
         categories=tuple(map(clean, options.categories)),
         measure=arms.measure,
         better=options.better or ("higher" if options.categories else None),
-        from_patients=arms.from_patients,
+        from_patients=arms.patients is not None and arms.likelihood.uses_arm_sd,
+        patient_rows=arms.patients,
         classes=_classes(rows, options, log),
         covariates=rows.covariates,
         columns=rows.headers,

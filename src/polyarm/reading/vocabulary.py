@@ -74,6 +74,15 @@ _FALLBACKS = {
 ROLES = {name: role for role, names in _NAMES.items() for name in names.split()}
 FALLBACK_ROLES = {name: role for role, names in _FALLBACKS.items() for name in names.split()}
 
+IDENTIFIERS = frozenset(
+    ("patient", "patientid", "subject", "subjectid", "subjid", "usubjid", "participant", "participantid")
+)
+# These may number something else, such as a study's rows, so that a repeat says nothing.
+_CODES = re.compile(
+    r"(pat|pt|p|patient|subj|subject|participant|person|record|case|row|rand|screening)?(id|no|nr|num|number|code)"
+    r"|(patient|first|last|full|sur)?name|initials|mrn|nhsnumber|dob|dateofbirth|birthdate"
+)
+
 TREATED, CONTROL = -1, -2  # the two sides of a comparison, beside arms numbered from 1
 QUANTILES = ("median", "q1", "q3", "iqr", "min", "max")
 LIMITS = {"lower": "mean_lower", "upper": "mean_upper"}  # the roles that limits take once they are known to be a mean's
@@ -111,6 +120,11 @@ def key(header: str) -> str:
     """A header without case, spaces or punctuation. A percent sign counts, so `events %` is not `events`."""
     text = re.sub(r"\(?\s*95\s*%\s*(ci|cri)\s*\)?$(?<=\))", "", header.casefold())
     return re.sub(r"[\W_]+", "", re.sub(r"(?<!\d)(?<!\d )%", "percent", text))
+
+
+def may_identify(header: str) -> bool:
+    """Whether a column of patient rows is named like one that says who each is."""
+    return key(header) in IDENTIFIERS or _CODES.fullmatch(key(header)) is not None
 
 
 def stem(header: str) -> str:

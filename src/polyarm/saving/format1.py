@@ -138,6 +138,7 @@ READ_OPTIONS = Schema(
     when_set=_options(
         *("median", "q1", "q3", "iqr", "min", "max", "cluster_size", "clusters", "icc"),
         *("reverse", "reverse_column", "impute_sd", "impute_within", "reference_part", "blank_unreported"),
+        *("status", "censored", "event_value", "entry"),
     ),
 )
 _ARRAYS = _mapping_of(ARRAY)
@@ -156,7 +157,8 @@ NETWORK = Schema(
     },
     optional={"source_hash": SCALAR},
     when_set={"conversions": CONVERSIONS},
-    unsaved=("source_path",),  # a fit that is shared must not tell the user's folders
+    # A fit that is shared must not tell the user's folders. Patient rows are arrays, in format 2.
+    unsaved=("source_path", "patient_rows"),
 )
 MODEL = Schema(
     Model,

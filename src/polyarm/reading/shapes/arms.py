@@ -6,6 +6,7 @@ import numpy as np
 
 from polyarm.arrays import Bools
 from polyarm.data.options import Measure, ReadOptions
+from polyarm.data.patients import PatientRows
 from polyarm.errors import DataError
 from polyarm.findings import listed
 from polyarm.likelihoods.base import Likelihood
@@ -14,7 +15,7 @@ from polyarm.reading.cells import first_rows
 from polyarm.reading.problems import Log, columns_argument
 from polyarm.reading.shapes.contrasts import blank_baselines, to_contrast_arms
 from polyarm.reading.shapes.estimates import measure_of
-from polyarm.reading.shapes.patients import are_patients, to_arms
+from polyarm.reading.shapes.patients import are_patients, in_order_of, to_arms
 from polyarm.reading.shapes.repeats import (
     check_one_row_a_study,
     check_repeated_arms,
@@ -42,7 +43,7 @@ class Arms:
     rows: Rows
     likelihood: Likelihood
     measure: Measure | None
-    from_patients: bool = False
+    patients: PatientRows | None = None
 
 
 def to_checked_arms(
@@ -50,8 +51,9 @@ def to_checked_arms(
 ) -> Arms:
     check_spellings(rows, options.merge, log)
     if layout == "long" and are_patients(rows, options):
-        rows, likelihood = to_arms(rows, likelihood, log)
-        return Arms(_completed(_comparative(rows, log)), likelihood, options.measure, likelihood.uses_arm_sd)
+        rows, patients, likelihood = to_arms(rows, likelihood, log)
+        rows = _completed(_comparative(rows, log))
+        return Arms(rows, likelihood, options.measure, in_order_of(rows, patients))
     rows, likelihood = _with_y_read(rows), likelihood or NORMAL
     _check_columns(rows, likelihood)
     in_pairs = layout == "pairs"

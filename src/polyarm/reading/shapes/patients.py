@@ -1,13 +1,15 @@
-"""Rows that are patients, summarised as arms."""
+"""Rows that are patients: each arm's totals, and the patients themselves."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.data.options import ReadOptions
+from polyarm.data.patients import PatientRows, is_missing
 from polyarm.errors import DataError
 from polyarm.findings import counted, listed
 from polyarm.likelihoods.base import Likelihood
@@ -16,10 +18,11 @@ from polyarm.reading.cells import first_rows, group
 from polyarm.reading.problems import Log, as_argument, columns_argument, shown
 from polyarm.reading.shapes.repeats import on_a_later_line
 from polyarm.reading.shapes.rows import Rows, same_arm
-from polyarm.reading.shapes.validating import check_values
-from polyarm.reading.vocabulary import key
+from polyarm.reading.shapes.validating import check_arms, check_values
+from polyarm.reading.vocabulary import IDENTIFIERS, key, may_identify
 
-_IDENTIFIERS = ("patient", "patientid", "subject", "subjectid", "subjid", "usubjid", "participant", "participantid")
+ARM = "arm"  # in `Rows.carried`: the number by which an arm's patients know it
+_MOST_LEVELS = 50  # of text that is another in nearly every row, and is still no identifier
 
 
 def are_patients(rows: Rows, options: ReadOptions) -> bool:
@@ -32,11 +35,12 @@ def are_patients(rows: Rows, options: ReadOptions) -> bool:
     if rows.categories:
         return bool(rows_per_arm.max() > 1 and np.nansum(rows.counts, axis=1).max() == 1)
     if "exposure" in rows.values or key(rows.headers.get("mean", "")) == "mean":  # two or three may be dose arms
-        return bool(np.median(rows_per_arm) > 3 or any(key(name) in _IDENTIFIERS for name in rows.covariates))
+        return bool(np.median(rows_per_arm) > 3 or any(key(name) in IDENTIFIERS for name in rows.covariates))
     return bool(np.median(rows_per_arm) > 1)
 
 
-def to_arms(rows: Rows, likelihood: Likelihood | None, log: Log) -> tuple[Rows, Likelihood]:
+def to_arms(rows: Rows, likelihood: Likelihood | None, log: Log) -> tuple[Rows, PatientRows, Likelihood]:
+    """The patients are in the order of the file, until `in_order_of` the arms that are kept."""
     if extra := [rows.headers[role] for role in ("n", "sd", "se", "diff") if role in rows.values]:
         raise DataError(f"Patient rows have no use for {listed(extra)}. Give --ignore {as_argument(extra)}.")
     rows, likelihood = _with_outcome(rows, likelihood)
@@ -44,19 +48,39 @@ def to_arms(rows: Rows, likelihood: Likelihood | None, log: Log) -> tuple[Rows, 
     log.stop_on_faults()
     rows = _with_known_outcome(rows, likelihood, log)
     arm = same_arm(rows)
+    if rows.categories:
+        rows = _with_blank_categories_read(rows, arm, log)
     arms = rows.take(first_rows(arm))
     n = np.bincount(arm).astype(float)
     if n.max() == 1:
         raise DataError("Read as patient rows, every arm has one patient. Are the rows arms, with --mean or --events?")
     values = {role: np.bincount(arm, values).astype(float) for role, values in rows.values.items()} | {"n": n}
     values = likelihood.summarise_patients(rows, arm, values)
-    if "time" in likelihood.patient_columns and any(key(name) == "time" for name in rows.covariates):
-        message = "Events are counted out of patients. Their times, and any censoring, are not used."
-        log.note("data.event_times_unused", message, severity="caution")
+    if "time" in likelihood.patient_columns and not likelihood.has_event_times:
+        _note_unused_times(rows, log)
     if "time" in values:
         values["time"] = _one_time(rows, arms["time"], arm)
     log.note("data.patient_rows", f"{counted(len(rows), 'row')} are read as patients, in {counted(len(arms), 'arm')}.")
-    return replace(arms, values=values, covariates=_arm_covariates(rows, arm, log)), likelihood
+    of_arms, own = _covariates(rows, arm, log)
+    arms = replace(arms, values=values, covariates=of_arms).carrying(**{ARM: np.arange(len(arms))})
+    if rows.categories:
+        check_arms(arms, likelihood, np.ones(len(arms), dtype=bool), log)
+        log.stop_on_faults()
+    outcome = np.nanargmax(rows.counts, axis=1).astype(float) if rows.categories else rows[likelihood.outcome]
+    return (
+        arms,
+        PatientRows(arm, outcome, likelihood.patient_times(rows), np.nan_to_num(rows["entry"]), own),
+        likelihood,
+    )
+
+
+def in_order_of(arms: Rows, patients: PatientRows) -> PatientRows:
+    """Those of `arms`, which have been sorted or thinned since `to_arms`."""
+    place = np.full(int(patients.arm.max()) + 1, -1)
+    place[arms.carried[ARM]] = np.arange(len(arms))
+    arm = place[patients.arm]
+    order = np.argsort(arm, kind="stable")
+    return replace(patients, arm=arm).take(order[arm[order] >= 0])
 
 
 def _with_outcome(rows: Rows, likelihood: Likelihood | None) -> tuple[Rows, Likelihood]:
@@ -88,14 +112,17 @@ def _suggested(rows: Rows, role: str) -> str:
 
 def _check(rows: Rows, likelihood: Likelihood, log: Log) -> None:
     check_values(rows, log)
-    name = next((name for name in rows.covariates if key(name) in _IDENTIFIERS), None)
+    name = next((name for name in rows.covariates if key(name) in IDENTIFIERS), None)
     if name and not likelihood.patient_rows_add_up:
         patient = group(same_arm(rows), labels := rows.covariates[name])
-        known = labels != "" if labels.dtype == object else ~np.isnan(labels)
         advice = f"'{name}' repeats an earlier row's. Give one row a patient, or choose a visit with --where."
-        rows.refuse(known & on_a_later_line(rows, patient), log, advice)
+        rows.refuse(~is_missing(labels) & on_a_later_line(rows, patient), log, advice)
     for fault in likelihood.patient_faults(rows):
-        rows.refuse_fault(fault, np.True_, log)
+        rows.refuse_fault(fault, ~rows.unreadable, log)
+    if "entry" in rows.values:
+        blank = np.isnan(rows["entry"]) & ~np.isnan(rows["time"]) & ~rows.unreadable
+        advice = "no time of entry, though others in the study have one. Write 0 if there was no delay."
+        rows.refuse(blank & (rows.in_study(~np.isnan(rows["entry"])) > 0), log, advice)
     if "exposure" in rows.values:
         rows.refuse(np.isnan(rows["exposure"]) & ~np.isnan(rows["events"]) & ~rows.unreadable, log, "no exposure.")
 
@@ -114,36 +141,75 @@ def _with_known_outcome(rows: Rows, likelihood: Likelihood, log: Log) -> Rows:
     return rows.take(~unknown)
 
 
+def _with_blank_categories_read(rows: Rows, arm: Ints, log: Log) -> Rows:
+    """A category that is blank for a whole arm was not reported, unless the file leaves every 0 blank."""
+    counts = rows.counts
+    blank = np.isnan(counts)
+    if not blank.any():
+        return rows
+    if not (counts == 0).any():
+        return rows.with_values(**{role: np.nan_to_num(rows[role]) for role in rows.categories})
+    unreported = np.column_stack([np.bincount(arm, ~column) == 0 for column in blank.T])[arm]
+    unclear = ((blank & ~unreported)[:, :-1] & (counts[:, 1:] == 1)).any(axis=1)
+    advice = "a category is blank, but not for the arm's other patients. Write 0 if the patient is not in it."
+    rows.refuse(unclear, log, advice)
+    log.stop_on_faults()
+    filled = np.where(blank & ~unreported, 0.0, counts)
+    return rows.with_values(**dict(zip(rows.categories, filled.T, strict=True)))
+
+
+def _note_unused_times(rows: Rows, log: Log) -> None:
+    if any(key(name) == "time" for name in rows.covariates):
+        message = "Events are counted out of patients. Their times, and any censoring, are not used."
+        message += f" For survival curves, give --status {columns_argument(rows.headers['events'])}."
+        log.note("data.event_times_unused", message, severity="caution")
+
+
 def _one_time(rows: Rows, time: Floats, arm: Ints) -> Floats:
     if not np.array_equal(rows["time"], time[arm], equal_nan=True):
         column = columns_argument(rows.headers["time"])
         raise DataError(
-            f"'{rows.headers['time']}' differs between the patients of an arm, and polyarm does not fit survival "
-            f"curves. For a constant hazard give --exposure {column} --patient-rows; "
-            f"to count events alone give --ignore {column}."
+            f"'{rows.headers['time']}' differs between the patients of an arm. For survival curves give --likelihood "
+            f"survival; for a constant hazard give --exposure {column} --patient-rows; to count events alone give "
+            f"--ignore {column}."
         )
     return time
 
 
-def _arm_covariates(rows: Rows, arm: Ints, log: Log) -> dict[str, NDArray[Any]]:
+def _is_identifier(name: str, values: NDArray[Any]) -> bool:
+    """By its name, or as text that is another for nearly every patient, and is not mistyped numbers."""
+    if may_identify(name):
+        return True
+    if values.dtype != object:
+        return False
+    known = values[values != ""]
+    distinct = pd.unique(known)
+    if len(distinct) <= max(_MOST_LEVELS, len(known) / 10):
+        return False
+    return bool(pd.isna(pd.to_numeric(distinct[:200], errors="coerce")).mean() > 0.5)
+
+
+def arm_means(values: Floats, arm: Ints, arm_count: int) -> Floats:
+    """Of the known values. NaN for an arm that has none."""
+    known = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        return np.bincount(arm, np.where(known, values, 0), arm_count) / np.bincount(arm, known, arm_count)
+
+
+def _covariates(rows: Rows, arm: Ints, log: Log) -> tuple[dict[str, NDArray[Any]], dict[str, NDArray[Any]]]:
+    """Each arm's value or mean, and each patient's own value of those that differ within an arm."""
     first = first_rows(arm)
-    covariates, averaged, dropped = {}, [], []
+    of_arms, own, identifiers = {}, {}, []
     for name, values in rows.covariates.items():
-        own = values[first][arm]
-        if ((values == own) | ((values != values) & (own != own))).all():
-            covariates[name] = values[first]
-        elif key(name) in (*_IDENTIFIERS, "id"):
-            continue
-        elif values.dtype == object:
-            dropped.append(name)
+        usual = values[first][arm]
+        if ((values == usual) | (is_missing(values) & is_missing(usual))).all():
+            of_arms[name] = values[first]
+        elif _is_identifier(name, values):
+            identifiers.append(name)
         else:
-            known = ~np.isnan(values)
-            with np.errstate(invalid="ignore"):
-                covariates[name] = np.bincount(arm, np.where(known, values, 0)) / np.bincount(arm, known)
-            averaged.append(name)
-    if averaged:
-        message = f"Each arm has the mean of its patients' known values of {listed(averaged)}."
-        log.note("data.averaged_covariates", message)
-    if dropped:
-        log.note("data.varying_text", f"Text that differs within an arm cannot be a covariate: {listed(dropped)}.")
-    return covariates
+            own[name] = values
+            if values.dtype != object:
+                of_arms[name] = arm_means(values, arm, len(first))
+    if unexpected := [name for name in identifiers if key(name) not in (*IDENTIFIERS, "id")]:
+        log.note("data.identifiers", f"Not kept, as they may identify patients: {listed(unexpected)}.")
+    return of_arms, own

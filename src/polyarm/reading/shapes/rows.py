@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.data.options import ReadOptions
 from polyarm.likelihoods.base import Fault
+from polyarm.likelihoods.registry import asks_for_event_times
 from polyarm.reading.cells import NOT_REPORTED, Column, first_rows, group
 from polyarm.reading.columns.layouts import Long
 from polyarm.reading.columns.roles import LABELS, is_count
@@ -24,6 +25,10 @@ _HINTS = {
     **dict.fromkeys(
         (*CLUSTER_ROLES, "study_clusters"), " If this does not describe a cluster trial's design, give --ignore {}."
     ),
+}
+_SURVIVAL_HINTS = {
+    "time": " A survival time is a plain number, not a date, and its censoring is in the status.",
+    "entry": " If this is not a time of delayed entry, give --ignore {}.",
 }
 
 
@@ -159,7 +164,7 @@ def parse(long: Long, table: Table, options: ReadOptions, log: Log) -> Rows:
     )
     for role, column in numeric.items():
         rows.values[role], faults = numbers(column, notation, whole=is_count(role))
-        _report_cells(rows, role, column, faults, log)
+        _report_cells(rows, role, column, faults, options, log)
         if is_count(role) and role != "n" and np.isnan(rows[role]).any():
             rows.unreported[column.marks(lambda text: text.casefold() in NOT_REPORTED)] = True
             rows.unreported[column.blank] |= table.blank_is_na
@@ -172,19 +177,22 @@ def parse(long: Long, table: Table, options: ReadOptions, log: Log) -> Rows:
         rows.covariates[name] = numbers_or_text(column, notation)
         if not table.blank_is_na:
             rows.covariates[name] = _filled_down(rows.covariates[name], column.blank, rows.study)
-    if "time" in rows.values:
+    if "time" in rows.values and not asks_for_event_times(options):
         rows.values["time"] = _filled_down(rows["time"], numeric["time"].missing, rows.study)
     return rows
 
 
-def _report_cells(rows: Rows, role: str, column: Column, faults: dict[int, str], log: Log) -> None:
+def _report_cells(
+    rows: Rows, role: str, column: Column, faults: dict[int, str], options: ReadOptions, log: Log
+) -> None:
     if not faults:
         return
     faulty = np.isin(column.codes, list(faults))
     if role in ("diff", "lower", "upper"):
         faulty &= ~column.marks(lambda text: text.casefold().rstrip(".") in ("ref", "reference", "baseline"))
     rows.unreadable[faulty] = True
-    hint = _HINTS.get(role, "").format(columns_argument(column.header))
+    hints = _SURVIVAL_HINTS if asks_for_event_times(options) else _HINTS
+    hint = hints.get(role, "").format(columns_argument(column.header))
     header = column.header if ", " not in column.header else role.removeprefix("category ")
     rows.refuse(faulty, log, lambda row: f"{header} '{column.at(row)[:60]}' {faults[column.codes[row]]}.{hint}")
 
