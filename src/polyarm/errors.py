@@ -22,3 +22,7 @@ class UnknownNamesError(DataError):
 
     flag: str
     names: tuple[str, ...]
+
+
+class NoRowsError(DataError):
+    """No row of a table meets the conditions."""

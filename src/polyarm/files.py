@@ -96,6 +96,12 @@ class Origin:
         return same_type and not self._is_in_place() and _is_foreign(target)
 
 
+def origin_of(source: object) -> Origin:
+    """Of a file as it is now, or of a data frame."""
+    place = place_of(source)
+    return Origin(Path(str(source)).name if place else "", place, file_hash(place))
+
+
 Input: TypeAlias = PathLike | Origin
 
 

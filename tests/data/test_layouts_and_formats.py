@@ -39,7 +39,9 @@ def test_smoking_is_identical(smoking_network, layout, form, tmp_path):
     if layout == "patients" and form in ("xlsx", "ods", "html"):  # slow to write, so the smaller trials only
         studies = [study for study in studies if sum(n for _, _, n in study[1]) < 150]
         expected = read(FORMATS["pandas"](renderings.long(studies), tmp_path))
-    assert read(FORMATS[form](LAYOUTS[layout](studies), tmp_path)) == expected
+    network = read(FORMATS[form](LAYOUTS[layout](studies), tmp_path))
+    assert network.has_rows.all() == (layout == "patients")
+    assert replace(network, patient_rows=None) == expected
 
 
 def test_smoking_is_identical_in_winbugs(smoking_network, tmp_path):

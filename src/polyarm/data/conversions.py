@@ -19,6 +19,11 @@ class Conversions:
     cluster_size: Floats  # NaN unless clusters were randomised
     icc: Floats
 
+    @classmethod
+    def none(cls, arms: int) -> Self:
+        never = np.zeros(arms, dtype=bool)
+        return cls(never, never, never, never, np.full(arms, np.nan), np.full(arms, np.nan))
+
     @property
     def arrays(self) -> dict[str, Bools | Floats]:
         return {declared.name: getattr(self, declared.name) for declared in fields(self)}

@@ -13,12 +13,13 @@ from polyarm.arrays import Bools, Floats, Ints
 from polyarm.data.conversions import Conversions
 from polyarm.data.options import Better, Measure, ReadOptions
 from polyarm.data.patients import PatientRows, same_values
+from polyarm.files import Origin
 from polyarm.findings import Finding, counted, listed, most_serious_first
 from polyarm.rendering.printing import Printable
 from polyarm.rendering.sections import Section, findings_section
 
 ARM_COLUMNS = ("events", "n", "exposure", "time", "mean", "sd", "se", "diff", "variance", "counts")
-_PROVENANCE = ("conversions", "columns", "notes", "options", "source", "source_path", "source_hash")
+_PROVENANCE = ("conversions", "columns", "notes", "options", "source", "source_path", "source_hash", "sources")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,6 +67,7 @@ class Network(Printable):
     source: str = ""  # the file's name, without its folder
     source_path: str = ""  # where it was read, so that no output replaces it; never saved or shown
     source_hash: str = ""  # its SHA-256, by which a saved fit knows it anywhere
+    sources: tuple[Origin, ...] = ()  # each one, if there are several; `source` then lists their names
     conversions: Conversions | None = None  # None if every number is as it was reported
     patient_rows: PatientRows | None = None  # of the studies that gave them; their arms hold the totals too
 
@@ -95,6 +97,11 @@ class Network(Printable):
         if self.patient_rows is not None:
             marked[self.patient_rows.arm] = True
         return marked
+
+    @property
+    def origins(self) -> tuple[Origin, ...]:
+        """The files or data frames that it was read from."""
+        return self.sources or (Origin(self.source, self.source_path, self.source_hash),)
 
     @property
     def is_timed(self) -> bool:

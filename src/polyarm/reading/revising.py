@@ -111,17 +111,35 @@ def _without_treatments(network: Network, names: Sequence[str], renamed: Mapping
         return network
     unknown_names("--exclude-treatments", "treatment", names, [*network.treatments, *renamed.values()])
     gone = [name for name in network.treatments if name in names or renamed.get(name) in names]
-    keep = ~np.isin(network.treatments, gone)[network.treatment]
+    keep = _compared(network, ~np.isin(network.treatments, gone)[network.treatment], "--exclude-treatments")
     arms_left = np.bincount(network.study, keep)
-    keep &= arms_left[network.study] > 1
-    if not keep.any():
-        raise DataError("--exclude-treatments leaves no study with two arms.")
     message = f"Treatments left out at the analyst's request: {listed(names, len(names))}"
     if emptied := [network.studies[study] for study in np.flatnonzero(arms_left < 2)]:
         message += f", and with them {listed(emptied)}"
     said = note("data.excluded_treatments", f"{message}{with_patients(network.n[~keep])}.", names)
-    rest = _with_arms(network, keep, said, gone)
-    return replace(rest, diff=rest.diff - rest.diff[rest.first_arm][rest.study])
+    return _from_first_arms(_with_arms(network, keep, said, gone))
+
+
+def with_compared_arms(network: Network, keep: Bools, flag: str) -> Network:
+    """The arms that an option keeps. A study goes too if this leaves it nothing to compare."""
+    if keep.all():
+        return network
+    keep = _compared(network, keep, flag)
+    studies = network.study_names(~keep)
+    message = f"Left out by {flag}: arms of {listed(studies)}{with_patients(network.n[~keep])}."
+    return _from_first_arms(_with_arms(network, keep, note("data.filtered_rows", message, studies)))
+
+
+def _compared(network: Network, keep: Bools, flag: str) -> Bools:
+    keep = keep & (np.bincount(network.study, keep)[network.study] > 1)
+    if not keep.any():
+        raise DataError(f"{flag} leaves no study with two arms.")
+    return keep
+
+
+def _from_first_arms(network: Network) -> Network:
+    """A contrast study may have lost its baseline."""
+    return replace(network, diff=network.diff - network.diff[network.first_arm][network.study])
 
 
 def _with_arms(network: Network, keep: Bools, said: Finding, meant: Sequence[str] = ()) -> Network:
@@ -133,6 +151,10 @@ def _with_arms(network: Network, keep: Bools, said: Finding, meant: Sequence[str
     if rest.is_contrast.all() and not likelihood_of(rest).is_continuous:
         usual = cast(Measure, likelihood_of(rest).usual_scale(timed=network.is_timed).measure)
         rest = replace(rest, likelihood="normal", measure=rest.measure or usual)
+    if rest.patient_rows and likelihood_of(rest).uses_arm_sd:
+        rest = replace(rest, from_patients=bool((rest.has_rows | rest.is_contrast).all()))
+    elif network.patient_rows:
+        rest = replace(rest, from_patients=False)
     return _renamed(replace(rest, notes=(*rest.notes, *notes)), rest.treatments)
 
 

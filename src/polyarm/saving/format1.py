@@ -157,8 +157,9 @@ NETWORK = Schema(
     },
     optional={"source_hash": SCALAR},
     when_set={"conversions": CONVERSIONS},
-    # A fit that is shared must not tell the user's folders. Patient rows are arrays, in format 2.
-    unsaved=("source_path", "patient_rows"),
+    # A fit that is shared must not tell the user's folders. Several sources are a part of the record by themselves,
+    # and patient rows are arrays, in format 2.
+    unsaved=("source_path", "sources", "patient_rows"),
 )
 MODEL = Schema(
     Model,

@@ -8,7 +8,7 @@ import numpy as np
 
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.data.options import ReadOptions
-from polyarm.errors import DataError
+from polyarm.errors import DataError, NoRowsError
 from polyarm.findings import counted, listed
 from polyarm.options import COMPARISON
 from polyarm.reading.cells import Column, clean, filled_above, first_rows, is_unnamed
@@ -39,7 +39,8 @@ def filtered(table: Table, options: ReadOptions) -> Table:
             unknown = column.blank
             if table.blank_is_na:  # unless the study's value may stand on another of its rows
                 unknown = unknown & (np.bincount(study, ~unknown) > 0)[study]
-            met = _equals(column, value, notation) == (sign == "=")
+            elsewhere = [own for other in table.beside for own in other.named(column.header)]
+            met = _equals(column, value, notation, elsewhere) == (sign == "=")
         keep &= met | unknown
         undecided.append((column, unknown))
     of_studies = keep & ~_headings_and_totals(table, study, options)
@@ -50,7 +51,7 @@ def filtered(table: Table, options: ReadOptions) -> Table:
             raise DataError(f"--where: '{column.header}' {fault} in {rows}. Fill it in on every row.")
     said = listed([clean(condition) for condition in options.where])
     if not keep.any():
-        raise DataError(f"--where: no row has {said}.")
+        raise NoRowsError(f"--where: no row has {said}.")
     table = _with_names_passed_on(table, keep, study, options)
     message = f"Left out {counted(int((~keep).sum()), 'row')} by --where {said}."
     return table.take(keep).noted("data.filtered_rows", message)
@@ -93,6 +94,11 @@ def _parts(table: Table, condition: str) -> tuple[Column, str, str]:
     return found[0], sign, value
 
 
+def can_judge(table: Table, condition: str) -> bool:
+    """Whether the table has the condition's column."""
+    return any(table.named(condition[: sign.start()]) for sign in COMPARISON.finditer(condition))
+
+
 def _as_numbers(texts: Sequence[str]) -> Floats:
     return numbers(Column.of("", np.array(texts, dtype=object)), Notation("."))[0]
 
@@ -103,14 +109,18 @@ def _limit(value: str, condition: str) -> float:
     return limit
 
 
-def _equals(column: Column, value: str, notation: Notation) -> Bools:
-    """The rows that have one of the alternatives, as text or else as a number. One that no row has is a mistake."""
-    present = column.labels[1]
+def _having(column: Column, wanted: str, number: float, notation: Notation) -> Bools:
+    return np.asarray(column.text == wanted if wanted in column.labels[1] else numbers(column, notation)[0] == number)
+
+
+def _equals(column: Column, value: str, notation: Notation, elsewhere: Sequence[Column]) -> Bools:
+    """The rows that have one of the alternatives, as text or else as a number. One that no file has is a mistake."""
+    present = list(dict.fromkeys(text for own in (column, *elsewhere) for text in own.labels[1]))
     alternatives = [value] if value in present else [clean(part) for part in value.split("|")]
     met = np.zeros(len(column.codes), dtype=bool)
     for wanted, number in zip(alternatives, _as_numbers(alternatives).tolist(), strict=True):
-        found = column.text == wanted if wanted in present else numbers(column, notation)[0] == number
-        if not found.any():
+        found = _having(column, wanted, number, notation)
+        if not (found.any() or any(_having(other, wanted, number, notation).any() for other in elsewhere)):
             raise DataError(
                 f"--where: '{column.header}' is never '{wanted}'. It holds {listed([text[:60] for text in present])}."
             )

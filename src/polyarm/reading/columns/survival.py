@@ -71,6 +71,18 @@ def with_survival_columns(table: Table, options: ReadOptions) -> tuple[Table, Re
     )
 
 
+def has_status(table: Table, options: ReadOptions) -> bool:
+    """Whether the table has a time, and a column that may be each patient's status."""
+    free = _free(table, options)
+    has_time = options.time or _matching(free, _TIMES) or _matching(free, _INTERVALS)
+    named = options.status or options.censored or options.events
+    return bool(has_time and (named or _in_role(free, "events") or _statuses(free)))
+
+
+def _statuses(columns: Sequence[Column]) -> list[Column]:
+    return [*_matching(columns, _STATUSES), *(column for column in columns if names_censoring(column.header))]
+
+
 def _free(table: Table, options: ReadOptions) -> list[Column]:
     """The columns that no option names."""
     given = [name for role in COLUMN_OPTIONS if (name := getattr(options, role))]
@@ -122,7 +134,7 @@ def _looks_like_survival(table: Table, free: Sequence[Column], options: ReadOpti
     if any(getattr(options, name) for name in _OTHER_OUTCOMES) or _in_role(free, *_OF_ARMS):
         return False
     events = table.named(options.events) if options.events else _in_role(free, "events")
-    statuses = [*_matching(free, _STATUSES), *(column for column in free if names_censoring(column.header))]
+    statuses = _statuses(free)
     times = table.named(options.time) if options.time else _matching(free, _TIMES)
     if not times and not events and len(_matching(free, _INTERVALS)) > 1 and not _in_role(free, "outcome", "y"):
         _refuse_intervals(free)

@@ -30,6 +30,7 @@ class Table:
     hidden: frozenset[int] = frozenset()  # the numbers of the rows that a spreadsheet does not show
     blank_is_na: bool = False  # a data frame cannot tell a cell left blank from one marked as not reported
     divides_controls: bool = False  # its source's custom is to divide a control group between comparisons
+    beside: tuple["Table", ...] = ()  # those of the other files that are read with it
 
     def noted(self, code: str, message: str, severity: Severity = "note") -> Self:
         return replace(self, notes=(*self.notes, note(code, message, severity=severity)))

@@ -26,7 +26,7 @@ from polyarm.reading.shapes.repeats import (
     note_twin_studies,
 )
 from polyarm.reading.shapes.rows import Rows
-from polyarm.reading.shapes.scales import check_stated_beside_arms, check_units_beside_means
+from polyarm.reading.shapes.scales import ArmsBeside, check_stated_beside_arms, check_units_beside_means
 from polyarm.reading.shapes.shared_arms import as_strata, with_identical_arms_once, with_shared_arms_once
 from polyarm.reading.shapes.spellings import check_spellings
 from polyarm.reading.shapes.sums import without_parts, without_pooled_arms
@@ -47,8 +47,15 @@ class Arms:
 
 
 def to_checked_arms(
-    rows: Rows, layout: str, likelihood: Likelihood | None, divides_controls: bool, options: ReadOptions, log: Log
+    rows: Rows,
+    layout: str,
+    likelihood: Likelihood | None,
+    divides_controls: bool,
+    options: ReadOptions,
+    log: Log,
+    beside: ArmsBeside | None = None,
 ) -> Arms:
+    """`beside` is for contrasts, if another file has arms."""
     check_spellings(rows, options.merge, log)
     if layout == "long" and are_patients(rows, options):
         rows, patients, likelihood = to_arms(rows, likelihood, log)
@@ -83,16 +90,19 @@ def to_checked_arms(
     note_time_points_in_names(rows, log)
     note_shared_names(rows, log)
     measure = measure_of(rows, options) if contrast.any() else options.measure
-    mixed = contrast.any() and has_outcome(rows, likelihood).any()
-    if mixed:
-        check_stated_beside_arms(rows, likelihood, options)
+    if not contrast.any():
+        beside = None
+    elif has_outcome(rows, likelihood).any():
+        beside = ArmsBeside(likelihood, "time" in rows.values, np.empty(0))
+    if beside:
+        check_stated_beside_arms(rows, beside.likelihood, options)
     if contrast.any():
-        scale = measure or (likelihood.usual_scale(timed="time" in rows.values).measure if mixed else None)
+        scale = measure or (beside.likelihood.usual_scale(timed=beside.is_timed).measure if beside else None)
         rows = _with_contrast_arms(rows, contrast, in_pairs, scale, options, log)
     rows = rows if options.keep_sums else without_pooled_arms(rows, log)
     rows = _comparative(_reported(rows, likelihood, log), log)
-    if mixed and likelihood.is_continuous:
-        check_units_beside_means(rows, ~np.isnan(rows["diff"]), options)
+    if beside and beside.likelihood.is_continuous:
+        check_units_beside_means(rows, ~np.isnan(rows["diff"]), beside.sd, options)
     note_twin_studies(rows, log)
     note_shared_arms(rows, log)
     return Arms(_completed(rows), likelihood if np.isnan(rows["diff"]).any() else NORMAL, measure)

@@ -1,5 +1,7 @@
 """Contrasts beside arm data must be on the scale of the analysis, and the data alone seldom say whether they are."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from polyarm.arrays import Bools, Floats
@@ -11,6 +13,14 @@ from polyarm.likelihoods.measures import MEASURES
 from polyarm.reading.problems import Log
 from polyarm.reading.shapes.estimates import named_measure
 from polyarm.reading.shapes.rows import Rows
+
+
+class ArmsBeside(NamedTuple):
+    """The arm data that contrasts are analysed with."""
+
+    likelihood: Likelihood
+    is_timed: bool
+    sd: Floats  # of those that are in other files
 
 
 def _is_stated(rows: Rows, options: ReadOptions) -> bool:
@@ -44,11 +54,12 @@ def _implied_sd(arms: Rows) -> Floats:
     return np.asarray(np.sqrt(variance)[arms.study])
 
 
-def check_units_beside_means(arms: Rows, contrast: Bools, options: ReadOptions) -> None:
+def check_units_beside_means(arms: Rows, contrast: Bools, other_sd: Floats, options: ReadOptions) -> None:
     """Mean differences imply about the SD that the arms have. Standardised ones imply an SD of 1."""
     if _is_stated(arms, options) or not MEASURES[options.measure or "md"].in_outcome_units:
         return
-    sd = arms.sd[~contrast & ~np.isnan(arms.sd)]
+    sd = np.r_[arms.sd[~contrast], other_sd]
+    sd = sd[~np.isnan(sd)]
     implied = _implied_sd(arms)
     if len(sd):
         apart = contrast & ((implied < sd.min() / 2) | (implied > sd.max() * 2))

@@ -22,9 +22,9 @@ def spellings(names: Sequence[str]) -> list[list[str]]:
     return [found for found in alike.values() if len(found) > 1]
 
 
-def check_spellings(rows: Rows, merge: Sequence[tuple[str, str]], log: Log) -> None:
+def check_treatment_spellings(names: Sequence[str], merge: Sequence[tuple[str, str]], log: Log) -> None:
     renamed = {clean(old): clean(new) for old, new in merge}
-    treatments = dict.fromkeys(renamed.get(name, name) for name in rows.labels["treatment"].labels[1])
+    treatments = dict.fromkeys(renamed.get(name, name) for name in names)
     for first, *others in spellings(list(treatments)):
         option = as_argument(f"{other}={first}" for other in others)
         log.fault(
@@ -32,6 +32,10 @@ def check_spellings(rows: Rows, merge: Sequence[tuple[str, str]], log: Log) -> N
             f"Treatments {listed([repr(name) for name in (first, *others)])} differ only in spelling. If they are one, "
             f"give --merge {option}; if not, rename one with that option.",
         )
+
+
+def check_spellings(rows: Rows, merge: Sequence[tuple[str, str]], log: Log) -> None:
+    check_treatment_spellings(rows.labels["treatment"].labels[1], merge, log)
     for names in spellings(rows.labels["study"].labels[1]):
         marked = rows.labels["study"].marks(names.__contains__)
         lines = lines_listed(rows.line[marked])

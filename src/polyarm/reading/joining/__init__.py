@@ -1,0 +1,1 @@
+"""Several files as one network: patient rows, arms, contrasts, and the summaries of arms' covariates."""
