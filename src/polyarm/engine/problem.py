@@ -8,6 +8,7 @@ risk. A likelihood's own parameters are predictors like any other: a cut-point i
 residual SD is a second baseline.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
@@ -34,6 +35,25 @@ class Kernel(IntEnum):
     ORDERED_LOGIT = 7  # `width` + 1 counts; the link of each cumulative probability, so increasing
     ORDERED_PROBIT = 8  # likewise; with `width` 1 this is the binomial probit model
     STUDENT = 9  # estimate, 1 / its standard error, the degrees of freedom of that; its mean
+
+
+class OwnKernel(ABC):
+    """A kernel that is made for some arms' own patients, and is compiled apart. See `rows.kernel.RowKernel`."""
+
+    work_size: int
+
+    @property
+    @abstractmethod
+    def function(self) -> int:
+        """The address of its compiled code."""
+
+    @abstractmethod
+    def addresses(self, data: Floats) -> Ints:
+        """Of each arm's memory, in this process."""
+
+    @abstractmethod
+    def evaluate(self, data: Floats, eta: Floats) -> tuple[Floats, Floats]:
+        """As `kernels.likelihoods.evaluate`."""
 
 
 class Pool(IntEnum):
@@ -70,7 +90,7 @@ class Coefficients:
 class Studies:
     """Studies of one shape. Every array's first axis is the study; a study has observations * width predictors."""
 
-    kernel: Kernel
+    kernel: Kernel | OwnKernel
     data: Floats  # (study, observation, field)
     start: Floats  # (study, observation, width): crude, finite predictors at which to begin the search for the mode
     offset: Floats  # (study, predictor)
@@ -148,6 +168,10 @@ class Problem:
     # A group with a `baseline_design` has exchangeable baselines, in place of its `baseline_priors`. Their mean is that
     # design times the last so many coefficients, of which the very last is the intercept. Their SD is the last sampled.
     baseline_means: int = 0
+
+    @property
+    def own_kernels(self) -> tuple[OwnKernel, ...]:
+        return tuple(group.kernel for group in self.studies if isinstance(group.kernel, OwnKernel))
 
     @property
     def mean_columns(self) -> Ints:

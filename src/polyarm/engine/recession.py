@@ -15,7 +15,7 @@ import numpy as np
 from polyarm.arrays import Bools, Floats
 from polyarm.engine.coordinates.expansion import Point, linear_design
 from polyarm.engine.families import Density, Family, Inverse
-from polyarm.engine.kernels.likelihoods import TRAITS
+from polyarm.engine.kernels.likelihoods import traits_of
 from polyarm.engine.problem import Problem, Studies
 
 _NEGLIGIBLE = 1e-9
@@ -50,7 +50,7 @@ class _Limits:
 
     @classmethod
     def of(cls, group: Studies, x: Floats, b: Floats) -> "_Limits":
-        signs, applies, tight = TRAITS[group.kernel].limits(group.data, group.start.shape[2])
+        signs, applies, tight = traits_of(group.kernel).limits(group.data, group.start.shape[2])
         design = np.dstack([x, b]).reshape(*group.start.shape, -1)
         rows = ((signs @ design) * applies[..., None]).reshape(len(x), -1, design.shape[3])
         return cls(group, rows, tight.reshape(len(x), -1) | ~rows.any(axis=2))

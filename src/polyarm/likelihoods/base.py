@@ -6,18 +6,21 @@ and several likelihoods share kernels; see `engine/kernels/traits.py`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.data.network import Network
 from polyarm.engine.problem import Kernel, Pooling
-from polyarm.errors import DataError
+from polyarm.errors import DataError, ModelError
 from polyarm.findings import listed
 from polyarm.likelihoods.measures import Natural, Scale
+
+if TYPE_CHECKING:  # reading data does without Numba
+    from polyarm.engine.rows.kernel import RowKernel
 
 
 class Numbers(Protocol):
@@ -72,6 +75,28 @@ class Observations:
     def gap_count(self) -> int:
         """How many gaps between cut-points follow the terms, among the coefficients."""
         return 0 if self.cut is None else self.width - 1
+
+
+@dataclass(frozen=True, eq=False)
+class RowData:
+    """Some `arms`, each with its patients' `covariates` (patient, covariate), or else with `points` to average over.
+
+    A point is a weight, then covariates. Covariates are measured from the arm's mean.
+    """
+
+    network: Network
+    observations: Observations
+    scale: Scale
+    arms: Ints
+    covariates: Sequence[Floats] | None = None
+    points: Sequence[Floats] | None = None
+
+    def each_arm(self, field: str) -> list[Floats]:
+        """A field of the `PatientRows`, for each of the arms."""
+        rows = self.network.patient_rows
+        assert rows is not None
+        firsts, ends = (np.searchsorted(rows.arm, self.arms, side) for side in ("left", "right"))
+        return [getattr(rows, field)[first:end] for first, end in zip(firsts, ends, strict=True)]
 
 
 class Predictors(NamedTuple):
@@ -189,6 +214,16 @@ class Likelihood(ABC):
     @abstractmethod
     def observe(self, network: Network, scale: Scale, arm_sd: str) -> Observations:
         """The arms as the engine takes them."""
+
+    def observe_adjusted(
+        self, network: Network, scale: Scale, arm_sd: str, covariates: Mapping[int, Floats]
+    ) -> Observations:
+        """`observe`, in a model that has these `covariates` (patient, covariate) for the arms with their own."""
+        return self.observe(network, scale, arm_sd)
+
+    def row_kernel(self, data: RowData) -> "RowKernel":
+        """For a model of patients. Its own predictors are those of `data.observations`."""
+        raise ModelError(f"The patients' own covariates cannot be used with {self.phrase} likelihood.")
 
     def arm_errors(self, network: Network, observations: Observations, variance: Floats) -> tuple[Floats, Floats]:
         """In place of the crude `variance` (arm, outcome), the one that the model gives, and its degrees of freedom."""

@@ -1,15 +1,20 @@
 """Events out of patients."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from polyarm.arrays import Floats, Ints
 from polyarm.data.network import Network
 from polyarm.engine.problem import Kernel
-from polyarm.likelihoods.base import Fault, Numbers, Observations, refuse_arms
+from polyarm.errors import ModelError
+from polyarm.likelihoods.base import Fault, Numbers, Observations, RowData, refuse_arms
 from polyarm.likelihoods.counts import Events, Risks
 from polyarm.likelihoods.measures import Scale
+
+if TYPE_CHECKING:
+    from polyarm.engine.rows.kernel import RowKernel
 
 _KERNELS = {
     "logit": Kernel.BINOMIAL_LOGIT,
@@ -75,6 +80,14 @@ class Binomial(Events, Risks):
             data = np.column_stack([data, time])
             start = start - np.log(time)
         return Observations(_KERNELS[scale.link], data, start[:, None])
+
+    def row_kernel(self, data: RowData) -> "RowKernel":
+        if data.scale.can_pass_one:
+            raise ModelError(
+                "Under the log link a patient's covariates could take the risk above 1. Use --measure or: the ratio of "
+                "risks in any population is then among the absolute effects."
+            )
+        return self._cell_kernel(data, lambda arm, events: 1 - events)
 
 
 LIKELIHOOD = Binomial()

@@ -1,9 +1,9 @@
 """What the likelihoods of counts share: cells that can be zero, and a baseline prior on the pooled risk or rate."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -11,8 +11,11 @@ from polyarm.arrays import Bools, Floats, Ints
 from polyarm.data.network import Network
 from polyarm.data.outcomes import outcome_events
 from polyarm.engine.problem import Kernel, Pool, Pooling
-from polyarm.likelihoods.base import Crude, Fault, Likelihood, Numbers, Observations
+from polyarm.likelihoods.base import Crude, Fault, Likelihood, Numbers, Observations, RowData
 from polyarm.likelihoods.measures import Scale
+
+if TYPE_CHECKING:
+    from polyarm.engine.rows.kernel import RowKernel
 
 # For each link, the steepness and offset of a logistic curve whose log information has about the same curvature, which
 # is what sets the bias. Far down its tail the logistic curve is the exponential, so the log link's is exact.
@@ -82,6 +85,20 @@ class Risks(Counts):
     def with_added(self, network: Network, added: Floats) -> Network:
         patients = network.n + added * np.isfinite(self.cells(network)).sum(axis=1)
         return replace(super().with_added(network, added), n=patients)
+
+    def _cell_kernel(self, data: RowData, cells: Callable[[int, Floats], Floats]) -> "RowKernel":
+        """`cells` gives the cell of each of an arm's outcomes, in the order of the arm's observation."""
+        from polyarm.engine.rows.categories import AveragedCategories, CategoryPatients
+
+        observed, start = data.observations.data[data.arms], data.observations.start[data.arms]
+        shifts = np.log(observed[:, -1]) if data.scale.is_timed else np.zeros(len(observed))
+        if data.points is not None:
+            return AveragedCategories(data.scale.link, observed[:, : start.shape[1] + 1], data.points, start, shifts)
+        assert data.covariates is not None
+        categories = [
+            cells(arm, own).astype(np.intp) for arm, own in zip(data.arms, data.each_arm("outcome"), strict=True)
+        ]
+        return CategoryPatients(data.scale.link, categories, data.covariates, start, shifts)
 
     def uninformative(self, network: Network, first: Ints, second: Ints) -> Bools:
         seen = self.cells(network) > 0

@@ -1,7 +1,8 @@
 """Arms with a mean. `means/continuous.py` has the reasoning behind their variances."""
 
 from collections.abc import Iterator, Mapping
-from typing import ClassVar
+from dataclasses import replace
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from polyarm.likelihoods.base import (
     Observations,
     Parameters,
     Predictors,
+    RowData,
     each_predictor,
     refuse_arms,
 )
@@ -24,8 +26,12 @@ from polyarm.likelihoods.means import continuous
 from polyarm.likelihoods.means.continuous import pooled_sd, study_df
 from polyarm.likelihoods.measures import Scale
 
+if TYPE_CHECKING:
+    from polyarm.engine.rows.kernel import RowKernel
+
 # What papers report in place of a mean and its SD; `reading/conversions/` converts them.
 _INSTEAD = ("mean_lower", "mean_upper", "mean_interval", "median", "q1", "q3", "iqr", "min", "max")
+_AS_IF_KNOWN = 1e4  # patients
 
 
 def _require(network: Network, lacking: Bools, need: str) -> None:
@@ -41,6 +47,24 @@ def _with_residual_sd(network: Network, *, is_shared: bool) -> Observations:
     data = np.column_stack([network.mean, network.n, squares, weights])
     start = np.column_stack([network.mean, np.log(variance) / 2])
     return Observations(Kernel.NORMAL_SD, data, start, has_residual_sd=True)
+
+
+def _about_the_regression(network: Network, covariates: Mapping[int, Floats]) -> Network:
+    """With each arm's SD that of its residuals, under its study's own slopes. A mean without `n` has a known error."""
+    rows, sd = network.patient_rows, np.where(np.isnan(network.sd), network.se * np.sqrt(network.n), network.sd)
+    assert rows is not None
+    for study in np.unique(network.study[list(covariates)]):
+        arms = np.flatnonzero(network.study == study)
+        own = slice(*np.searchsorted(rows.arm, [arms[0], arms[-1] + 1]))
+        design, centred = np.vstack([covariates[arm] for arm in arms]), rows.outcome[own] - network.mean[rows.arm[own]]
+        slopes, _, rank, _ = np.linalg.lstsq(design, centred)
+        df = len(centred) - len(arms)
+        squares = np.bincount(rows.arm[own] - arms[0], (centred - design @ slopes) ** 2)
+        if df > rank + 1 and squares.sum() > 1e-12 * centred @ centred:
+            sd[arms] = np.sqrt(squares / np.maximum(network.n[arms] - 1, 1) * df / (df - rank))
+    unknown = np.isin(network.study, network.study[np.isnan(network.n)])
+    n = np.where(unknown, _AS_IF_KNOWN, network.n)
+    return replace(network, n=n, sd=np.where(unknown, network.se * np.sqrt(n), sd))
 
 
 class Normal(Likelihood):
@@ -102,6 +126,26 @@ class Normal(Likelihood):
             refuse_arms(network, ~(network.mean > 0), "A ratio of means needs positive means")
         kernel, data = continuous.of_summaries(network, logged=scale.is_ratio, sd_is_known=arm_sd == "known")
         return Observations(kernel, data, data[:, :1])
+
+    def observe_adjusted(
+        self, network: Network, scale: Scale, arm_sd: str, covariates: Mapping[int, Floats]
+    ) -> Observations:
+        if not scale.in_outcome_units:
+            raise ModelError(
+                f"The patients' own covariates can be used for mean differences, but not for the {scale.label}. Put "
+                "the outcome on one scale, or take its logarithm, and use --measure md."
+            )
+        return _with_residual_sd(_about_the_regression(network, covariates), is_shared=arm_sd == "shared")
+
+    def row_kernel(self, data: RowData) -> "RowKernel":
+        from polyarm.engine.rows.means import Means
+
+        summaries, sds = data.observations.data[data.arms], np.exp(data.observations.start[data.arms, 1])
+        if data.points is not None:
+            return Means(summaries, sds, data.points[0].shape[1] - 1, None)
+        assert data.covariates is not None
+        patients = [np.column_stack(own) for own in zip(data.each_arm("outcome"), data.covariates, strict=True)]
+        return Means(summaries, sds, data.covariates[0].shape[1], patients)
 
     def arm_errors(self, network: Network, observations: Observations, variance: Floats) -> tuple[Floats, Floats]:
         data = observations.data

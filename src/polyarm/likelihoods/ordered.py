@@ -1,15 +1,19 @@
 """Counts in ordered categories, with one effect at every cut-point. Studies may report different cut-offs."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from polyarm.arrays import Floats, Ints
 from polyarm.data.network import Network
 from polyarm.engine.problem import NEVER, Kernel
-from polyarm.likelihoods.base import Fault, Numbers, Observations, Parameters, Predictors
+from polyarm.likelihoods.base import Fault, Numbers, Observations, Parameters, Predictors, RowData
 from polyarm.likelihoods.counts import Categories
 from polyarm.likelihoods.measures import Scale
+
+if TYPE_CHECKING:
+    from polyarm.engine.rows.kernel import RowKernel
 
 _KERNELS = {"logit": Kernel.ORDERED_LOGIT, "probit": Kernel.ORDERED_PROBIT}
 
@@ -53,6 +57,13 @@ class Ordered(Categories):
         columns = np.hstack([each_arm.columns, np.tile(model.term_count + gaps, (len(arms), 1))])
         offset = np.where(cut[:, :, 0] >= 0, 0.0, NEVER + np.tile(np.arange(width), arms.shape[1]))
         return Predictors(columns, np.dstack([x, -1.0 * ((cut >= 0) & (gaps >= cut))]), z, b, offset)
+
+    def row_kernel(self, data: RowData) -> "RowKernel":
+        def cells(arm: int, categories: Floats) -> Floats:
+            order = np.argsort(np.isfinite(data.network.counts[arm]), kind="stable")
+            return np.argsort(order).astype(float)[categories.astype(np.intp)]
+
+        return self._cell_kernel(data, cells)
 
     def predictors_of(self, rates: Floats, scale: Scale) -> Floats:
         return scale.function.of(np.cumsum(rates / rates.sum())[:-1])

@@ -1,16 +1,19 @@
 """Counts over person-time."""
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.data.network import Network
 from polyarm.engine.problem import Kernel
-from polyarm.likelihoods.base import Crude, Numbers, Observations
+from polyarm.likelihoods.base import Crude, Numbers, Observations, RowData
 from polyarm.likelihoods.counts import Events
 from polyarm.likelihoods.measures import Scale
+
+if TYPE_CHECKING:
+    from polyarm.engine.rows.kernel import RowKernel
 
 
 class Poisson(Events):
@@ -56,6 +59,15 @@ class Poisson(Events):
     def observe(self, network: Network, scale: Scale, arm_sd: str) -> Observations:
         start = np.log((network.events + 0.5) / network.exposure)
         return Observations(self.usual_kernel, self.kernel_data(network.events, network.exposure), start[:, None])
+
+    def row_kernel(self, data: RowData) -> "RowKernel":
+        from polyarm.engine.rows.counts import AveragedCounts, CountPatients
+
+        if data.points is not None:
+            return AveragedCounts(data.network.events[data.arms], data.network.exposure[data.arms], data.points)
+        assert data.covariates is not None
+        exposure = [np.nan_to_num(own, nan=1.0) for own in data.each_arm("time")]
+        return CountPatients(data.each_arm("outcome"), exposure, data.covariates)
 
 
 LIKELIHOOD = Poisson()

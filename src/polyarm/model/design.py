@@ -1,6 +1,5 @@
 """`Design`: all that a model implies for one network, from the engine's arrays to the names of what they hold."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -16,7 +15,7 @@ from polyarm.engine.problem import Coefficients, Problem
 from polyarm.engine.recession import Recession, unbounded_directions
 from polyarm.errors import DataError, ModelError
 from polyarm.findings import listed
-from polyarm.likelihoods.base import Likelihood, Observations
+from polyarm.likelihoods.base import Likelihood, Observations, RowData
 from polyarm.likelihoods.measures import Scale
 from polyarm.likelihoods.multinomial import category_mixing
 from polyarm.likelihoods.registry import likelihood_of
@@ -29,6 +28,8 @@ from polyarm.model.heterogeneity import Heterogeneity, build_heterogeneity
 from polyarm.model.observations import correct_zeros
 from polyarm.model.options import Model
 from polyarm.model.parameters import Spread
+from polyarm.model.patients.adjustment import Adjustment, patient_variables
+from polyarm.model.patients.rows import RowModel, slope_terms
 from polyarm.model.priors.distributions import HalfNormal, Prior
 from polyarm.model.scale import choose_scale
 from polyarm.model.studies import Grouping
@@ -38,7 +39,7 @@ _LARGEST_CATEGORY_DESIGN = 1e8  # arms x treatments x categories^2, which bounds
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """`network` holds the counts as fitted, after any zero correction."""
+    """`network` holds the counts as fitted: after any zero correction, and without any incomplete cases."""
 
     network: Network
     scale: Scale
@@ -50,6 +51,22 @@ class Design:
     baselines: Baselines
     problem: Problem
     group_arms: tuple[Ints, ...]  # for each of the problem's groups of studies, its arms as (study, arm)
+    rows: RowModel | None = None  # in a model of patients
+
+    @property
+    def adjustment(self) -> Adjustment | None:
+        """The regression, if it is on the patients' own covariates."""
+        return self.rows.adjustment if self.rows else None
+
+    @property
+    def refinement(self) -> int:
+        """Of the averaging over aggregate arms' covariates."""
+        return self.rows.refinement if self.rows else 0
+
+    @property
+    def predictor_width(self) -> int:
+        """How many predictors a draw keeps for each arm: those of its observation, then any further ones."""
+        return self.problem.predictor_count // len(self.network.study)
 
     @property
     def likelihood(self) -> Likelihood:
@@ -80,17 +97,17 @@ class Design:
         lifted = lifted.reshape(*rows.shape[:-1], len(mixing), rows.shape[-1] * len(mixing))
         return np.concatenate([lifted, np.zeros((*lifted.shape[:-1], self.gap_count))], axis=-1)
 
-    def levels(self, at: Mapping[str, float | str]) -> Floats:
-        """(treatment, term): each treatment's level at these covariate values, and the centre for the rest."""
+    def levels(self, model: Model) -> Floats:
+        """(treatment, term): each treatment's level at the covariate values, or in the population, of a model."""
         if self.terms.comparisons:
             raise ModelError(
                 "Unrelated mean effects say nothing of comparisons that no study made; see relative_effects()."
             )
         if self.regression is None:
-            if at:
+            if model.at:
                 raise ModelError("--at needs a --regression.")
             return self.terms.levels
-        return self.terms.levels + np.tensordot(self.regression.distance(at), self.terms.slopes, 1)
+        return self.terms.levels + np.tensordot(self.regression.reported_distance(model), self.terms.slopes, 1)
 
     @cached_property
     def coefficient_names(self) -> tuple[str, ...]:
@@ -146,20 +163,47 @@ def check_category_count(network: Network) -> None:
         raise ModelError(f"{len(network.categories):,} categories are too many for a network of this size.")
 
 
-def build_design(network: Network, model: Model) -> Design:
+def _observe(network: Network, model: Model, scale: Scale) -> tuple[Network, Observations, Regression | None]:
+    """The network as it is fitted, its observations, and any regression."""
+    likelihood = likelihood_of(network)
+    if variables := patient_variables(network, model):
+        if model.zero_correction:
+            raise ModelError("A zero correction cannot be added to single patients. Leave out --zero-correction.")
+        adjustment = Adjustment(network, model, variables, is_linear=scale.in_outcome_units)
+        own = {arm: values for arm, values in adjustment.arm_covariates.items() if adjustment.is_own[arm]}
+        return adjustment.network, likelihood.observe_adjusted(adjustment.network, scale, model.arm_sd, own), adjustment
+    network = correct_zeros(network, model.zero_correction)
+    observations = likelihood.observe(network, scale, model.arm_sd)
+    return network, observations, Regression(network, model, observations) if model.regression else None
+
+
+def _aimed(design: Design, refinement: int) -> Design:
+    """With the averages over aggregate arms in their final form."""
+    if design.rows is None or not design.rows.integrates:
+        return design
+    rows = design.rows.aimed(design.problem, refinement)
+    groups = [
+        replace(group, kernel=rows.averaged) if rows.averaged and group.kernel is design.rows.averaged else group
+        for group in design.problem.studies
+    ]
+    return replace(design, rows=rows, problem=replace(design.problem, studies=tuple(groups)))
+
+
+def build_design(network: Network, model: Model, refinement: int = 0) -> Design:
     check_category_count(network)
     if network.options.components and not is_additive(network, model) and len(parts := connected_parts(network)) > 1:
         shown = "; ".join(listed(part) for part in parts)
         raise DataError(f"Without its components the network is disconnected. Its parts are: {shown}.")
     scale, choices = choose_scale(network, model), Choices(model.priors)
-    network = correct_zeros(network, model.zero_correction)
+    network, observations, regression = _observe(network, model, scale)
     likelihood = likelihood_of(network)
-    observations = likelihood.observe(network, scale, model.arm_sd)
-    regression = Regression(network, model, observations) if model.regression else None
+    adjustment = regression if isinstance(regression, Adjustment) else None
     on_baseline_risk = regression is not None and regression.on_baseline_risk
     if on_baseline_risk:
         _check_baseline_risk(network, model, observations)
-    terms = build_terms(network, model, scale, choices, regression)
+    terms = build_terms(
+        network, model, scale, choices, regression, adjustment.prognostic_columns if adjustment else None
+    )
     baselines = build_baselines(network, scale, observations, choices, on_baseline_risk, model, terms)
     if baselines.exchangeable:
         terms = baselines.exchangeable.added_to(terms)
@@ -170,9 +214,12 @@ def build_design(network: Network, model: Model) -> Design:
     if observations.gap_count:
         gap_prior = choices.positive("cutpoints", HalfNormal(10), "gaps between cut-points")
         coefficients.append(Coefficients(observations.gap_count, gap_prior))
-    arms, studies = zip(
-        *Grouping(network, observations, terms, heterogeneity, baselines, on_baseline_risk).groups(), strict=True
-    )
+    rows = None
+    if adjustment:
+        data = RowData(network, observations, scale, np.arange(len(network.study)))
+        rows = RowModel.of(data, adjustment, slope_terms(adjustment, terms)[network.treatment])
+    grouping = Grouping(network, observations, terms, heterogeneity, baselines, on_baseline_risk, rows)
+    arms, studies = zip(*grouping.groups(), strict=True)
     problem = Problem(
         studies=studies,
         coefficients=tuple(coefficients),
@@ -181,9 +228,12 @@ def build_design(network: Network, model: Model) -> Design:
         lkj=heterogeneity.lkj,
         student_df=model.student_df if heterogeneity.names else None,
         baseline_centre=float(regression.centre["baseline_risk"]) if regression and on_baseline_risk else 0.0,
-        predictor_count=len(network.study) * observations.width,
+        predictor_count=len(network.study) * grouping.width,
         floors=heterogeneity.floors,
         baseline_means=baselines.exchangeable.design.shape[1] if baselines.exchangeable else 0,
     )
     uses = tuple(choices.uses)
-    return Design(network, scale, uses, observations, regression, terms, heterogeneity, baselines, problem, arms)
+    design = Design(
+        network, scale, uses, observations, regression, terms, heterogeneity, baselines, problem, arms, rows
+    )
+    return _aimed(design, refinement)

@@ -143,6 +143,12 @@ class Model(Options):
         "bernoulli. Default: observed, the shape that the patient rows have.",
         metavar="NAME=SHAPE,...",
     )
+    covariate_correlation: float | None = option(
+        None,
+        number(-1, 1, ends=False),
+        "One correlation for every pair of covariates in those arms. Default: each pair's among the patient rows.",
+        metavar="R",
+    )
     complete_cases: bool = option(False, switch, "Leave out the patients who lack a value of a covariate in use.")
     survival: SurvivalFamily | None = option(
         None, one_of(*get_args(SurvivalFamily)), "The family of survival curves. Default: m_spline."

@@ -10,7 +10,7 @@ from polyarm.model.priors.distributions import Prior
 # The kind of a spread is also the field of `Priors` that sets its prior.
 SdKind: TypeAlias = Literal["class_sd", "interaction_sd", "baseline_sd"]
 SpreadKind: TypeAlias = Literal["tau", "correlation"] | SdKind
-CombinationKind: TypeAlias = Literal["class", "component", "slope", "difference"]
+CombinationKind: TypeAlias = Literal["class", "component", "slope", "prognostic", "difference"]
 
 
 @dataclass(frozen=True, eq=False)

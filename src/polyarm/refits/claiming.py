@@ -57,5 +57,5 @@ def claim_of(fit: Fitted, effect: Row) -> tuple[Kind, int]:
 def contrast_rows(fit: Fitted, treatment: str, rivals: Sequence[str]) -> Floats:
     if not fit.is_consistent:
         return np.array([fit.design.terms.comparisons[treatment, rival] for rival in rivals])
-    levels, index = fit.design.levels(dict(fit.model.at)), fit.network.treatments.index
+    levels, index = fit.design.levels(fit.model), fit.network.treatments.index
     return np.asarray(levels[index(treatment)] - levels[list(map(index, rivals))])

@@ -97,7 +97,7 @@ class Estimates:
         return np.repeat(self.support.cluster[first] == self.support.cluster[second], len(outcomes))
 
     def _effect_prior_sds(self, first: Ints, second: Ints) -> Floats:
-        levels = self.design.levels(dict(self.posterior.model.at))
+        levels = self.design.levels(self.posterior.model)
         exact = prior_sds(self.design, levels[first] - levels[second])
         if self.design.effect_width == 1 or not np.isfinite(exact).any():
             return exact

@@ -201,7 +201,7 @@ class Fitted(Sampled):
         if not self.is_consistent or not self.design.likelihood.effect_per_category:
             return no_rows("treatment", "versus", "category", *SUMMARIES, "bounded")
         first, second = self._against(None)
-        levels, known = self.design.levels(dict(self.model.at)), self.network.treatments
+        levels, known = self.design.levels(self.model), self.network.treatments
         labels = {"treatment": [known[t] for t in first], "versus": [known[t] for t in second]}
         return self.estimates.combinations(labels, levels[first] - levels[second])
 

@@ -71,7 +71,7 @@ def node_split(estimates: Estimates) -> pd.DataFrame:
     design, model = estimates.design, estimates.posterior.model
     if not model.split:
         return no_rows("treatment", "versus", "part", *SUMMARIES, "bounded", "p_value", "p_mcse")
-    first, second = (design.levels(dict(model.at))[design.network.treatments.index(name)] for name in model.split)
+    first, second = (design.levels(model)[design.network.treatments.index(name)] for name in model.split)
     difference = design.terms.split_difference
     rows = np.array([first - second + difference, first - second, difference])
     labels = {

@@ -130,7 +130,7 @@ class Posterior:
         if design.observations.cut is None:
             return chosen[..., : design.effect_width]
         loosest = np.where(design.network.is_contrast[arms], -1, design.observations.cut[arms, -1])
-        return chosen[..., -1:] + self.cutpoints[:, :, loosest, None]
+        return chosen[..., design.gap_count, None] + self.cutpoints[:, :, loosest, None]
 
     def arm_scores(self, arms: Ints) -> Floats:
         """(..., arm, effect outcome). Within a study, one arm's score minus another's is that study's own effect."""
@@ -153,7 +153,7 @@ class Posterior:
     @cached_property
     def levels(self) -> Floats:
         """(..., treatment, effect width), against the reference."""
-        rows = self.design.levels(dict(self.model.at))
+        rows = self.design.levels(self.model)
         return self.combine(rows - rows[self.design.network.reference_index])
 
     @cached_property

@@ -29,7 +29,7 @@ def rank_draws(posterior: Posterior, among: Ints) -> Ints:
 
 def tie_sharing(posterior: Posterior, among: Ints) -> Floats:
     """Averages over treatments that the model gives one effect, as in a class, so that they share their ranks."""
-    rows = posterior.design.levels(dict(posterior.model.at))[among] + 0.0
+    rows = posterior.design.levels(posterior.model)[among] + 0.0
     keys = np.array([hash(row.tobytes()) for row in rows])
     tied = keys[:, None] == keys
     return np.asarray(tied / tied.sum(axis=1, keepdims=True))

@@ -25,14 +25,15 @@ class Support:
     def of(cls, design: Design, model: Model) -> "Support":
         """Found once for a design and covariate values, as sampling, the findings and the tables all ask."""
         known = _KNOWN.setdefault(design, {})
-        if model.at not in known:
-            known[model.at] = cls._found(design, model)
-        return known[model.at]
+        key = model.at, model.population
+        if key not in known:
+            known[key] = cls._found(design, model)
+        return known[key]
 
     @classmethod
     def _found(cls, design: Design, model: Model) -> "Support":
         network = design.network
-        drift = design.recession.drift(design.lift(design.levels(dict(model.at)))).reshape(len(network.treatments), -1)
+        drift = design.recession.drift(design.lift(design.levels(model))).reshape(len(network.treatments), -1)
         cluster = np.full(len(drift), -1)
         while (cluster < 0).any():
             first = int(cluster.argmin())

@@ -173,6 +173,7 @@ MODEL = Schema(
     when_set=_options(
         *("focus", "important", "risk_of_bias", "indirectness", "judgement", "by", "outcome_name"),
         *("prognostic", "margins", "complete_cases", "population", "survival", "hazards", "times", "horizon"),
+        "covariate_correlation",
     ),
     unsaved=("priors",),  # which are a part of the record by themselves
 )

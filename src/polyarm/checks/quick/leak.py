@@ -89,7 +89,7 @@ def _run(auditee: Auditee) -> Iterator[Output]:
     parts = expansions(fit.posterior)
     moves, moved = zip(*(_moves(fit, part) for part in parts), strict=True)
     arms = np.concatenate([own.ravel() for own in moved])
-    levels = fit.design.lift(fit.design.levels(dict(fit.model.at)))
+    levels = fit.design.lift(fit.design.levels(fit.model))
     leaks = levels @ (_responses(fit, parts, list(moves), 1.0) - _responses(fit, parts, list(moves), _FLAT))
     covariance = np.atleast_2d(np.cov(fit.posterior.coefficients.reshape(-1, levels.shape[2]), rowvar=False))
     cluster, records = fit.estimates.support.cluster, []

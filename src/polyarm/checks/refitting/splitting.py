@@ -99,7 +99,7 @@ def _split(network: Network, model: Model, sampling: Sampling, tests: int) -> li
 
 
 def _network_estimates(fit: Fitted, treatment: str, versus: str) -> list[dict[str, Any]]:
-    levels, index = fit.design.levels(dict(fit.model.at)), fit.network.treatments.index
+    levels, index = fit.design.levels(fit.model), fit.network.treatments.index
     row = (levels[index(treatment)] - levels[index(versus)])[None]
     numbers, bounded = summaries(fit.posterior.combine(row)[:, :, 0]), bool(rows_bounded(fit.design, row)[0])
     return [

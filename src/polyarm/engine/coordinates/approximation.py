@@ -246,6 +246,16 @@ class _Search:
         )
 
 
+def find_mode(problem: Problem) -> tuple[Floats, Floats]:
+    """The coefficients and kept predictors that are most probable, at a typical size of each SD."""
+    search = _Search(problem)
+    search.find_mode()
+    predictors = np.zeros(problem.predictor_count)
+    for group, point in zip(problem.studies, search.points, strict=True):
+        predictors[group.predictors] = point.eta.reshape(group.predictors.shape)
+    return search.beta, predictors
+
+
 def choose_coordinates(problem: Problem) -> Coordinates:
     problem = folded(problem)
     search = _Search(problem)

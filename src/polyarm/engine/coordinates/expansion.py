@@ -85,7 +85,7 @@ class Point:
 
 def _slope_and_weights(group: Studies, eta: Floats) -> tuple[Floats, Floats]:
     """The likelihood's gradient, and its curvature (study, observation, width, width) by differences of that."""
-    traits, width = likelihoods.TRAITS[group.kernel], eta.shape[2]
+    traits, width = likelihoods.traits_of(group.kernel), eta.shape[2]
     data = traits.softened(group.data)
     nudge = -_NUDGE * np.maximum(np.abs(eta), 1e-2 if traits.is_capped else 1.0)
     shifted = eta + np.eye(width + 1, width, -1)[:, None, None, :] * nudge
@@ -200,7 +200,7 @@ def step_towards(
     group: Studies, point: Point, eta: Floats, baselines: Floats, coefficients: Floats
 ) -> tuple[Point, float]:
     """A damped Newton step, and the largest move that it makes in a predictor on which the curvature depends."""
-    traits = likelihoods.TRAITS[group.kernel]
+    traits = likelihoods.traits_of(group.kernel)
     move = traits.allowed_move(point.eta, eta.reshape(point.eta.shape) - point.eta)
     length = np.abs(move[:, :, traits.curved]).max(axis=2, keepdims=True, initial=0.0)
     baselines = baselines.copy()

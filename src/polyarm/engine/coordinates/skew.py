@@ -32,7 +32,7 @@ def _quantiles(log_density: Floats) -> Floats:
 def fit_bend(group: Studies, point: Point, expansion: Expansion) -> Floats | None:
     root = expansion.study.baseline_root
     skewed = np.flatnonzero((np.abs(root) > _NEARLY_NORMAL).any(axis=(1, 2)))
-    unsuited = not likelihoods.TRAITS[group.kernel].is_bent
+    unsuited = not likelihoods.traits_of(group.kernel).is_bent
     if unsuited or not len(skewed) or any(prior.bounded for prior in group.baseline_priors):
         return None
     bend = np.tile([0.0, 1.0, 0.0], (*root.shape[:2], 1))

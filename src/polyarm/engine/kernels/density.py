@@ -1,6 +1,6 @@
 """The model's log density in its own parameters. Each function also writes or adds the gradient of its part."""
 
-from polyarm.engine.kernels.layout import Posterior, Shape, Work
+from polyarm.engine.kernels.layout import OWN_KERNEL, Posterior, Shape, Work
 from polyarm.engine.kernels.likelihoods import log_likelihood
 from polyarm.engine.kernels.pooling import (
     POOLING_COLUMNS,
@@ -14,7 +14,21 @@ from polyarm.engine.kernels.priors import Record, log_prior
 from polyarm.engine.problem import Kernel, Pool
 from polyarm.engine.simd.compiling import inlined, kernel
 from polyarm.engine.simd.elementary import clear, dot_column, dot_row, exp, log
-from polyarm.engine.simd.lanes import LANES, Lanes, Tile, after, fma, matrix, splat, where
+from polyarm.engine.simd.lanes import (
+    LANES,
+    Lanes,
+    Tile,
+    address_of,
+    after,
+    call_at,
+    fma,
+    lane,
+    matrix,
+    numbers,
+    splat,
+    total,
+    where,
+)
 
 
 @inlined
@@ -62,6 +76,21 @@ def _risk_term_slope(g: Tile, local: Tile, rows: int, columns: int, risk: Lanes,
     return risk_slope
 
 
+@kernel
+def _own_likelihood(pack: Record, memories: Lanes, eta: Tile, slope: Tile, values: Tile) -> Lanes:
+    """Of one arm of each study in turn, given the address of its rows. `rows.arms.Arm` says what the kernel gets."""
+    width, work = pack.width, after(values, 1)
+    values[0] = 0.0
+    clear(slope, width)
+    for k in range(pack.studies):
+        for j in range(width):
+            work[j] = lane(eta[j], k)
+        numbers(values)[k] = call_at(pack.function, int(lane(memories, k)), address_of(work), 0)
+        for j in range(width):
+            numbers(slope)[j * LANES + k] = total(work[width + j])
+    return values[0]
+
+
 @inlined
 def _baseline_priors(posterior: Posterior, work: Work, pack: Record, shape: Shape, eta: Tile) -> Lanes:
     """Writes their slopes in the baselines, and adds those in the predictors."""
@@ -101,7 +130,11 @@ def study_density(posterior: Posterior, work: Work, pack: Record, shape: Shape, 
     value = splat(0.0)
     for k in range(shape.observations):
         data, row = after(constants, pack.data + k * shape.fields), k * shape.width
-        value += log_likelihood(shape.likelihood, shape.width, data, after(eta, row), after(work.eta_slope, row))
+        own_eta, own_slope = after(eta, row), after(work.eta_slope, row)
+        if shape.likelihood == OWN_KERNEL:
+            value += _own_likelihood(pack, data[0], own_eta, own_slope, work.own_kernel)
+        else:
+            value += log_likelihood(shape.likelihood, shape.width, data, own_eta, own_slope)
 
     clear(slope, size)
     value += _baseline_priors(posterior, work, pack, shape, eta)

@@ -15,6 +15,7 @@ from polyarm.engine.kernels.priors import Record
 from polyarm.engine.simd.compiling import inlined
 from polyarm.engine.simd.lanes import Tile, matrix
 
+OWN_KERNEL = -1  # in place of a `Kernel`, for a pack whose `function` is called
 KEPT_BETA = 9  # values for each coefficient
 FLOOR_SOURCES = 2  # the most taus that one floor rests on
 
@@ -66,6 +67,7 @@ class Work(NamedTuple):
     factor_slope: Tile
     study_factor: Tile  # that of one pack's deviations
     study_factor_slope: Tile
+    own_kernel: Tile  # its values, then the memory that it works in
 
 
 def _record(integers: Sequence[str], floats: Sequence[str] = ()) -> np.dtype[Any]:
@@ -80,7 +82,7 @@ _COEFFICIENT_BLOCKS = ("live", "centre", "width", "precision", "norm", "growth",
 _MATRIX_BLOCKS = ("root", "root_transposed", "mixing", "mixing_transposed")
 _RISK_BLOCKS = ("middle", "rise", "fall", "risk_norm", "products")
 _PACK_KINDS = ("bounded", "capped", "sloped", "bent", "pool", "factored", "led")
-_PACK_PLACES = ("studies", "first_column", "first_prior", "first_z", "first_eta")
+_PACK_PLACES = ("studies", "first_column", "first_prior", "first_z", "first_eta", "function")
 PACK = _record(
     Shape._fields + _PACK_KINDS + _PACK_PLACES + _STUDY_BLOCKS + _DEVIATION_BLOCKS + _BASELINE_BLOCKS, ("steepness",)
 )
@@ -113,6 +115,7 @@ class Layout:
     dimension: int  # the entries of z
     outputs: int
     work_size: int
+    kernels: tuple[Any, ...]  # kept alive, since `arrays` hold the addresses of their memory
 
 
 @inlined
@@ -138,4 +141,5 @@ def open_work(head: Record, scratch: Tile) -> Work:
         factor_slope=matrix(scratch, head.factor_slope, head.taus),
         study_factor=matrix(scratch, head.study_factor, 1),
         study_factor_slope=matrix(scratch, head.study_factor_slope, 1),
+        own_kernel=matrix(scratch, head.own_kernel, 1),
     )

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from functools import reduce
+from typing import cast
 
 import numpy as np
 
 from polyarm.arrays import Floats
 from polyarm.engine.kernels import traits
 from polyarm.engine.links import LINKS
-from polyarm.engine.problem import Kernel, Studies
+from polyarm.engine.problem import Kernel, OwnKernel, Studies
 from polyarm.engine.simd.compiling import entry, inlined, kernel, pasted
 from polyarm.engine.simd.elementary import (
     clear,
@@ -159,6 +160,10 @@ TRAITS: dict[Kernel, traits.Traits] = {
 }
 
 
+def traits_of(likelihood: Kernel | OwnKernel) -> traits.Traits:
+    return TRAITS[likelihood] if isinstance(likelihood, Kernel) else cast(traits.Traits, likelihood)
+
+
 @pasted
 def _no_kernel(code: int, width: int, data: Tile, eta: Tile, slope: Tile) -> Lanes:
     """Never reached: `evaluate` and the packing of a problem look its kernel up in `TRAITS` first."""
@@ -201,8 +206,10 @@ def _evaluate(likelihood: int, data: Floats, eta: Floats, values: Floats, slopes
                 slopes[first + k, j] = work[1 + j, k]
 
 
-def evaluate(likelihood: Kernel, data: Floats, eta: Floats) -> tuple[Floats, Floats]:
+def evaluate(likelihood: Kernel | OwnKernel, data: Floats, eta: Floats) -> tuple[Floats, Floats]:
     """Log likelihoods and their gradients, for `data` (..., field) and `eta` (any further axes, ..., width)."""
+    if isinstance(likelihood, OwnKernel):
+        return likelihood.evaluate(data, eta)
     if likelihood not in TRAITS:
         raise KeyError(likelihood)
     width, fields = eta.shape[-1], data.shape[-1]
@@ -217,4 +224,4 @@ def predictive_statistics(group: Studies, eta: Floats, random: np.random.Generat
 
     `eta` is (draw, study, observation, width), and each draw gives one simulated set of data.
     """
-    return TRAITS[group.kernel].simulate(group.data, eta, random, lambda data: evaluate(group.kernel, data, eta)[0])
+    return traits_of(group.kernel).simulate(group.data, eta, random, lambda data: evaluate(group.kernel, data, eta)[0])

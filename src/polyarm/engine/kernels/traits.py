@@ -19,7 +19,7 @@ LogLikelihood: TypeAlias = Callable[[Floats], Floats]
 
 
 class Limits(NamedTuple):
-    """Rows r with r . eta >= 0; for each observation, which apply, and which are known to be equalities."""
+    """Rows r with r . eta >= 0, which observations may share; for each observation, which apply, and which are known to be equalities."""
 
     rows: Floats
     apply: Bools
@@ -65,7 +65,7 @@ class Traits(ABC):
         """The residual deviance, given the kernel's `value` at `eta`."""
         return 2 * (self.saturated(data, eta.shape[-1]) - value)
 
-    def data_points(self, start: Floats) -> Floats:
+    def data_points(self, data: Floats, start: Floats) -> Floats:
         """What an observation's deviance should be near."""
         return np.asarray((start > NEVER / 2).sum(axis=-1))
 
@@ -193,11 +193,15 @@ class LogBinomial(Binomial):
         return np.minimum(move, -0.75 * eta)
 
 
+def ordered_move(cuts: Floats, move: Floats) -> Floats:
+    """As much of a move as keeps in order the `cuts`, which are the first predictors."""
+    closing = -np.diff(move[:, :, : cuts.shape[2]], axis=2) / np.diff(cuts, axis=2)
+    return np.asarray(move / np.maximum(closing.max(axis=2, initial=0.0, keepdims=True) / 0.75, 1.0))
+
+
 class Ordered(Binomial):
     def allowed_move(self, eta: Floats, move: Floats) -> Floats:
-        """The cut-points must stay in order."""
-        closing = -np.diff(move, axis=2) / np.diff(eta, axis=2)
-        return np.asarray(move / np.maximum(closing.max(axis=2, initial=0.0, keepdims=True) / 0.75, 1.0))
+        return ordered_move(eta, move)
 
 
 class Continuous(Traits):
@@ -215,7 +219,7 @@ class Continuous(Traits):
     def at_mean_fitted(self, data: Floats, eta: Floats) -> Floats:
         return np.asarray(eta.mean(axis=0))
 
-    def data_points(self, start: Floats) -> Floats:
+    def data_points(self, data: Floats, start: Floats) -> Floats:
         """Any value may be real here, however far below `NEVER`."""
         return np.full(start.shape[:-1], start.shape[-1])
 
@@ -273,7 +277,7 @@ class NormalSd(Continuous):
     def simulated_deviance(self, data: Floats, eta: Floats, random: np.random.Generator) -> Floats:
         return random.chisquare(eta[0, ..., 0].size, len(eta))
 
-    def data_points(self, start: Floats) -> Floats:
+    def data_points(self, data: Floats, start: Floats) -> Floats:
         return np.ones(start.shape[:-1])
 
     def residual_sign(self, slope: Floats) -> Floats:

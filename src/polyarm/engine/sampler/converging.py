@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,6 +23,7 @@ _BUDGET_WORK = 1e10  # gradients times free parameters: a few minutes of one cor
 JUDGED_DRAWS = 25_000  # of each chain; diagnostics of a longer run are scaled up from these
 _POOR_EFFICIENCY = 0.1  # effective draws a draw, below which the quick attempt has failed
 _FEW_DIVERGENCES = 0.001
+_QUARTER_TURN, _ONE_STEP_PATH = math.pi / 2, 1.25
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,8 @@ def tunings(problem: Problem, target_accept: float | None, unbounded: bool) -> l
         quick = Tuning(target_accept or (0.9 if problem.lkj is None else 0.95), True, (75, 150, 100), 7, 0.85, 2.5)
     else:
         quick = Tuning(target_accept or 0.8, True, (150,), 6, 0.85, 1.9)
+    if problem.own_kernels:  # many patients make the posterior so nearly normal that one quarter turn may do
+        quick = replace(quick, longest_step=_QUARTER_TURN, longest_path=min(quick.longest_path, _ONE_STEP_PATH))
     slowest = Tuning(max(target_accept or 0.0, 0.995), False, careful.windows, 11, 1.5, math.inf)
     return [quick, careful, slowest]
 

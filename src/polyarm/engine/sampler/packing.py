@@ -6,12 +6,22 @@ import numpy as np
 
 from polyarm.arrays import Floats, Ints
 from polyarm.engine.coordinates.exchangeable import folded
-from polyarm.engine.kernels.layout import COEFFICIENT_PACK, FLOOR_SOURCES, HEAD, KEPT_BETA, PACK, Layout, Shape, Work
-from polyarm.engine.kernels.likelihoods import TRAITS
+from polyarm.engine.kernels.layout import (
+    COEFFICIENT_PACK,
+    FLOOR_SOURCES,
+    HEAD,
+    KEPT_BETA,
+    OWN_KERNEL,
+    PACK,
+    Layout,
+    Shape,
+    Work,
+)
+from polyarm.engine.kernels.likelihoods import traits_of
 from polyarm.engine.kernels.pooling import pooling_table
 from polyarm.engine.kernels.priors import DENSITY, as_record
 from polyarm.engine.maps.constants import KNOTS, CoefficientCoordinates, Coordinates, RiskCoordinates, StudyCoordinates
-from polyarm.engine.problem import Pool, Problem, Studies
+from polyarm.engine.problem import OwnKernel, Pool, Problem, Studies
 from polyarm.engine.simd.lanes import LANES, aligned_zeros
 
 
@@ -88,7 +98,7 @@ def _study_blocks(group: Studies, coordinates: StudyCoordinates) -> dict[str, Fl
         x = x + group.z @ group.lean
     return {
         "live": np.ones((len(group.x), 1)),
-        "data": group.data,
+        "data": group.kernel.addresses(group.data).astype(float) if isinstance(group.kernel, OwnKernel) else group.data,
         "offset": group.offset,
         "design": np.concatenate([x, coordinates.z, group.b], axis=2),
         "g": nothing if group.g is None else group.g,
@@ -161,6 +171,8 @@ class _Builder:
         packs["bent"] = coordinates.bend is not None
         packs["pool"] = group.pooling.kind if group.pooling else Pool.NONE
         packs["steepness"] = group.pooling.steepness if group.pooling else 1.0
+        if isinstance(group.kernel, OwnKernel):
+            packs["function"] = group.kernel.function
         packs["first_prior"] = len(self.priors)
         self.priors += group.baseline_priors
         packs["first_column"] = sum(map(len, self.columns)) + order * group.x.shape[2]
@@ -179,11 +191,11 @@ class _Builder:
 
     def _shape(self, group: Studies) -> dict[str, int]:
         problem, sloped = self.problem, group.g is not None
-        capped = TRAITS[group.kernel].is_capped
+        capped = traits_of(group.kernel).is_capped
         bounded = capped or any(p.bounded for p in group.baseline_priors)
         shared = len(problem.taus) <= 1 and not problem.has_factor(group) and problem.student_df is None
         shape = Shape(
-            likelihood=group.kernel,
+            likelihood=OWN_KERNEL if isinstance(group.kernel, OwnKernel) else group.kernel,
             observations=group.start.shape[1],
             width=group.start.shape[2],
             fields=group.data.shape[2],
@@ -223,6 +235,7 @@ class _Builder:
             factor_slope=square,
             study_factor=square,
             study_factor_slope=square,
+            own_kernel=max((1 + kernel.work_size for kernel in problem.own_kernels), default=0),
         )
         values = {
             **dict(zip(Work._fields, np.cumsum(sizes) - sizes, strict=True)),
@@ -251,7 +264,8 @@ class _Builder:
             constants,
         )
         recorded = np.concatenate([self.recorded, self.predictors])
-        return Layout(arrays, np.concatenate(self.free), recorded, self.dimension, self.outputs, sum(sizes))
+        free = np.concatenate(self.free)
+        return Layout(arrays, free, recorded, self.dimension, self.outputs, sum(sizes), problem.own_kernels)
 
 
 def _numbers(first_entry: Ints, count: int, entries: int) -> Ints:

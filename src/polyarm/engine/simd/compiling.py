@@ -6,11 +6,12 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from numba import njit
-from numba.core import caching, event, serialize
+from numba import njit, types
+from numba.core import caching, ccallback, event, serialize
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -65,6 +66,10 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
 
     _impl_class = _Checksummed
 
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        """Numba adds a closure's contents, which differ in each process. The digest in the name covers them."""
+        return signature, codegen.magic_tuple()
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
             return super().load_overload(signature, context)
@@ -98,6 +103,39 @@ def entry(function: Function) -> Function:
     except RuntimeError:  # Numba found no folder that it can write to
         _no_cache_folder.set()
     return cast(Function, compiled)
+
+
+_CALLBACKS: dict[str, "Callback"] = {}
+
+
+def _callback_named(name: str) -> "Callback":
+    return _CALLBACKS[name]
+
+
+class Callback:
+    """A function of three addresses that kernels call by its own. It is compiled, or loaded, when that is first read."""
+
+    def __init__(self, name: str, function: Callable[[int, int, int], float]) -> None:
+        function.__qualname__ = f"{name}_{_DIGEST}"
+        self._name = name
+        self._function = function
+        _CALLBACKS[name] = self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _callback_named, (self._name,)
+
+    @cached_property
+    def _compiled(self) -> Any:
+        options = {"_nrt": False, "error_model": "numpy"}
+        compiled = ccallback.CFunc(self._function, ((types.int64,) * 3, types.float64), {}, options)
+        with suppress(RuntimeError):  # Numba found no folder that it can write to
+            compiled._cache = _Cache(self._function)
+        compiled.compile()
+        return compiled
+
+    @property
+    def address(self) -> int:
+        return int(self._compiled.address)
 
 
 class _FirstCompilation(event.Listener):  # type: ignore[misc]

@@ -2,14 +2,32 @@
 
 import math
 
+import numpy as np
+from scipy.special import erfcx
+
 from polyarm.arrays import Floats
 from polyarm.engine.simd.compiling import inlined
-from polyarm.engine.simd.lanes import LANES, Lanes, Tile, erfc, fma, join_bits, shift_bits, splat, where
+from polyarm.engine.simd.lanes import LANES, Lanes, Tile, fma, join_bits, shift_bits, splat, where
 
 _LOG_2, _LOG_2_REST = 0.6931471803691238, 1.9082149292705877e-10  # the first has 20 zero bits to spare
 _WHOLE = 2.0**52  # adding this leaves a number's whole part in the lowest bits
 _EXP_SERIES = tuple(1 / math.factorial(k) for k in range(14))
 _ATANH_SERIES = tuple(2 / (2 * k + 1) for k in range(10))
+_TAIL_BEND = 4.0
+
+
+def _tail_series() -> tuple[float, ...]:
+    """In 2 t - 1, for t = 1 / (1 + x / bend), of the scaled normal tail over t."""
+
+    def over_t(u: Floats) -> Floats:
+        t = (u + 1) / 2
+        return np.asarray(erfcx(_TAIL_BEND * (1 / t - 1) / math.sqrt(2)) / (2 * t))
+
+    chebyshev = np.polynomial.chebyshev
+    return tuple(map(float, chebyshev.cheb2poly(chebyshev.chebinterpolate(over_t, 15))))
+
+
+_TAIL_SERIES = _tail_series()
 
 
 @inlined
@@ -78,9 +96,28 @@ def softmax(count: int, logits: Tile, shares: Tile) -> Lanes:
 
 
 @inlined
+def scaled_normal_tail(x: Lanes) -> Lanes:
+    """The standard normal's probability above x, times exp(x^2 / 2), for x >= 0; to 12 digits."""
+    t = _TAIL_BEND / (x + _TAIL_BEND)
+    return t * _series(_TAIL_SERIES, fma(t, 2.0, -1.0))
+
+
+@inlined
+def digamma(x: float) -> float:
+    """For x > 0: the recurrence up to 10, then the asymptotic series."""
+    value = 0.0
+    while x < 10.0:
+        value -= 1.0 / x
+        x += 1.0
+    r = 1.0 / (x * x)
+    return value + math.log(x) - 0.5 / x - r * (1 / 12 - r * (1 / 120 - r * (1 / 252 - r / 240)))
+
+
+@inlined
 def normal_tail(x: Lanes) -> tuple[Lanes, Lanes]:
     """The standard normal's probability beyond |x|, and its density at x."""
-    return 0.5 * erfc(abs(x) * math.sqrt(0.5)), exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
+    scale = where(abs(x) > 37.0, 0.0, exp(-0.5 * x * x))
+    return scale * scaled_normal_tail(abs(x)), scale * (1 / math.sqrt(2 * math.pi))
 
 
 @inlined

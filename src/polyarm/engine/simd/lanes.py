@@ -26,6 +26,7 @@ Tile: TypeAlias = Any
 _FLOATS = ir.VectorType(ir.DoubleType(), LANES)
 _BITS = ir.VectorType(ir.IntType(64), LANES)
 _INDEX = ir.IntType(32)
+_ADDRESS = ir.IntType(64)
 
 
 class _Vector(types.Type):  # type: ignore[misc]
@@ -134,17 +135,6 @@ def sqrt(typing: Any, value: Any) -> Any:
 
 
 @_primitive
-def erfc(typing: Any, value: Any) -> Any:
-    """The C library's complementary error function, one lane at a time."""
-
-    def build(builder: Any, vector: Any) -> Any:
-        values = [builder.extract_element(vector, _INDEX(lane)) for lane in range(LANES)]
-        return _vector_of(builder, [_call(builder, "erfc", value) for value in values])
-
-    return _lanes(value), _lanewise(build)
-
-
-@_primitive
 def shift_bits(typing: Any, value: Any, places: Any) -> Any:
     """The float whose bits are those of `value` moved left, or right if `places` is negative."""
 
@@ -240,6 +230,34 @@ def numbers(typing: Any, source: Any) -> Any:
         return builder.extract_value(values[0], 0)
 
     return types.CPointer(types.float64)(source), generate
+
+
+@_primitive
+def address_of(typing: Any, source: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.ptrtoint(builder.extract_value(values[0], 0), _ADDRESS)
+
+    return types.int64(source), generate
+
+
+@_primitive
+def tile_at(typing: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        start = builder.inttoptr(values[0], ir.DoubleType().as_pointer())
+        return _make_tile(context, builder, start, context.get_constant(types.intp, 1))
+
+    return _tile(types.int64), generate
+
+
+@_primitive
+def call_at(typing: Any, function: Any, first: Any, second: Any, third: Any) -> Any:
+    """Call the `compiling.Callback` at an address."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(ir.DoubleType(), [_ADDRESS] * 3)
+        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), values[1:])
+
+    return types.float64(types.int64, types.int64, types.int64, types.int64), generate
 
 
 @_primitive

@@ -135,6 +135,11 @@ class Covariates:
     def variables(self) -> list[str]:
         return list(dict.fromkeys(name for variables in self.terms.values() for name in variables))
 
+    @property
+    def column_names(self) -> list[str]:
+        """Of its `matrix`, once that has been made."""
+        return list(self._specification.column_names[1:]) if self._specification else []
+
     def misreadings(self) -> list[str]:
         """Where the formula does not mean what it seems to, and what to write."""
         from formulaic.parser import DefaultFormulaParser

@@ -1,7 +1,7 @@
 """The covariates of a meta-regression: their values in each arm, their centre, and their values anywhere else."""
 
-from collections import Counter
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,15 +25,36 @@ def _header(network: Network, name: str) -> str:
     return header
 
 
-def _column(network: Network, name: str) -> "pd.Series[float] | pd.Series[str]":
+def arm_column(network: Network, name: str) -> "pd.Series[float] | pd.Series[str]":
     values = pd.Series(network.covariates[_header(network, name)])
     missing = (values.isna() | (values == "")).to_numpy()
     if studies := network.study_names(missing):
         raise DataError(f"{name} is missing in {listed(studies, 30)}. Fill it in, or leave them out with --exclude.")
+    check_numbers(name, values)
+    return values
+
+
+def check_numbers(name: str, values: "pd.Series[float] | pd.Series[str]") -> None:
     if values.dtype != float and 0.5 <= pd.to_numeric(values, errors="coerce").notna().mean() < 1:
         words = sorted(set(values[pd.to_numeric(values, errors="coerce").isna()]))
         raise DataError(f"{name} is mostly numbers, but also holds {listed([repr(word) for word in words])}.")
-    return values
+
+
+def widenings_of(standardised: Floats) -> Floats:
+    """For each column, how much wider its default prior must be because the other columns nearly repeat it.
+
+    A year and its square need large slopes that almost cancel. Up to a threefold inflation the prior allows that.
+    """
+    triangle = np.linalg.qr(standardised / np.sqrt(len(standardised)), "r")
+    return np.asarray(np.maximum(np.linalg.norm(np.linalg.pinv(triangle, 1e-9), axis=1) / 3, 1.0))
+
+
+class Prognostic(NamedTuple):
+    """Columns that predict a patient's outcome. A default prior's SD is in proportion to their `widths`."""
+
+    names: list[str]
+    arm_means: Floats  # (arm, column), from the centre
+    widths: Floats
 
 
 class Regression:
@@ -52,7 +73,7 @@ class Regression:
         if not self.on_baseline_risk and not self.formula.terms:
             raise ModelError(f"The regression {model.regression!r} has no covariate.")
         self.headers = {name: _header(network, name) for name in self.formula.variables}
-        self.observed = pd.DataFrame({name: _column(network, name) for name in self.formula.variables})
+        self.observed = pd.DataFrame({name: arm_column(network, name) for name in self.formula.variables})
         self.categorical = {
             name
             for name in self.formula.variables
@@ -74,10 +95,12 @@ class Regression:
     def _typical(self, name: str, weights: Floats) -> float | str:
         if name not in self.categorical:
             return float(np.average(self.observed[name], weights=weights))
-        studies: Counter[float | str] = Counter()
-        for level, weight in zip(self.observed[name], weights, strict=True):
-            studies[level] += weight
-        return min(studies, key=lambda level: (-round(studies[level], 6), level))
+        codes, levels = pd.factorize(self.observed[name])
+        totals = dict(zip(levels.tolist(), np.bincount(codes, weights).round(6), strict=True))
+        return min(totals, key=lambda level: (-totals[level], level))
+
+    def levels(self, name: str) -> list[float | str]:
+        return sorted(self.observed[name].unique().tolist())
 
     def _check(self, network: Network, count: int) -> None:
         for name, values in zip(self.columns[:count], self.design.T, strict=False):
@@ -99,19 +122,21 @@ class Regression:
                 values[name] = value if name in self.categorical and isinstance(values[name], str) else float(value)
             except ValueError:
                 raise ModelError(f"{name} takes a number, not {value!r}.") from None
-            if name in self.categorical and values[name] not in set(self.observed[name]):
-                levels = [str(level) for level in sorted(set(self.observed[name]))]
+            if name in self.categorical and values[name] not in self.levels(name):
+                levels = [str(level) for level in self.levels(name)]
                 raise ModelError(f"{name} has no level {value!r}; it has {listed(levels)}.")
         return values
 
-    def _matrix(self, frame: pd.DataFrame) -> pd.DataFrame:
-        if not self.formula.terms:
-            return pd.DataFrame()
+    def _coded(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The centre is the base level of each categorical covariate."""
         coded = frame.copy()
         for name in self.categorical:
-            levels = sorted(set(self.observed[name]), key=lambda level: (level != self.centre[name], level))
+            levels = sorted(self.levels(name), key=lambda level: level != self.centre[name])
             coded[name] = pd.Categorical(frame[name], levels)
-        return self.formula.matrix(coded)
+        return coded
+
+    def _matrix(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return self.formula.matrix(self._coded(frame)) if self.formula.terms else pd.DataFrame()
 
     def _row(self, values: Mapping[str, float | str]) -> Floats:
         risk = [float(values[BASELINE_RISK])] if self.on_baseline_risk else []
@@ -124,21 +149,20 @@ class Regression:
         """The row of the design at other covariate values."""
         return self._row(self.settle(given)) - self._origin if given else np.zeros(len(self.columns))
 
+    def reported_distance(self, model: Model) -> Floats:
+        """The row of the design that effects are given at."""
+        return self.distance(dict(model.at))
+
     def spreads(self, unit: float) -> Floats:
         """The SD of each column, and `unit` for baseline risk, whose slope has no unit."""
         return np.where(np.array(self.columns) == BASELINE_RISK, unit, self.design.std(axis=0))
 
     def widenings(self) -> Floats:
-        """For each column, how much wider its default prior must be because the other columns nearly repeat it.
-
-        A year and its square need large slopes that almost cancel. Up to a threefold inflation the prior allows that.
-        """
         used = self.design.std(axis=0) > 0
         widenings = np.ones(len(self.columns))
         if used.sum() > 1:
             scaled = (self.design[:, used] - self.design[:, used].mean(axis=0)) / self.design[:, used].std(axis=0)
-            inverse = np.linalg.pinv(scaled / np.sqrt(len(scaled)), 1e-9)
-            widenings[used] = np.maximum(np.linalg.norm(inverse, axis=1) / 3, 1.0)
+            widenings[used] = widenings_of(scaled)
         return widenings
 
     def observed_range(self, name: str) -> tuple[float, float]:

@@ -20,7 +20,7 @@ from polyarm.likelihoods.measures import Scale
 from polyarm.likelihoods.registry import likelihood_of
 from polyarm.model.choices import Choices, centred_normal
 from polyarm.model.effects.components import component_design, is_additive
-from polyarm.model.effects.regression import Regression
+from polyarm.model.effects.regression import Prognostic, Regression
 from polyarm.model.options import Model
 from polyarm.model.parameters import Combination, CombinationKind, SampledSd
 from polyarm.model.priors.distributions import HalfNormal, Normal, Prior
@@ -38,6 +38,7 @@ class Terms:
     arms: Floats  # (arm, coefficient): each arm's level, with its covariates
     levels: Floats  # (treatment, coefficient), at the centre of the covariates
     slopes: Floats  # (column of the regression, treatment, coefficient)
+    prognostic: Floats  # (column that differs between an arm's patients, coefficient)
     combinations: tuple[Combination, ...]  # slopes, components, class effects and a split's difference
     comparisons: dict[tuple[str, str], Floats]  # under unrelated effects, each (treatment, versus)
     pooled: Bools  # coefficients that other parameters hold in place, such as exchangeable slopes
@@ -234,6 +235,14 @@ class _Builder:
                 for k, deviation in enumerate(np.eye(len(own))):
                     self.report("slope", own[k], first, np.r_[1.0, deviation], label=names[k], column=column)
 
+    def add_prognostic(self, columns: Prognostic) -> None:
+        """A slope of the outcome itself on each, under every treatment."""
+        for column, values, width in zip(columns.names, columns.arm_means.T, columns.widths, strict=True):
+            default, name = Normal(0, 10 * self.scale.unit * width), f"prognostic[{column}]"
+            prior = self.choices.prior("coefficients", default, f"prognostic slope on {column}")
+            first = self.add([name], prior.density, values[:, None], by_arm=True)
+            self.report("prognostic", name, first, np.ones(1), column=column)
+
     def _completed(self, levels: Floats) -> Iterator[Combination]:
         """With a weight for every term, and each class with the mean of its members as its evidence."""
         class_means: dict[str | None, Floats] = {}
@@ -259,6 +268,7 @@ class _Builder:
                 arms[:, span] *= regression.design[:, block.slope_of, None]
             elif not block.by_arm:
                 levels[:, span] = block.matrix
+        combinations = tuple(self._completed(levels))
         return Terms(
             names=tuple(names),
             groups=tuple(block.group for block in self.blocks),
@@ -266,7 +276,8 @@ class _Builder:
             arms=arms,
             levels=levels,
             slopes=slopes,
-            combinations=tuple(self._completed(levels)),
+            prognostic=np.reshape([item.row for item in combinations if item.kind == "prognostic"], (-1, len(names))),
+            combinations=combinations,
             comparisons={pair: np.eye(1, len(names), k)[0] for k, pair in enumerate(self.pairs)},
             pooled=pooled,
             symmetric=self.symmetric,
@@ -274,7 +285,14 @@ class _Builder:
         )
 
 
-def build_terms(network: Network, model: Model, scale: Scale, choices: Choices, regression: Regression | None) -> Terms:
+def build_terms(
+    network: Network,
+    model: Model,
+    scale: Scale,
+    choices: Choices,
+    regression: Regression | None,
+    prognostic: Prognostic | None = None,
+) -> Terms:
     builder = _Builder(network, model, scale, choices)
     if model.consistency == "unrelated":
         if model.split or model.class_effects:
@@ -290,6 +308,8 @@ def build_terms(network: Network, model: Model, scale: Scale, choices: Choices, 
         builder.add_levels("treatment", list(network.treatments), np.eye(len(network.treatments)))
     if model.split:
         builder.add_split()
-    if regression:
+    if regression and regression.columns:
         builder.add_slopes(regression)
+    if prognostic:
+        builder.add_prognostic(prognostic)
     return builder.finish(regression)

@@ -246,7 +246,7 @@ class Population:
 def check_reporting(design: Design, model: Model) -> None:
     """Refuse covariate values or a baseline that cannot be reported at. It needs no draws."""
     if not design.terms.comparisons:
-        design.levels(dict(model.at))
+        design.levels(model)
         Population.of(design, model)
     elif model.at:
         raise ModelError("Unrelated mean effects are given at the covariates' centre. Use --centre in place of --at.")

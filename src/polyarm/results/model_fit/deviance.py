@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from polyarm.arrays import Floats, Ints
-from polyarm.engine.kernels.likelihoods import TRAITS, evaluate
+from polyarm.engine.kernels.likelihoods import evaluate, traits_of
 from polyarm.engine.problem import Studies
 from polyarm.errors import ModelError
 from polyarm.results.model_fit.loo import predictive_densities
@@ -43,12 +43,12 @@ class ModelFit:
         network, parts = self.posterior.design.network, []
         for group, some, arms, eta in self._stretches():
             kernel, data = group.kernel, group.data[some]
-            traits = TRAITS[kernel]
+            traits = traits_of(kernel)
             plug_in = traits.at_mean_fitted(data, eta)
             value, slope = evaluate(kernel, data, plug_in)
             best = traits.deviance(data, plug_in, value)
             mean = traits.deviance(data, eta, evaluate(kernel, data, eta)[0]).mean(axis=0)
-            size = traits.data_points(group.start[some])
+            size = traits.data_points(data, group.start[some])
             sign = traits.residual_sign(slope)
             parts.append(np.stack([arms, *map(np.ravel, (mean, mean - best, size, sign * np.sqrt(np.abs(mean))))]))
         joined = np.hstack(parts)
@@ -76,7 +76,7 @@ class ModelFit:
         """(draw, point), in the order of `points`, with at most 10,000 evenly spaced draws."""
         order, values = [], []
         for group, some, arms, eta in self._stretches():
-            constant = TRAITS[group.kernel].constant(group.data[some], eta.shape[3])
+            constant = traits_of(group.kernel).constant(group.data[some], eta.shape[3])
             order.append(arms)
             values.append((evaluate(group.kernel, group.data[some], eta)[0] + constant).reshape(len(eta), -1))
         return np.asarray(np.hstack(values)[:, np.argsort(np.concatenate(order))])
@@ -89,7 +89,7 @@ class ModelFit:
         thinned = self.posterior.thinned(wanted).compact()
         found = np.empty((arm_count, 3))
         for group, arms, densities, inverses in predictive_densities(thinned):
-            constant = TRAITS[group.kernel].constant(group.data, group.start.shape[2]).ravel()
+            constant = traits_of(group.kernel).constant(group.data, group.start.shape[2]).ravel()
             known = np.isfinite(inverses).mean(axis=1)
             densities, inverses = _filled(densities), _filled(inverses)
             log_weights, pareto_k = smoothed_weights(inverses)

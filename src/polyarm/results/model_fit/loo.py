@@ -19,7 +19,7 @@ from scipy.special import gammaln
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.engine.coordinates.expansion import expand, step_towards, times
 from polyarm.engine.kernels import priors
-from polyarm.engine.kernels.likelihoods import TRAITS, evaluate
+from polyarm.engine.kernels.likelihoods import evaluate, traits_of
 from polyarm.engine.kernels.pooling import pooling_excess
 from polyarm.engine.problem import Problem, Studies
 from polyarm.results.model_fit.quadratics import Expanded, deviation_factors, expanded_at, mean_point
@@ -129,7 +129,7 @@ class _Given:
             own = baselines[:, :, k]
             density = priors.evaluate(prior, own.ravel()).reshape(own.shape)
             total += np.where((own > prior.lower) & (own < prior.upper), density, -np.inf)
-        if TRAITS[self.group.kernel].is_capped:
+        if traits_of(self.group.kernel).is_capped:
             total[(eta >= 0).any(axis=2)] = -np.inf
         return total
 

@@ -1,0 +1,126 @@
+"""A few weighted points that stand for many patients' covariates.
+
+Covariates act only through slopes . covariates, and the data fix the slopes roughly. Along their `direction` a Gauss
+rule of the patients' own distribution is exact to a high degree. Across it, where a draw's slopes differ only by their
+posterior error, each node keeps the patients' mean and covariance. Finer rules first split the patients into groups.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from polyarm.arrays import Floats, Ints
+
+_NEGLIGIBLE = 1e-10
+_NODES, _FURTHER_NODES = 6, 2  # along the direction; and how many more at each refinement
+
+
+def gauss_rule(values: Floats, weights: Floats, count: int) -> tuple[Floats, Floats]:
+    """At most `count` nodes, and each one's Lagrange polynomial at the values, as (node, value).
+
+    A node's weight is its polynomial times `weights`. By Lanczos's method (Golub and Welsch 1969).
+    """
+    shares = weights / weights.sum()
+    centre = shares @ values
+    centred = values - centre
+    size = np.sqrt(shares @ centred**2)
+    basis = np.ones((1, len(values)))
+    while len(basis) < count:
+        further = centred * basis[-1]
+        for _ in range(2):  # once leaves rounding errors that grow
+            further -= (basis @ (shares * further)) @ basis
+        length = np.sqrt(shares @ further**2)
+        if length <= 1e-6 * size or size <= _NEGLIGIBLE * abs(centre):
+            break
+        basis = np.vstack([basis, further / length])
+    nodes, vectors = np.linalg.eigh((basis * (shares * centred)) @ basis.T)
+    return centre + nodes, (vectors * vectors[0]).T @ basis
+
+
+def _roots(covariances: Floats) -> Floats:
+    """Without any negative variance. The largest direction is the last."""
+    values, vectors = np.linalg.eigh(covariances)
+    return np.asarray(vectors * np.sqrt(np.maximum(values, 0.0))[..., None, :])
+
+
+def _power(covariance: Floats, exponent: float) -> Floats:
+    values, vectors = np.linalg.eigh(covariance)
+    kept = values > _NEGLIGIBLE
+    return np.asarray((vectors[:, kept] * values[kept] ** exponent) @ vectors[:, kept].T)
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """Nodes, each with a mean (node, covariate) and a root of its covariance (node, covariate, direction)."""
+
+    weights: Floats
+    means: Floats
+    roots: Floats
+
+    @classmethod
+    def along(cls, covariates: Floats, weights: Floats, direction: Floats, count: int) -> Self:
+        """`covariates` (patient, covariate) are in units of about their SDs."""
+        lagrange = gauss_rule(covariates @ direction, weights, count)[1] * weights
+        totals = lagrange.sum(axis=1)
+        means = lagrange @ covariates / totals[:, None]
+        # What a line along the direction leaves of each covariate.
+        shares = weights / weights.sum()
+        rest = covariates - shares @ covariates
+        if len(totals) > 1:
+            along = rest @ direction
+            rest = rest - np.outer(along, (shares * along) @ rest / (shares @ along**2))
+        rest_means = lagrange @ rest / totals[:, None]
+        squares = np.array([(rest.T * own) @ rest for own in lagrange]) / totals[:, None, None]
+        within = squares - rest_means[:, :, None] * rest_means[:, None, :]
+        roots = _roots(within)[:, :, int(len(totals) > 1) :]
+        # A node's covariance can have negative parts. Make up for dropping them, so that the whole is exact.
+        wanted, reached = (
+            np.tensordot(totals / totals.sum(), own, 1) for own in (within, roots @ roots.swapaxes(1, 2))
+        )
+        return cls(totals, means, _power(wanted, 0.5) @ _power(reached, -0.5) @ roots)
+
+    @classmethod
+    def of(cls, covariates: Floats, weights: Floats, direction: Floats, refinement: int = 0) -> Self:
+        """Each refinement has four times the groups, and more nodes in each."""
+        groups = [np.arange(len(weights))]
+        for _ in range(2 * refinement):
+            groups = [half for group in groups for half in _halves(covariates[group], direction, group) if len(half)]
+        count = _NODES + _FURTHER_NODES * min(refinement, 1)
+        return cls.joined([cls.along(covariates[group], weights[group], direction, count) for group in groups])
+
+    @classmethod
+    def joined(cls, rules: Sequence["Rule"]) -> Self:
+        most = max(rule.roots.shape[2] for rule in rules)
+        roots = [np.pad(rule.roots, ((0, 0), (0, 0), (0, most - rule.roots.shape[2]))) for rule in rules]
+        weights = np.concatenate([rule.weights for rule in rules])
+        return cls(weights, np.vstack([rule.means for rule in rules]), np.vstack(roots))
+
+    def points(self) -> Floats:
+        """(point, weight or covariate): for each node, a pair of points along each direction of its covariance."""
+        count = self.roots.shape[2]
+        if not count:
+            return np.column_stack([self.weights, self.means])
+        steps = np.sqrt(count) * self.roots.swapaxes(1, 2)
+        places = self.means[:, None, :] + np.hstack([steps, -steps])
+        return np.column_stack([np.repeat(self.weights / (2 * count), 2 * count), np.vstack(list(places))])
+
+    def parts(self, slopes: Floats) -> tuple[Floats, Floats]:
+        """Values of slopes . covariates (draw, value) and their weights, for `slopes` (draw, covariate)."""
+        centres = slopes @ self.means.T
+        if not self.roots.shape[2]:
+            return centres, self.weights
+        across = slopes @ np.hstack(list(self.roots))
+        sds = np.sqrt((across**2).reshape(*centres.shape, -1).sum(axis=2))
+        return np.hstack([centres + sds, centres - sds]), np.tile(self.weights / 2, 2)
+
+
+def _halves(covariates: Floats, direction: Floats, group: Ints) -> list[Ints]:
+    """Either side of the mean, along the widest spread that is not the direction's."""
+    centred = covariates - covariates.mean(axis=0)
+    along = centred @ direction
+    if covariates.shape[1] > 1 and along @ along > _NEGLIGIBLE:
+        centred = centred - np.outer(along, along @ centred / (along @ along))
+    is_above = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1] > 0
+    return [group[is_above], group[~is_above]]

@@ -1,0 +1,112 @@
+"""`RowModel`: the kernels of a model of patients, and the predictors that each arm has beside its level."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from polyarm.arrays import Bools, Floats, Ints
+from polyarm.engine.coordinates.approximation import find_mode
+from polyarm.engine.families import Family
+from polyarm.engine.problem import Problem
+from polyarm.engine.rows.kernel import RowKernel
+from polyarm.likelihoods.base import RowData
+from polyarm.likelihoods.registry import likelihood_of
+from polyarm.model.effects.terms import Terms
+from polyarm.model.patients.adjustment import Adjustment
+from polyarm.model.patients.quadrature import Rule
+
+_WIDE = 1e3  # the SD that stands for a flat prior, in the search for the slopes' direction
+
+
+def slope_terms(adjustment: Adjustment, terms: Terms) -> Floats:
+    """(treatment, varying column, term): the slope of the outcome under each treatment, for one of the `units`."""
+    modifying = np.zeros((len(adjustment.all_columns), *terms.levels.shape))
+    modifying[: len(terms.slopes)] = terms.slopes
+    slopes = modifying[adjustment.varying] + terms.prognostic[:, None, :]
+    return np.asarray(slopes.swapaxes(0, 1) * adjustment.units[:, None])
+
+
+@dataclass(frozen=True, eq=False)
+class RowModel:
+    """An arm's `further` predictors (arm, predictor, term) end with its slopes. Contrast studies have none.
+
+    The arms that are averaged over made-up patients have one kernel, and the others another.
+    """
+
+    data: RowData  # of every arm, without covariates
+    adjustment: Adjustment | None
+    further: Floats
+    own: RowKernel | None = None
+    averaged: RowKernel | None = None
+    directions: Floats | None = None  # (arm, slope), about which the averaging is most exact
+    refinement: int = 0
+
+    @classmethod
+    def of(cls, data: RowData, adjustment: Adjustment | None, further: Floats) -> Self:
+        model = cls(data, adjustment, further)
+        arms = model._arms(~model.is_averaged)
+        if adjustment is None:
+            covariates = [np.zeros((int(data.network.n[arm]), 0)) for arm in arms]
+        else:
+            covariates = [adjustment.arm_covariates[arm] for arm in arms]
+        own = likelihood_of(data.network).row_kernel(replace(data, arms=arms, covariates=covariates))
+        return replace(model, own=own, averaged=model.averaging_kernel(0))
+
+    @cached_property
+    def is_averaged(self) -> Bools:
+        """For each arm."""
+        network = self.data.network
+        return ~network.is_contrast & (False if self.adjustment is None else ~self.adjustment.is_own)
+
+    @property
+    def slope_count(self) -> int:
+        return 0 if self.adjustment is None else len(self.adjustment.varying)
+
+    @property
+    def integrates(self) -> bool:
+        """Whether any average is approximate."""
+        return bool(self.is_averaged.any()) and not self.data.scale.in_outcome_units
+
+    def _arms(self, marked: Bools) -> Ints:
+        return np.flatnonzero(marked & ~self.data.network.is_contrast)
+
+    def kernel_of(self, arm: int) -> RowKernel:
+        kernel = self.averaged if self.is_averaged[arm] else self.own
+        assert kernel is not None
+        return kernel
+
+    @cached_property
+    def places(self) -> Floats:
+        """(arm, 1): each arm's `data`, which is its place in its kernel."""
+        places = np.zeros((len(self.is_averaged), 1))
+        for marked in (self.is_averaged, ~self.is_averaged):
+            places[self._arms(marked), 0] = np.arange(len(self._arms(marked)))
+        return places
+
+    def averaging_kernel(self, refinement: int) -> RowKernel | None:
+        arms = self._arms(self.is_averaged)
+        if self.adjustment is None or not len(arms):
+            return None
+        made_up, points = self.adjustment.made_up_covariates(refinement), []
+        for arm in arms:
+            weights = np.full(len(made_up[arm]), 1 / len(made_up[arm]))
+            if self.directions is None:
+                rule = Rule.along(made_up[arm], weights, np.zeros(self.slope_count), 1)
+            else:
+                rule = Rule.of(made_up[arm], weights, self.directions[arm], refinement)
+            points.append(rule.points())
+        return likelihood_of(self.data.network).row_kernel(replace(self.data, arms=arms, points=points))
+
+    def aimed(self, problem: Problem, refinement: int) -> Self:
+        """With its averages made exact about the slopes at the mode of `problem`, which has its present kernels."""
+        coefficients = tuple(
+            replace(group, prior=replace(group.prior, family=Family.NORMAL, scale=_WIDE))
+            if group.prior.family == Family.FLAT
+            else group
+            for group in problem.coefficients
+        )
+        predictors = find_mode(replace(problem, coefficients=coefficients))[1].reshape(len(self.further), -1)
+        aimed = replace(self, directions=predictors[:, -self.slope_count :], refinement=refinement)
+        return replace(aimed, averaged=aimed.averaging_kernel(refinement))
