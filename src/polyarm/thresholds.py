@@ -71,3 +71,6 @@ ASSUMED_ICC = 2.0  # the factor, each way, on an intracluster correlation
 
 # Replication: the mean absolute error that still counts as agreement, beyond the table's rounding
 AGREES_RANKS, AGREES_RATES, AGREES_EFFECTS = 0.015, 0.05, 0.03  # a proportion; of the mean rate; link-scale units
+
+# Averaging over covariates may move a figure by 0.05 posterior SDs. Its error is itself estimated, so aim below that.
+INTEGRATION_ERROR = 0.04

@@ -118,7 +118,7 @@ def test_the_design_test_has_its_level_when_the_network_is_consistent():
 def test_the_selection_model_finds_the_maximum_of_its_likelihood(eta):
     y, se = np.array([0.5, 0.62, 0.1, 0.9, 0.45, 0.41]), np.array([0.2, 0.3, 0.25, 0.4, 0.15, 0.2])
     fit = pa.fit(pa.read(pd.DataFrame({"study": range(6), "yi": y, "sei": se})), COMMON, draws=20)
-    levels = fit.design.levels({})
+    levels = fit.design.levels(fit.model)
     rows = (levels[1 - fit.network.reference_index] - levels[fit.network.reference_index])[None]
     mode, variance, _ = _Selection(Arms.of(fit).solve(0.1), rows).fitted(eta)
     means, sds = np.linspace(-1, 1, 4001)[:, None], np.hypot(se, 0.1)

@@ -29,7 +29,7 @@ from polyarm.model.observations import correct_zeros
 from polyarm.model.options import Model
 from polyarm.model.parameters import Spread
 from polyarm.model.patients.adjustment import Adjustment, patient_variables
-from polyarm.model.patients.rows import RowModel, slope_terms
+from polyarm.model.patients.rows import RowModel, column_slopes, slope_terms
 from polyarm.model.priors.distributions import HalfNormal, Prior
 from polyarm.model.scale import choose_scale
 from polyarm.model.studies import Grouping
@@ -108,6 +108,22 @@ class Design:
                 raise ModelError("--at needs a --regression.")
             return self.terms.levels
         return self.terms.levels + np.tensordot(self.regression.reported_distance(model), self.terms.slopes, 1)
+
+    def _arms_at(self, columns: Floats) -> Floats:
+        assert self.adjustment is not None
+        varying = self.adjustment.varying
+        slopes = column_slopes(self.adjustment, self.terms)[self.network.treatment][:, varying]
+        moves = (columns - self.adjustment.arm_means)[:, varying]
+        return np.asarray(self.terms.arms + np.einsum("ak,akt->at", moves, slopes))
+
+    def arms_in_population(self, model: Model) -> Floats:
+        """(arm, term): each arm's level if its patients had the mean covariates of the model's population."""
+        return self._arms_at(self.adjustment.cohort(model).means) if self.adjustment else self.terms.arms
+
+    @cached_property
+    def arms_at_study_means(self) -> Floats:
+        """Likewise, with those of its own study."""
+        return self._arms_at(self.adjustment.study_means[self.network.study]) if self.adjustment else self.terms.arms
 
     @cached_property
     def coefficient_names(self) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ from polyarm.model.design import Design
 from polyarm.model.effects.components import is_additive, lost_parts
 from polyarm.model.effects.regression import BASELINE_RISK, Regression
 from polyarm.model.options import Model
+from polyarm.model.patients.adjustment import Adjustment
 from polyarm.reading.revising import named_like_control
 
 _AVERAGED = re.compile(r"Each arm has the mean of its patients' known values of (.*)\.", re.DOTALL)
@@ -30,11 +31,14 @@ def objections(network: Network, model: Model, design: Design) -> list[str]:
     if design.regression is not None:
         found += design.regression.formula.misreadings()
         found += _of_intercept(design.regression)
-        found += _of_averages(network, design.regression)
+        if design.adjustment:
+            found += design.adjustment.prognostic.misreadings()
+        else:
+            found += _of_averages(network, design.regression)
+            found += _of_control_rate(network, design.regression)
         found += _of_reference(network, model, design.regression)
         found += _of_standardised_baselines(design)
         found += _of_reversed_baselines(network, design.regression)
-        found += _of_control_rate(network, design.regression)
     return found
 
 
@@ -84,10 +88,9 @@ def _of_averages(network: Network, regression: Regression) -> Iterator[str]:
             averaged.append(name)
     if averaged:
         yield (
-            f"The patients of an arm differ in {listed(averaged)}, and a network keeps only each arm's mean. A "
+            f"The patients of an arm differ in {listed(averaged)}, and this saved fit keeps only each arm's mean. A "
             "regression on those means neither adjusts for a patient's value nor finds how it modifies the effect. "
-            "Analyse each study with `polyarm trial`, which uses the patients' own values, and pool those estimates "
-            "as contrasts."
+            "Start from the file of patients, whose own values are then used."
         )
 
 
@@ -99,7 +102,12 @@ def _reference_is_guessed(network: Network) -> bool:
 
 def _reference_matters(network: Network, model: Model, regression: Regression) -> bool:
     """Otherwise another reference gives the same model, with its slopes measured from another treatment."""
-    if regression.on_baseline_risk or _differs_within_studies(network, regression.design):
+    if not regression.columns:
+        return False
+    of_arms = regression.design
+    if isinstance(regression, Adjustment):  # a prognostic slope takes up the reference's own
+        of_arms = of_arms[:, ~np.isin(np.arange(len(regression.columns)), regression.varying)]
+    if regression.on_baseline_risk or _differs_within_studies(network, of_arms):
         return True
     own_prior = model.priors.coefficients
     if len(network.treatments) == 2:

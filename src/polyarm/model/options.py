@@ -222,7 +222,10 @@ class Model(Options):
         None, text, "The treatment that the baseline describes. Default: the reference.", metavar="NAME"
     )
     absolute_baseline: Prior | None = option(
-        None, parse_prior, 'Or give its distribution on the link scale: "normal(-2.2, 0.55)".', metavar="DISTRIBUTION"
+        None,
+        parse_prior,
+        'Or give its distribution on the link scale, "normal(-2.2, 0.55)", or that of its risk, "beta(30, 120)".',
+        metavar="DISTRIBUTION",
     )
     absolute_rate: tuple[float, ...] = option(
         (), _numbers, "Or give its risk, rate or mean; for categories, the proportion in each.", metavar="VALUE"

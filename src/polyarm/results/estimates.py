@@ -146,7 +146,8 @@ class Estimates:
         network = self.design.network
         if not any(use.name == "residual_sd" for use in self.design.priors):
             return no_rows("study", *SUMMARIES)
-        studies = np.flatnonzero(~network.is_contrast[network.first_arm])
+        shown = self.design.adjustment.is_own if self.design.adjustment else ~network.is_contrast
+        studies = np.flatnonzero(shown[network.first_arm])
         draws = np.exp(self.posterior.predictors[:, :, network.first_arm[studies], 1])
         prior_sd = np.full(len(studies), self.design.prior_of("residual_sd").moments[1])
         return summary_table({"study": [network.studies[s] for s in studies]}, summarise(draws), prior_sd)
@@ -178,8 +179,8 @@ class Estimates:
         return pd.DataFrame({**self._pairs(first, second, outcomes), **numbers, "bounded": bounded})
 
     def _prior_rates(self) -> Floats:
-        """A separate baseline model has no part in the prior, so there the contraction is left out."""
-        if self.posterior.model.absolute_from.startswith("random"):
+        """No contraction is given for a separate baseline model, which has no part in the prior, or for patients."""
+        if self.posterior.model.absolute_from.startswith("random") or self.design.rows:
             return np.full((1, *self.posterior.rates.shape[2:]), np.nan)
         with np.errstate(all="ignore"):
             return np.asarray(self.prior.rates[0])
@@ -200,14 +201,24 @@ class Estimates:
             return table.assign(lowest_study=extremes[0].ravel(), highest_study=extremes[1].ravel())
         return table
 
+    def _rates_bounded(self, first: Ints, second: Ints) -> Any:
+        population, outcomes = self.posterior.population, self.posterior.rate_outcomes
+        assert population is not None
+        based = self._same_cluster(first, np.full_like(first, population.treatment), outcomes) & population.bounded
+        return self._same_cluster(first, second, outcomes) & based
+
+    def marginal_effects(self, first: Ints, second: Ints) -> pd.DataFrame:
+        if self.design.terms.comparisons or self.design.adjustment is None:
+            return no_rows(*PAIR, *SUMMARIES, "bounded")
+        scores, labels = self.posterior.marginal_scores, self._pairs(first, second, self.posterior.rate_outcomes)
+        summary = summarise(scores[:, :, first] - scores[:, :, second])
+        return summary_table(labels, summary, np.nan, bounded=self._rates_bounded(first, second))
+
     def rate_contrasts(self, first: Ints, second: Ints) -> pd.DataFrame:
         if self.design.terms.comparisons:
             return no_rows(*PAIR, "measure", *SUMMARIES, "bounded")
         rates, prior, outcomes = self.posterior.rates, self._prior_rates(), self.posterior.rate_outcomes
-        population, labels = self.posterior.population, self._pairs(first, second, outcomes)
-        assert population is not None
-        based = self._same_cluster(first, np.full_like(first, population.treatment), outcomes) & population.bounded
-        bounded = self._same_cluster(first, second, outcomes) & based
+        labels, bounded = self._pairs(first, second, outcomes), self._rates_bounded(first, second)
 
         def table(measure: str, compare: Any) -> pd.DataFrame:
             with np.errstate(all="ignore"):
@@ -231,8 +242,12 @@ class Estimates:
         later, base = np.where(flip, base, later), np.where(flip, later, base)
         outcomes = self.posterior.effect_outcomes
 
+        balance = design.arms_at_study_means - design.terms.arms
+
         def summary(some: Ints) -> Summary:
             first, second = (self.posterior.arm_scores(arms[some]) for arms in (later, base))
+            if design.adjustment:  # as if the arms' patients had the same covariates
+                return summarise(first - second + self.posterior.combine(balance[later[some]] - balance[base[some]]))
             return summarise(first - second)
 
         stretches = np.array_split(np.arange(len(later)), 1 + len(later) * self.posterior.count // _NUMBERS_AT_ONCE)
@@ -243,5 +258,7 @@ class Estimates:
             Summary(*np.hstack(list(map(summary, stretches)))),
             np.nan,
         )
-        bounded = np.repeat(rows_bounded(design, design.terms.arms[later] - design.terms.arms[base]), len(outcomes))
+        bounded = np.repeat(
+            rows_bounded(design, design.arms_at_study_means[later] - design.arms_at_study_means[base]), len(outcomes)
+        )
         return table.drop(columns="contraction").assign(bounded=bounded)

@@ -21,9 +21,10 @@ from polyarm.model.observations import has_zero_cell
 from polyarm.model.options import REPORTING_OPTIONS, Model
 from polyarm.options import names
 from polyarm.results import pairwise, ranking
-from polyarm.results.absolute.baseline import check_reporting
+from polyarm.results.absolute.reporting import check_reporting
 from polyarm.results.estimates import PAIR, SUMMARIES, Estimates, no_rows
 from polyarm.results.model_fit.deviance import ModelFit
+from polyarm.results.model_fit.integration import integration_error
 from polyarm.results.posterior import Posterior
 from polyarm.results.sampled import Sampled, every_pair
 from polyarm.results.support import Support, leaves_unbounded
@@ -80,6 +81,11 @@ class Fitted(Sampled):
     def deviance(self) -> ModelFit:
         return ModelFit(self.posterior)
 
+    @cached_property
+    def integration_error(self) -> float:
+        """The most, in posterior SDs, that the error of averaging over aggregate arms' covariates moves any figure."""
+        return integration_error(self.posterior)
+
     @property
     def leaves_unbounded(self) -> bool:
         return leaves_unbounded(self.design, self.model)
@@ -123,7 +129,7 @@ class Fitted(Sampled):
         return found
 
     def reported(self, **options: Any) -> Self:
-        """The same draws with other covariate values (`at`), baseline (`absolute_...`, `follow_up`) or claims."""
+        """The same draws with other covariate values (`at`), `population`, baseline (`absolute_...`, `follow_up`) or claims."""
         if unknown := sorted(set(options) - REPORTING_OPTIONS):
             raise ModelError(
                 f"{listed(unknown)} cannot change without a refit; {listed(sorted(REPORTING_OPTIONS))} can."
@@ -150,10 +156,12 @@ class Fitted(Sampled):
         return others, np.full_like(others, index)
 
     def relative_effects(
-        self, versus: str | None = None, *, at: Mapping[str, float | str] | None = None
+        self, versus: str | None = None, *, at: Mapping[str, float | str] | None = None, population: Any = None
     ) -> pd.DataFrame:
         """Each treatment against the reference, or `versus`. For multinomial data, on each cumulative outcome."""
         fit = self.reported(at=at) if at else self
+        if population is not None:
+            fit = fit.reported(population=population)
         if not self.is_consistent and versus is None:
             pairs = self.design.terms.comparisons
             labels = {"treatment": [pair[0] for pair in pairs], "versus": [pair[1] for pair in pairs]}
@@ -161,6 +169,13 @@ class Fitted(Sampled):
                 {**labels, "outcome": [None] * len(pairs)}, np.array(list(pairs.values()))
             )
         return fit.estimates.effects(*self._against(versus))
+
+    def marginal_effects(self, versus: str | None = None, **population: Any) -> pd.DataFrame:
+        """With patients' covariates: the effects on a population's mean outcome. The options are those of `reported`.
+
+        `relative_effects` are conditional: those for a patient with the population's mean covariates.
+        """
+        return self.reported(**population).estimates.marginal_effects(*self._against(versus))
 
     def focus_effects(self) -> pd.DataFrame:
         """The model's `focus` against each other treatment."""

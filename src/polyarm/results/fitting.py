@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import asdict
 
+from polyarm import thresholds
 from polyarm.arrays import Floats
 from polyarm.data.network import Network
 from polyarm.engine.problem import Problem
@@ -13,11 +14,12 @@ from polyarm.engine.sampler.converging import Request, Run, sample
 from polyarm.engine.simd.compiling import on_first_compilation
 from polyarm.errors import ModelError
 from polyarm.jobs.progress import progress_bar
-from polyarm.model.design import build_design
+from polyarm.model.design import Design, build_design
 from polyarm.model.objections import objections
 from polyarm.model.options import Model, Sampling
+from polyarm.model.patients.quadrature import MOST_REFINEMENTS
 from polyarm.model.propriety import check_proper
-from polyarm.results.absolute.baseline import check_reporting
+from polyarm.results.absolute.reporting import check_reporting
 from polyarm.results.fitted import Fitted, check_claiming
 from polyarm.results.posterior import Posterior
 from polyarm.results.support import leaves_unbounded
@@ -52,6 +54,20 @@ def fit_with(
     check_reporting(design, model)
     if not is_refit:
         check_claiming(design, model)
+    fit = _sampled(network, model, options, design, most_gradients)
+    while _needs_more_points(fit):
+        design = build_design(network, model, design.refinement + 1)
+        fit = _sampled(network, model, options, design, most_gradients)
+    return fit
+
+
+def _needs_more_points(fit: Fitted) -> bool:
+    """No number of points would do for slopes that only the prior bounds."""
+    is_wrong = fit.integration_error > thresholds.INTEGRATION_ERROR
+    return is_wrong and fit.design.refinement < MOST_REFINEMENTS and not fit.leaves_unbounded
+
+
+def _sampled(network: Network, model: Model, options: Sampling, design: Design, most_gradients: float) -> Fitted:
     draws, run = run_sampler(
         design.problem,
         options,

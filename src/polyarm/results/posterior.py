@@ -15,15 +15,17 @@ from polyarm.model.design import Design
 from polyarm.model.effects.regression import BASELINE_RISK
 from polyarm.model.options import Model
 from polyarm.model.parameters import Spread
+from polyarm.results.absolute.adjusted import AdjustedPopulation, Parameters
 from polyarm.results.absolute.alike import moved
 from polyarm.results.absolute.averaging import Averaging
 from polyarm.results.absolute.baseline import NO_BASELINE, Population
+from polyarm.results.absolute.reporting import population_of
 
 UNRELATED = "Unrelated mean effects say nothing of comparisons that no study made, so they give no such table."
 
 
 def _one_chain(draws: Floats) -> Floats:
-    return draws.reshape(-1, *draws.shape[2:])
+    return draws.reshape(draws.shape[0] * draws.shape[1], *draws.shape[2:])
 
 
 class Means(NamedTuple):
@@ -159,7 +161,7 @@ class Posterior:
     @cached_property
     def nearest_population(self) -> Population | None:
         """What multinomial effects rest on, even where it is too unlike the covariate values for absolute rates."""
-        return None if self.design.terms.comparisons else Population.of(self.design, self.model)
+        return population_of(self.design, self.model)
 
     @property
     def no_baseline(self) -> str:
@@ -208,6 +210,15 @@ class Posterior:
         return Averaging(population, baselines, _one_chain(effects))
 
     @property
+    def terms(self) -> Floats:
+        """(draw, term), with the chains laid end to end. Not for an effect of several numbers."""
+        return _one_chain(self.coefficients[:, :, : len(self.design.terms.names)])
+
+    def _parameters(self, population: AdjustedPopulation) -> Parameters:
+        levels = _one_chain(self.arm_predictors(population.arms)[..., 0])
+        return population.parameters(self.terms, levels, _one_chain(self.cutpoints), self.seed)
+
+    @property
     def effect_outcomes(self) -> tuple[str | None, ...]:
         return self.rate_outcomes if self.design.likelihood.effect_per_category else (None,)
 
@@ -228,15 +239,26 @@ class Posterior:
         population = self.population
         if population is None:
             raise ModelError(self.no_baseline)
-        if not population.is_averaged:
+        if isinstance(population, AdjustedPopulation):
+            rates = population.rates(self._parameters(population))
+        elif population.is_averaged:
+            random = np.random.default_rng([self.seed, 1004])
+            rates = self._averaging(population, random).rates(random)
+        else:
             return population.rates_of(self.absolute_predictors)
-        random = np.random.default_rng([self.seed, 1004])
-        rates = self._averaging(population, random).rates(random)
         return rates.reshape(*self.shape, *rates.shape[1:])
+
+    @property
+    def marginal_scores(self) -> Floats:
+        """The `rates` on the link scale. One treatment's minus another's is their marginal effect."""
+        link = self.design.scale.function
+        return link.of(link.inside(self.rates))
 
     @cached_property
     def rate_range(self) -> tuple[Floats, Floats] | None:
         """(treatment, rate outcome): the lowest and highest over the studies' baselines, if rates average those."""
+        if isinstance(self.population, AdjustedPopulation):
+            return self.population.extremes(self._parameters(self.population))
         if self.population is None or not self.population.is_averaged:
             return None
         return self._averaging(self.population, np.random.default_rng([self.seed, 1004])).extremes()

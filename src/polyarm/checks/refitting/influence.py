@@ -33,7 +33,7 @@ from polyarm.rendering.columns import (
 from polyarm.rendering.numbers import p_text
 from polyarm.rendering.sections import Drawing, Section
 from polyarm.results.fitted import Fitted
-from polyarm.results.model_fit.deviance import smoothed_weights
+from polyarm.results.model_fit.smoothing import smoothed_weights
 from polyarm.results.wording import effect_form, frame, rows_of
 
 _MOST_DRAWS = 10_000

@@ -170,9 +170,9 @@ class Adjustment(Regression):
         if idle := [self.all_columns[k] for k in range(len(self.columns), len(within)) if k not in self.varying]:
             raise ModelError(f"--prognostic: the patients of an arm do not differ in {listed(idle)}. Leave it out.")
         self.units = within[self.varying]
-        # A contrast may already be adjusted for chance differences between its arms.
-        of_study = _means_by(network.study[self.arm], matrix, weights)[network.study]
-        self.arm_means[np.ix_(network.is_contrast, self.varying)] = of_study[np.ix_(network.is_contrast, self.varying)]
+        self.study_means = _means_by(network.study[self.arm], matrix, weights)
+        contrasts = np.ix_(network.is_contrast, self.varying)  # may be adjusted for chance differences between arms
+        self.arm_means[contrasts] = self.study_means[network.study][contrasts]
         self.design = self.arm_means[:, : len(self.columns)]
 
     @property

@@ -13,6 +13,8 @@ import numpy as np
 
 from polyarm.arrays import Floats, Ints
 
+MOST_REFINEMENTS = 2
+
 _NEGLIGIBLE = 1e-10
 _NODES, _FURTHER_NODES = 6, 2  # along the direction; and how many more at each refinement
 
@@ -89,6 +91,11 @@ class Rule:
             groups = [half for group in groups for half in _halves(covariates[group], direction, group) if len(half)]
         count = _NODES + _FURTHER_NODES * min(refinement, 1)
         return cls.joined([cls.along(covariates[group], weights[group], direction, count) for group in groups])
+
+    @classmethod
+    def exact(cls, covariates: Floats, weights: Floats) -> Self:
+        """A node for every patient."""
+        return cls(weights, covariates, np.zeros((*covariates.shape, 0)))
 
     @classmethod
     def joined(cls, rules: Sequence["Rule"]) -> Self:

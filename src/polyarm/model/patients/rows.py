@@ -20,12 +20,17 @@ from polyarm.model.patients.quadrature import Rule
 _WIDE = 1e3  # the SD that stands for a flat prior, in the search for the slopes' direction
 
 
+def column_slopes(adjustment: Adjustment, terms: Terms) -> Floats:
+    """(treatment, column, term): the slope of the outcome itself under each treatment, on `all_columns`."""
+    slopes = np.zeros((len(adjustment.all_columns), *terms.levels.shape))
+    slopes[: len(terms.slopes)] = terms.slopes
+    slopes[adjustment.varying] += terms.prognostic[:, None, :]
+    return slopes.swapaxes(0, 1)
+
+
 def slope_terms(adjustment: Adjustment, terms: Terms) -> Floats:
-    """(treatment, varying column, term): the slope of the outcome under each treatment, for one of the `units`."""
-    modifying = np.zeros((len(adjustment.all_columns), *terms.levels.shape))
-    modifying[: len(terms.slopes)] = terms.slopes
-    slopes = modifying[adjustment.varying] + terms.prognostic[:, None, :]
-    return np.asarray(slopes.swapaxes(0, 1) * adjustment.units[:, None])
+    """The same on the columns that vary within arms, in their `units`, as the kernels take them."""
+    return np.asarray(column_slopes(adjustment, terms)[:, adjustment.varying] * adjustment.units[:, None])
 
 
 @dataclass(frozen=True, eq=False)

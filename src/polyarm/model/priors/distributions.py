@@ -265,6 +265,18 @@ class Flat(Prior, name="flat"):
 
 
 @dataclass(frozen=True)
+class Beta(Prior, name="beta"):
+    """Of a risk, as from so many patients with the event and so many without."""
+
+    events: float
+    others: float
+
+    @property
+    def density(self) -> Density:
+        raise InputError(f"{self} describes a risk; it belongs in --absolute-baseline.")
+
+
+@dataclass(frozen=True)
 class LKJ(Prior, name="lkj"):
     """For a correlation matrix: 1 is uniform, and more draws it towards no correlation."""
 

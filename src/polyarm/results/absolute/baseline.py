@@ -14,7 +14,7 @@ from polyarm.model.design import Design
 from polyarm.model.effects.regression import BASELINE_RISK
 from polyarm.model.effects.terms import find_treatment
 from polyarm.model.options import Model
-from polyarm.model.priors.distributions import HalfNormal, Normal
+from polyarm.model.priors.distributions import Beta, HalfNormal, Normal
 from polyarm.results.absolute.alike import studies_like
 
 _SUPPLY = "Give a baseline with --absolute-rate or --absolute-baseline"
@@ -48,8 +48,7 @@ class Population:
         """None where the data hold no baseline: contrasts alone, or means that were standardised or reversed."""
         network, given = design.network, bool(model.absolute_baseline or model.absolute_rate)
         treatment = find_treatment(network, model.absolute_treatment or network.reference, "--absolute-treatment")
-        if sum(map(bool, (model.absolute_baseline, model.absolute_rate, model.absolute_studies))) > 1:
-            raise ModelError("Give only one of --absolute-baseline, --absolute-rate and --absolute-studies.")
+        check_one_baseline(model)
         chosen = (network.treatment == treatment) & ~network.is_contrast & ~network.is_reversed & (not given)
         if model.absolute_studies:
             if turned := [name for name in network.study_names(network.is_reversed) if name in model.absolute_studies]:
@@ -89,7 +88,10 @@ class Population:
 
     def _check(self) -> None:
         design, model = self.design, self.model
-        if model.absolute_baseline and (
+        if isinstance(model.absolute_baseline, Beta):
+            if design.likelihood.effect_per_category or not design.scale.gives_risks:
+                raise ModelError("--absolute-baseline takes a beta distribution only for one risk.")
+        elif model.absolute_baseline and (
             design.likelihood.effect_per_category or np.isnan(quantile(model.absolute_baseline.density, np.array(0.5)))
         ):
             raise ModelError(
@@ -164,10 +166,21 @@ class Population:
     def _log_time(self) -> float:
         return float(np.log(self.follow_up or 1.0))
 
+    @property
+    def is_mean_rate(self) -> bool:
+        """Whether the user gave the baseline as a risk, rate or mean, and not on the link scale."""
+        return bool(self.model.absolute_rate) or isinstance(self.model.absolute_baseline, Beta)
+
+    @property
+    def _when(self) -> str:
+        return f", at time {self.follow_up:.3g}" if self.follow_up else ""
+
     def __str__(self) -> str:
         network, model = self.design.network, self.model
         name = self.name
-        when = f", at time {self.follow_up:.3g}" if self.follow_up else ""
+        when = self._when
+        if isinstance(model.absolute_baseline, Beta):
+            return f"{name} at a risk of {model.absolute_baseline.text()}{when}"
         if self.stated_risk is not None:
             return f"{name} at {self.stated_risk:.4g} on the link scale{when}"
         if model.absolute_baseline:
@@ -199,6 +212,10 @@ class Population:
             return np.full((*shape, 1), self.stated_risk)
         if model.absolute_rate:
             return self._given_rate() + np.zeros((*shape, 1))
+        if isinstance(model.absolute_baseline, Beta):
+            link, given = self.design.scale.function, model.absolute_baseline
+            risks = link.inside(random.beta(given.events, given.others, (*shape, 1)))
+            return np.asarray(link.of(risks) - self._log_time - cutpoints)
         if model.absolute_baseline:
             return quantile(model.absolute_baseline.density, random.random((*shape, 1))) - cutpoints
         if model.absolute_from.startswith("random"):
@@ -243,10 +260,6 @@ class Population:
         return values[:, :, 0], values[:, :, 1]
 
 
-def check_reporting(design: Design, model: Model) -> None:
-    """Refuse covariate values or a baseline that cannot be reported at. It needs no draws."""
-    if not design.terms.comparisons:
-        design.levels(model)
-        Population.of(design, model)
-    elif model.at:
-        raise ModelError("Unrelated mean effects are given at the covariates' centre. Use --centre in place of --at.")
+def check_one_baseline(model: Model) -> None:
+    if sum(map(bool, (model.absolute_baseline, model.absolute_rate, model.absolute_studies))) > 1:
+        raise ModelError("Give only one of --absolute-baseline, --absolute-rate and --absolute-studies.")

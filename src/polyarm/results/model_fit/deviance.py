@@ -1,6 +1,7 @@
 """How well a model fits: residual deviance, leverage, pD, DIC and PSIS-LOO.
 
 A point is an arm, or a whole study of contrasts. pD is the mean residual deviance less that at the mean fitted values.
+In a model of patients an arm's figures are the sums of its patients', so that no table has a patient's own row.
 """
 
 from collections.abc import Iterator
@@ -14,11 +15,14 @@ from scipy.special import logsumexp
 from polyarm.arrays import Floats, Ints
 from polyarm.engine.kernels.likelihoods import evaluate, traits_of
 from polyarm.engine.problem import Studies
-from polyarm.errors import ModelError
+from polyarm.engine.rows.kernel import RowKernel, places
 from polyarm.results.model_fit.loo import predictive_densities
+from polyarm.results.model_fit.patient_loo import patient_densities
+from polyarm.results.model_fit.smoothing import smoothed_weights
 from polyarm.results.posterior import Posterior
 
-_FEWEST_DRAWS, _MOST_DRAWS, _NUMBERS_AT_ONCE = 30, 10_000, 1_000_000
+_MOST_DRAWS, _NUMBERS_AT_ONCE = 10_000, 1_000_000
+_PATIENT_DRAWS = 2000  # where each costs a pass over the patients
 _LOO_NUMBERS, _LOO_DRAWS = 500_000, (1000, 5000)  # arms times draws; the fewest and most draws
 _LEAST_KNOWN = 0.95
 
@@ -29,7 +33,8 @@ class ModelFit:
 
     def _stretches(self) -> Iterator[tuple[Studies, slice, Ints, Floats]]:
         """Some studies of a group at a time, the first arm of each point, and draws (draw, study, point, predictor)."""
-        design, predictors = self.posterior.design, self.posterior.thinned(_MOST_DRAWS).flat_predictors
+        design = self.posterior.design
+        predictors = self.posterior.thinned(_PATIENT_DRAWS if design.rows else _MOST_DRAWS).flat_predictors
         for group, arms in zip(design.problem.studies, design.group_arms, strict=True):
             size = max(_NUMBERS_AT_ONCE // (predictors[:, :, 0].size * group.predictors.shape[1]), 1)
             for first in range(0, len(arms), size):
@@ -67,6 +72,21 @@ class ModelFit:
             }
         )
 
+    @cached_property
+    def arm_points(self) -> pd.DataFrame:
+        """`points`, for judging each one's fit. Single patients' deviances are not chi-squared, so an arm of them
+        has that of its level alone."""
+        table = self.points.set_index("arm", drop=False)
+        for group, some, arms, eta in self._stretches() if self.posterior.design.rows else ():
+            if isinstance(group.kernel, RowKernel) and group.kernel.is_of_patients:
+                mean = group.kernel.misfit(group.data[some], eta[::4]).mean(axis=0).ravel()
+                best = group.kernel.misfit(group.data[some], eta[::4].mean(axis=0)).ravel()
+                residuals = np.sign(table.loc[arms, "residual"]) * np.sqrt(mean)
+                own = {"residual_deviance": mean, "leverage": mean - best, "data_points": 1, "residual": residuals}
+                for name, values in own.items():
+                    table.loc[arms, name] = values
+        return table.reset_index(drop=True)
+
     def totals(self) -> dict[str, float]:
         deviance, leverage = (float(self.points[name].sum()) for name in ("residual_deviance", "leverage"))
         size = int(self.points["data_points"].sum())
@@ -82,8 +102,33 @@ class ModelFit:
         return np.asarray(np.hstack(values)[:, np.argsort(np.concatenate(order))])
 
     @cached_property
+    def patient_loo(self) -> dict[int, tuple[Floats, Floats, Floats]]:
+        """For each arm of patients, `patient_densities`; each patient has an equal share of the arm's constant."""
+        rows, found = self.posterior.design.rows, {}
+        if rows is None:
+            return {}
+        predictors = self.posterior.thinned(_PATIENT_DRAWS).predictors
+        for arm in np.flatnonzero(~self.posterior.design.network.is_contrast).tolist():
+            kernel, place = rows.kernel_of(arm), int(places(rows.places[arm]))
+            if kernel.is_of_patients:
+                eta = predictors[:, :, arm].reshape(-1, kernel.width)
+                without, within, pareto_k = patient_densities(kernel, place, eta)
+                constant = kernel.arm_constant(place) / len(without)
+                found[arm] = without + constant, within + constant, pareto_k
+        return found
+
+    @cached_property
+    def pointwise_elpd(self) -> Floats:
+        """Of each point and each patient, for standard errors. It is never shown."""
+        others = self.loo["elpd"][~self.points["arm"].isin(list(self.patient_loo))]
+        return np.concatenate([others, *(without for without, _, _ in self.patient_loo.values())])
+
+    @cached_property
     def loo(self) -> pd.DataFrame:
-        """Large networks use fewer draws. `pareto_k` is infinite for a point that many draws give no density for."""
+        """Large networks use fewer draws. `pareto_k` is infinite for a point that many draws give no density for.
+
+        An arm of patients has the sum over them, each left out alone, and their highest `pareto_k`.
+        """
         arm_count = len(self.posterior.design.network.study)
         wanted = np.clip(_LOO_NUMBERS // arm_count, *_LOO_DRAWS)
         thinned = self.posterior.thinned(wanted).compact()
@@ -97,6 +142,8 @@ class ModelFit:
             within = logsumexp(densities, axis=1) - np.log(densities.shape[1])
             pareto_k[known < _LEAST_KNOWN] = np.inf
             found[arms] = np.column_stack([elpd + constant, within - elpd, pareto_k])
+        for arm, (without, within, pareto_k) in self.patient_loo.items():
+            found[arm] = without.sum(), (within - without).sum(), pareto_k.max()
         elpd, p_loo, pareto_k = found[self.points["arm"]].T
         return self.points[["study", "treatment"]].assign(elpd=elpd, p_loo=p_loo, pareto_k=pareto_k)
 
@@ -106,17 +153,3 @@ def _filled(logs: Floats) -> Floats:
     known = np.isfinite(logs)
     means = logs.sum(axis=1, where=known) / np.maximum(known.sum(axis=1), 1)
     return np.where(known, logs, means[:, None])
-
-
-def smoothed_weights(log_ratios: Floats) -> tuple[Floats, Floats]:
-    """Normalised Pareto-smoothed log importance weights for each row of (case, draw), and each row's Pareto k."""
-    from arviz_stats.base import array_stats
-
-    if log_ratios.shape[1] < _FEWEST_DRAWS:
-        raise ModelError(f"Importance sampling needs at least {_FEWEST_DRAWS} draws in all. Ask for more --draws.")
-    varying = np.ptp(log_ratios, axis=1) > 1e-9  # equal ratios have no tail to fit
-    log_weights, pareto_k = np.full(log_ratios.shape, -np.log(log_ratios.shape[1])), np.zeros(len(log_ratios))
-    if varying.any():
-        with np.errstate(all="ignore"):
-            log_weights[varying], pareto_k[varying] = array_stats.psislw(-log_ratios[varying], axis=-1)  # it negates
-    return log_weights, pareto_k

@@ -22,6 +22,7 @@ from polyarm.engine.kernels import priors
 from polyarm.engine.kernels.likelihoods import evaluate, traits_of
 from polyarm.engine.kernels.pooling import pooling_excess
 from polyarm.engine.problem import Problem, Studies
+from polyarm.engine.rows.kernel import RowKernel
 from polyarm.results.model_fit.quadratics import Expanded, deviation_factors, expanded_at, mean_point
 from polyarm.results.posterior import Posterior
 
@@ -204,6 +205,8 @@ def predictive_densities(posterior: Posterior) -> Iterator[tuple[Studies, Ints, 
     design = posterior.design
     random = np.random.default_rng([posterior.seed, 1005])
     for group, arms in zip(design.problem.studies, design.group_arms, strict=True):
+        if isinstance(group.kernel, RowKernel) and group.kernel.is_of_patients:
+            continue
         numbers = posterior.count * _SAMPLES * group.offset.shape[1]
         step = max(_NUMBERS_AT_ONCE // numbers, 1)
         for first in range(0, len(arms), step):
