@@ -130,8 +130,10 @@ class Auditee:
         return Analysis(model=model).with_options(options).model
 
     def model_for(self, part: Network) -> Model:
-        """The fit's model, naming only the studies and treatments of a part of its network."""
-        model = self.model()
+        """The fit's model, for its own population, naming only the studies and treatments of a part of its network."""
+        model, adjustment = self.model(), self.fit.design.adjustment
+        if adjustment and self.fit.is_consistent:
+            model = replace(model, population=adjustment.pinned(model), absolute_studies=())
         return replace(
             model,
             absolute_studies=tuple(name for name in model.absolute_studies if name in part.studies),

@@ -113,8 +113,11 @@ class Design:
         assert self.adjustment is not None
         varying = self.adjustment.varying
         slopes = column_slopes(self.adjustment, self.terms)[self.network.treatment][:, varying]
-        moves = (columns - self.adjustment.arm_means)[:, varying]
-        return np.asarray(self.terms.arms + np.einsum("ak,akt->at", moves, slopes))
+        own, wanted = self.adjustment.arm_means, np.broadcast_to(columns, self.adjustment.arm_means.shape)
+        without = self.terms.arms - np.einsum(
+            "ak,akt->at", own[:, varying], slopes
+        )  # so that equal rows stay exactly so
+        return np.asarray(without + np.einsum("ak,akt->at", wanted[:, varying], slopes))
 
     def arms_in_population(self, model: Model) -> Floats:
         """(arm, term): each arm's level if its patients had the mean covariates of the model's population."""

@@ -52,7 +52,7 @@ class Observed:
 def observed(fit: Fitted) -> list[Observed]:
     """For each study, on the scale of the model's coefficients."""
     network = fit.network
-    estimates = arm_estimates(network, fit.design)
+    estimates = arm_estimates(network, fit.posterior)
     crude = Crude(estimates.level, estimates.variance)
     level, variance = fit.design.likelihood.crude_effects(network, crude, CRUDE_CORRECTION)
     pairs = np.column_stack(arm_pairs(network))

@@ -4,17 +4,20 @@ A continuous arm's crude variance takes its SD as known, and an SMD's takes the 
 those beside the model would take small or unequal arms for outliers.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.data.network import Network
 from polyarm.data.outcomes import outcome_events
+from polyarm.engine.rows.kernel import RowKernel
 from polyarm.likelihoods.crude import crude_arms
 from polyarm.model.design import Design
+from polyarm.results.posterior import Posterior
 
 CRUDE_CORRECTION = 0.5
+_NEWTON_STEPS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +30,47 @@ class ArmEstimates:
     df: Floats  # of the variance; infinite where that is taken as known
 
 
-def arm_estimates(network: Network, design: Design) -> ArmEstimates:
+def _own_levels(kernel: RowKernel, data: Floats, eta: Floats) -> tuple[Floats, Floats]:
+    """Each arm's likeliest level with its other predictors held, by Newton's method, and the variance of that."""
+    for _ in range(_NEWTON_STEPS):
+        slope, information = kernel.along_level(data, eta)
+        longest = 1.0 if kernel.is_bent else np.inf
+        eta = eta + np.clip(slope / information, -longest, longest)[:, None] * kernel.level
+    return eta, 1 / information
+
+
+def _of_patients(posterior: Posterior, crude: ArmEstimates) -> ArmEstimates:
+    """On the model's own scale, which is conditional on covariates, and moved to the population's mean covariates.
+
+    Slopes and the shapes of survival curves are taken as known, at their posterior means. An arm with no events, or
+    only events, keeps its corrected crude estimate.
+    """
+    design, rows = posterior.design, posterior.design.rows
+    assert rows is not None
+    level, variance, count = crude.level.copy(), crude.variance.copy(), crude.level.shape[1]
+    fitted = posterior.means.predictors.reshape(len(level), -1)
+    is_free = ~design.network.is_contrast & ~crude.zero_cell.all(axis=1)
+    for arms in (np.flatnonzero(is_free & marked) for marked in (rows.is_averaged, ~rows.is_averaged)):
+        if len(arms):
+            eta, own = _own_levels(rows.kernel_of(arms[0]), rows.places[arms], fitted[arms])
+            level[arms] = eta[:, :count]
+            variance[arms] = own[:, None]
+    if design.observations.cut is not None:  # its predictors have the unreported cut-offs first
+        arms, places = np.nonzero(is_free[:, None] & (design.observations.cut >= 0))
+        level[arms, design.observations.cut[arms, places]] = level[arms, places]
+        level[np.isnan(crude.level)] = np.nan
+    terms = posterior.means.coefficients[: len(design.terms.names)]
+    moves = (design.arms_in_population(posterior.model) - design.terms.arms) @ terms
+    return replace(crude, level=level + moves[:, None], variance=np.where(np.isnan(level), np.nan, variance))
+
+
+def arm_estimates(network: Network, posterior: Posterior) -> ArmEstimates:
     """From the counts of `network`, which unlike the design's need not have had a zero correction."""
+    design = posterior.design
     level, variance, zero_cell = crude_arms(network, design.scale, correction=CRUDE_CORRECTION)
     variance, df = design.likelihood.arm_errors(network, design.observations, variance)
-    return ArmEstimates(level, variance, zero_cell, df)
+    crude = ArmEstimates(level, variance, zero_cell, df)
+    return _of_patients(posterior, crude) if design.rows else crude
 
 
 def telling_pairs(network: Network, design: Design, first: Ints, second: Ints) -> Bools:

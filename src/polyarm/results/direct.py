@@ -16,11 +16,11 @@ from polyarm.thresholds import Z_95
 
 def spare_contrasts(fit: Fitted) -> int:
     """How many more informative contrasts the studies hold than the model has effects: all that tau rests on."""
-    network, terms = fit.design.network, fit.design.terms
+    network, levels = fit.design.network, fit.design.arms_in_population(fit.model)
     arms = np.arange(len(network.study))
     base = network.first_arm[network.study]
     telling = np.bincount(network.study, ~fit.design.likelihood.uninformative(network, arms, base)) > 0
-    contrasts = (terms.arms - terms.arms[base])[(arms != base) & telling[network.study]]
+    contrasts = (levels - levels[base])[(arms != base) & telling[network.study]]
     contrasts = contrasts / np.maximum(np.abs(contrasts).max(axis=0, initial=0.0), 1e-300)
     return len(contrasts) - (int(np.linalg.matrix_rank(contrasts)) if len(contrasts) else 0)
 
@@ -43,7 +43,7 @@ def study_contrasts(fit: Fitted) -> pd.DataFrame:
     """
     network = fit.network
     tau = np.median(fit.posterior.taus.mean(axis=2)) if fit.design.problem.taus else 0.0
-    own = arm_estimates(network, fit.design)
+    own = arm_estimates(network, fit.posterior)
     level, variance, zero = own.level, own.variance, own.zero_cell
     order = comparison_order(network, fit.model)
     place = np.array([order.index(name) for name in network.treatments])[network.treatment]

@@ -97,7 +97,7 @@ def has_i_squared(estimates: Estimates) -> bool:
 
 def _study_estimates(estimates: Estimates) -> tuple[Floats, Floats]:
     """Of a pairwise analysis: each study's own effect, and the inverse of its variance."""
-    network, own = estimates.design.network, arm_estimates(estimates.design.network, estimates.design)
+    network, own = estimates.design.network, arm_estimates(estimates.design.network, estimates.posterior)
     first, second = arm_pairs(network)
     sides = np.sign(network.treatment[second] - network.treatment[first])
     effects = sides * (own.level[second, 0] - own.level[first, 0])

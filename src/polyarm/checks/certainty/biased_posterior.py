@@ -219,7 +219,7 @@ def candidates(fit: Fitted, arms: Arms, rows: Floats, largest_bias: float) -> li
     network, likelihood = fit.network, fit.design.likelihood
     variance = np.ones(len(network.study))
     variance[arms.rows] = arms.variance
-    own = arm_estimates(network, fit.design)
+    own = arm_estimates(network, fit.posterior)
     measured = Measured(own.level[:, 0], variance, own.df[:, 0])
     kinds: list[tuple[Counted | Measured, Ints]] = [(measured, np.arange(len(arms.rows)))]
     if isinstance(likelihood, Events):

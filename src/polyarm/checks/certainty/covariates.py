@@ -101,7 +101,7 @@ class _Columns:
     @cached_property
     def levels(self) -> Floats:
         """(arm, outcome): each arm's own result."""
-        return arm_estimates(self.fit.network, self.fit.design).level
+        return arm_estimates(self.fit.network, self.fit.posterior).level
 
     def by_name(self, header: str) -> str | None:
         """Why the header alone rules a column out."""

@@ -92,7 +92,7 @@ class Arms:
     def of(cls, fit: Fitted, outcome: int = 0) -> "Arms":
         """Ordered data have one effect, so each study gives the cut-off at which it is most precise."""
         network, design = fit.network, fit.design
-        own = arm_estimates(network, design)
+        own = arm_estimates(network, fit.posterior)
         chosen = np.full(len(network.study), outcome)
         if design.gap_count:
             totals = np.add.reduceat(np.nan_to_num(own.variance, nan=np.inf), network.first_arm)
@@ -108,7 +108,8 @@ class Arms:
         usual_sd = thresholds.USUAL_SD * design.scale.unit
         if design.scale.in_outcome_units or design.scale.is_standardised:
             usual_sd /= thresholds.LOG_ODDS_AN_SD
-        return cls(rows, study, network.treatment[rows], y[rows], variance[rows], design.terms.arms[rows], usual_sd)
+        x = design.arms_in_population(fit.model)[rows]
+        return cls(rows, study, network.treatment[rows], y[rows], variance[rows], x, usual_sd)
 
     @property
     def contrast_count(self) -> int:

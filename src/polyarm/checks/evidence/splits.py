@@ -55,7 +55,7 @@ def _moments(arms: Arms, columns: sparse.csr_array, rows: Floats, taus: Floats) 
 
 def _rests_on_counts(fit: Fitted, arms: Arms, splits: Sequence[Split], tau: float) -> Bools:
     """Whether each can be made, and owes little to studies with a zero cell."""
-    has_zero = arm_estimates(fit.network, fit.design).zero_cell[arms.rows, 0]
+    has_zero = arm_estimates(fit.network, fit.posterior).zero_cell[arms.rows, 0]
     is_sound = ~np.isin(arms.study, arms.study[has_zero])
     if not is_sound.any():
         return np.zeros(len(splits), bool)

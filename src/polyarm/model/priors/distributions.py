@@ -9,7 +9,7 @@ from polyarm.engine.families import Density, Family
 from polyarm.errors import InputError
 from polyarm.options import number, split_outside_parentheses
 
-_POSITIVE = frozenset({"sd", "scale", "df", "rate", "shape", "sdlog", "eta"})
+_POSITIVE = frozenset({"sd", "scale", "df", "rate", "shape", "sdlog", "eta", "events", "others"})
 _LARGEST = 1e30  # so that squares and their sums stay finite
 
 
