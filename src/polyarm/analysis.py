@@ -4,13 +4,15 @@ import difflib
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from polyarm.data.options import ReadOptions
+from polyarm.data.targets import Target, names_a_file
 from polyarm.errors import InputError
-from polyarm.files import Origin, PathLike, expanded
+from polyarm.files import Origin, PathLike, Paths, each_path, expanded
 from polyarm.findings import listed
 from polyarm.model.options import Model, Priors, Sampling
 from polyarm.options import COMPARISON, Options, homes_of, written
@@ -18,6 +20,8 @@ from polyarm.rendering.characters import harmless
 
 if TYPE_CHECKING:
     from polyarm.data.network import Network
+
+Data: TypeAlias = str | tuple[str, ...]  # one file or several
 
 GROUPS: tuple[type[Options], ...] = (ReadOptions, Model, Priors, Sampling)
 OPTIONS = homes_of(*GROUPS)
@@ -41,16 +45,29 @@ def option_key(name: str) -> str:
     return key
 
 
-def _flattened(content: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
-    """The data's file, and the options by their keys, those of the table [priors] among them."""
+def _data(files: Iterable[str]) -> Data:
+    names = tuple(name for name in files if name)
+    return names if names[1:] else "".join(names)
+
+
+def without_folders(data: Data) -> Data:
+    """A report tells none of the user's folders."""
+    return _data(harmless(expanded(path).name) for path in each_path(data))
+
+
+def _flattened(content: Mapping[str, Any]) -> tuple[Data, dict[str, Any]]:
+    """The data's files, and the options by their keys, those of the table [priors] among them."""
     options = dict(content)
     data, priors = options.pop("data", ""), options.pop("priors", {})
-    if not isinstance(data, str) or not isinstance(priors, Mapping):
-        raise InputError('In an analysis file, data is a file name such as "trials.csv", and [priors] is a table.')
-    if re.search(r"[\x00-\x1f]", data):  # as in "C:\trials\new.csv", which is valid TOML
+    files = data if isinstance(data, list | tuple) else [data]
+    if not all(isinstance(name, str) for name in files) or not isinstance(priors, Mapping):
+        raise InputError(
+            'In an analysis file, data is a file name such as "trials.csv", or a list of them, and [priors] is a table.'
+        )
+    if re.search(r"[\x00-\x1f]", "".join(files)):  # as in "C:\trials\new.csv", which is valid TOML
         raise InputError(f"the name of the data file holds a control character. {_BACKSLASHES}")
     options |= {Priors.key(name): value for name, value in priors.items()}
-    return data, {option_key(key): value for key, value in options.items()}
+    return _data(files), {option_key(key): value for key, value in options.items()}
 
 
 @dataclass(frozen=True)
@@ -58,12 +75,21 @@ class Block:
     """An [[outcome]] or a [[scenario]] of an analysis file: what it changes of the options above it."""
 
     name: str
-    data: str = ""
+    data: Data = ""
     options: Mapping[str, Any] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
-        data = {"data": harmless(expanded(self.data).name)} if self.data else {}
-        return {"name": self.name, **data, **self.options}
+        data = {"data": written(without_folders(self.data))} if self.data else {}
+        return {"name": self.name, **data, **self.options, **_written_target(self.model)}
+
+    @property
+    def model(self) -> Model:
+        """With its own options alone."""
+        return Analysis().with_options(self.options).model
+
+
+def _written_target(model: Model) -> dict[str, Any]:
+    return {"population": model.population.written()} if isinstance(model.population, Target) else {}
 
 
 def _block(kind: str, content: Mapping[str, Any]) -> Block:
@@ -123,7 +149,7 @@ def _added_up(above: ReadOptions, own: ReadOptions) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Analysis:
-    data: str = ""
+    data: Data = ""
     read: ReadOptions = field(default_factory=ReadOptions)
     model: Model = field(default_factory=Model)
     sampling: Sampling = field(default_factory=Sampling)
@@ -132,7 +158,8 @@ class Analysis:
 
     @classmethod
     def of(cls, network: "Network", model: Model, sampling: Sampling) -> "Analysis":
-        return cls(harmless(network.source), network.options, model, sampling)
+        files = [harmless(origin.name) for origin in network.origins]
+        return cls(_data(files) if all(files) else "", network.options, model, sampling)
 
     def with_options(self, options: Mapping[str, Any]) -> "Analysis":
         """A copy, with options named as in `--vary`: `zero_correction`, `prior_tau`, `reference`, `seed`."""
@@ -178,7 +205,12 @@ class Analysis:
     @property
     def data_files(self) -> list[str]:
         files = (self.data, *(block.data for block in (*self.outcomes, *self.scenarios)))
-        return [name for name in dict.fromkeys(files) if name]
+        return list(dict.fromkeys(str(name) for data in files for name in each_path(data) if name))
+
+    @property
+    def population_files(self) -> list[Origin]:
+        models = (self.model, *(block.model for block in (*self.outcomes, *self.scenarios)))
+        return [origin for model in models for origin in _population_files(model)]
 
     def to_dict(self) -> dict[str, Any]:
         """The analysis file's content: the options that differ from their defaults, and always the seed."""
@@ -196,7 +228,7 @@ class Analysis:
             "outcome": [block.to_dict() for block in self.outcomes],
             "scenario": [block.to_dict() for block in self.scenarios],
         }
-        content = {name: written(value) for name, value in chosen.items()}
+        content = {name: written(value) for name, value in chosen.items()} | _written_target(self.model)
         return content | {name: table for name, table in tables.items() if table}
 
     def to_toml(self) -> str:
@@ -213,13 +245,29 @@ class Analysis:
         return cls(data, outcomes=outcomes, scenarios=scenarios).with_options(options)
 
 
-def data_origin(network: "Network") -> Origin:
-    return Origin(network.source, network.source_path, network.source_hash)
+def _population_files(model: Model) -> list[Origin]:
+    return model.population.origins if isinstance(model.population, Target) else []
 
 
-def _parsed(text: str) -> Analysis:
+def origins_of(network: "Network", model: Model) -> list[Origin]:
+    """The data and any population's file, which no output may replace."""
+    return [*network.origins, *_population_files(model)]
+
+
+def _with_populations_found(content: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A population's file is read with its option, so its place must be known first."""
+    found = dict(content)
+    if names_a_file(content.get("population")):
+        found["population"] = str(folder / expanded(content["population"]))
+    for kind in ("outcome", "scenario"):
+        if isinstance(blocks := content.get(kind), list):
+            found[kind] = [_with_populations_found(own, folder) if isinstance(own, dict) else own for own in blocks]
+    return found
+
+
+def _parsed(text: str, folder: Path) -> Analysis:
     try:
-        analysis = Analysis.from_dict(tomllib.loads(text))
+        analysis = Analysis.from_dict(_with_populations_found(tomllib.loads(text), folder))
     except tomllib.TOMLDecodeError as error:
         if re.search(r'=\s*"[^"\n]*\\', text):
             raise InputError(f"{error}. {_BACKSLASHES}") from None
@@ -230,23 +278,34 @@ def _parsed(text: str) -> Analysis:
 
 
 def read_analysis(source: PathLike) -> Analysis:
-    """From a TOML file. Its `data` are found from the file's own folder, or with `~` from the home folder."""
+    """From a TOML file. The files that it names are found from its own folder, or with `~` from the home folder."""
     path = expanded(source)
     try:
-        analysis = _parsed(path.read_text("utf-8-sig"))
+        analysis = _parsed(path.read_text("utf-8-sig"), path.parent)
     except UnicodeDecodeError:
         raise InputError(f"{path}: an analysis file is text in UTF-8, and this is not. Save it as UTF-8.") from None
     except (OSError, InputError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
 
-    def found(data: str) -> str:
-        return str(path.parent / expanded(data)) if data else ""
+    def found(data: Data) -> Data:
+        return _data(str(path.parent / expanded(name)) for name in each_path(data) if name)
 
     outcomes = tuple(replace(block, data=found(block.data)) for block in analysis.outcomes)
     scenarios = tuple(replace(block, data=found(block.data)) for block in analysis.scenarios)
     return replace(analysis, data=found(analysis.data), outcomes=outcomes, scenarios=scenarios)
 
 
-def analysis_at(source: PathLike) -> Analysis:
-    """That of an analysis file, or the defaults for a data file."""
-    return read_analysis(source) if expanded(source).suffix.lower() == ".toml" else Analysis(str(source))
+def analysis_at(source: Paths) -> Analysis:
+    """That of an analysis file, or the defaults for data files."""
+    paths = each_path(source)
+    endings = [expanded(path).suffix.lower() for path in paths]
+    if endings == [".toml"]:
+        return read_analysis(paths[0])
+    if paths[1:] and (
+        whole := [str(path) for path, end in zip(paths, endings, strict=True) if end in (".toml", ".nc")]
+    ):
+        raise InputError(
+            f"{whole[0]} is a whole analysis, so it cannot be one of several sources. Give only data files, or list "
+            'them in an analysis file: data = ["patients.csv", "arms.csv"].'
+        )
+    return Analysis(_data(map(str, paths)))

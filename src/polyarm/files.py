@@ -13,6 +13,7 @@ from typing import TypeAlias
 from polyarm.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+Paths: TypeAlias = PathLike | Sequence[PathLike]  # one file or several
 
 # By these polyarm knows its own workbooks, draws and reports. The first is a ZIP comment, which editing removes.
 ZIP_MARK = b"Written by polyarm"
@@ -41,6 +42,10 @@ FIGURE = Kind("A figure", (".svg", ".pdf", ".png"))
 def expanded(path: PathLike) -> Path:
     """With `~` as the home folder. A name such as `~draft.csv`, which is nobody's home, stays as it is."""
     return Path(os.path.expanduser(path))
+
+
+def each_path(paths: Paths) -> list[PathLike]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
 def place_of(source: object) -> str:

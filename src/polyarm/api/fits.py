@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from polyarm.analysis import Analysis, data_origin
+from polyarm.analysis import Analysis, origins_of
 from polyarm.api.result import Result
 from polyarm.checks.auditing import check_links, findings_without_refits
 from polyarm.data.network import Network
@@ -57,8 +57,8 @@ class Fit(Fitted, Result):
         )
 
     def origins(self) -> list[Origin]:
-        networks = [self.network, *(item.fit.network for item in self.scenarios if item.fit)]
-        return list(dict.fromkeys(map(data_origin, networks)))
+        fits = [self, *(item.fit for item in self.scenarios if item.fit)]
+        return list(dict.fromkeys(origin for fit in fits for origin in origins_of(fit.network, fit.model)))
 
     def save(self, path: PathLike) -> None:
         """Write the data, model and draws as one NetCDF file, which `polyarm.load` and ArviZ open."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
-from polyarm.analysis import GROUPS, Analysis, analysis_at, data_origin
+from polyarm.analysis import GROUPS, Analysis, analysis_at
 from polyarm.api import audits
 from polyarm.api.audits import Audit
 from polyarm.api.fits import Fit, fit_analysis
@@ -15,7 +15,7 @@ from polyarm.api.sources import Source
 from polyarm.checks.auditing import check_skipped
 from polyarm.data.network import Network
 from polyarm.errors import InputError
-from polyarm.files import Origin, PathLike, expanded, file_hash, place_of
+from polyarm.files import Origin, Paths, origin_of
 from polyarm.findings import Finding, most_serious_first
 from polyarm.jobs.parallel import Failure, core_count, run_jobs
 from polyarm.options import keywords_of, names
@@ -91,8 +91,8 @@ class Review(Result):
         return _review(self.analysis, outcomes, {**self.failures, **failures})
 
     def origins(self) -> list[Origin]:
-        files = [Origin(expanded(path).name, place_of(path), file_hash(path)) for path in self.analysis.data_files]
-        return [*files, *(data_origin(fit.network) for fit in self.together.fits.values())]
+        read = [origin for fit in self.together.fits.values() for origin in fit.network.origins]
+        return [*map(origin_of, self.analysis.data_files), *self.analysis.population_files, *read]
 
     def _documents(self, further: Mapping[str, Any]) -> dict[str, Document]:
         """A further table is left out where an outcome lacks its treatments, and refused if all do."""
@@ -166,7 +166,7 @@ def fit_outcomes(analysis: Analysis) -> Review:
 
 @keywords_of(*GROUPS)
 def review(
-    source: PathLike,
+    source: Paths,
     *,
     audit: bool = True,
     executor: Executor | None = None,

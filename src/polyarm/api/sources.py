@@ -11,7 +11,7 @@ from polyarm.analysis import GROUPS, Analysis, analysis_at
 from polyarm.data.network import Network
 from polyarm.data.options import ReadOptions
 from polyarm.errors import InputError
-from polyarm.files import PathLike, expanded
+from polyarm.files import PathLike, Paths, each_path, expanded
 from polyarm.findings import listed
 from polyarm.model.options import REPORTING_OPTIONS
 from polyarm.options import declared_options, keywords_of
@@ -57,8 +57,9 @@ class Source:
     saved: "Fit | None" = None
 
     @classmethod
-    def open(cls, source: PathLike, options: Mapping[str, Any]) -> "Source":
-        if is_saved(source):
+    def open(cls, sources: Paths, options: Mapping[str, Any]) -> "Source":
+        source, *others = each_path(sources) or [""]
+        if not others and is_saved(source):
             from polyarm.api.fits import Fit
             from polyarm.saving.networks import load_fitted
 
@@ -66,7 +67,7 @@ class Source:
                 raise InputError(f"{source} is a saved trial, not a network. Use polyarm trial, report or export.")
             saved = Fit.of(load_fitted(source))
             return cls(*_revised(saved, options), saved)
-        analysis = analysis_at(source).with_options(options)
+        analysis = analysis_at(sources).with_options(options)
         if analysis.outcomes:
             raise InputError(
                 f"{source} has [[outcome]] blocks, and this takes one outcome. Give the data file with that outcome's "
@@ -100,12 +101,13 @@ class Source:
 
 
 @keywords_of(*GROUPS)
-def analyse(source: PathLike, **options: Any) -> "Fit":
+def analyse(source: Paths, **options: Any) -> "Fit":
     """What `polyarm fit SOURCE` does: `analyse("smoking.toml", effects="common")`. Check `Fit.reliable`.
 
     Parameters
     ----------
     source
-        A data file, an analysis file (.toml) or a saved fit (.nc), whose draws are kept unless an option changes them.
+        A data file or a list of them, an analysis file (.toml), or a saved fit (.nc), whose draws are kept unless an
+        option changes them.
     """
     return Source.open(source, options).fit()

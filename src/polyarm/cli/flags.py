@@ -25,6 +25,13 @@ class _AddUp(argparse.Action):
         setattr(namespace, self.dest, values)
 
 
+class OneOrSeveral(argparse.Action):
+    """One file as its name, and several as a tuple."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option_string: Any = None) -> None:
+        setattr(namespace, self.dest, tuple(values) if values[1:] else values[0])
+
+
 def add_flags(parser: argparse.ArgumentParser, title: str, group: type[Options], skip: Container[str] = ()) -> None:
     """A flag that is not given leaves no attribute, so that it does not override an analysis file."""
     flags = parser.add_argument_group(title)

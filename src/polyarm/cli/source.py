@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from polyarm.analysis import GROUPS, analysis_at, data_origin
-from polyarm.cli.flags import add_flags, add_save_flag, given, keywords
+from polyarm.analysis import GROUPS, analysis_at, origins_of
+from polyarm.cli.flags import OneOrSeveral, add_flags, add_save_flag, given, keywords
 from polyarm.cli.outputs import Output, check_outputs
+from polyarm.data.targets import names_a_file
 from polyarm.errors import InputError
-from polyarm.files import SAVED_FIT, Origin, expanded
+from polyarm.files import SAVED_FIT, Origin, each_path, expanded
 from polyarm.findings import listed
 from polyarm.views.further import FurtherTables
 
@@ -24,9 +25,9 @@ _FOR_ONE_OUTCOME = ("save", "published", "node_split", "jags")
 
 def add_source(parser: argparse.ArgumentParser, *, save: bool = True) -> None:
     """`save` is for a command that calls `fit_source`."""
-    parser.usage = "%(prog)s SOURCE [options]"
-    about = "A data file, an analysis file (.toml) or a saved fit (.nc). Flags override what it says."
-    parser.add_argument("source", metavar="SOURCE", help=about)
+    parser.usage = "%(prog)s SOURCE... [options]"
+    about = "One data file or several, an analysis file (.toml) or a saved fit (.nc). Flags override what it says."
+    parser.add_argument("source", nargs="+", action=OneOrSeveral, metavar="SOURCE", help=about)
     if save:
         add_save_flag(parser)
     for title, group in zip(("data", "model", "priors", "sampling"), GROUPS, strict=True):
@@ -35,8 +36,12 @@ def add_source(parser: argparse.ArgumentParser, *, save: bool = True) -> None:
 
 def source_files(arguments: argparse.Namespace) -> list[Path]:
     """What the command reads, and so must not write."""
-    published = getattr(arguments, "published", None)
-    return [expanded(path) for path in (arguments.source, *analysis_at(arguments.source).data_files, published) if path]
+    analysis = analysis_at(arguments.source)
+    paths = [*each_path(arguments.source), *analysis.data_files, *(own.path for own in analysis.population_files)]
+    paths.append(getattr(arguments, "published", None) or "")
+    if names_a_file(getattr(arguments, "population", None)):
+        paths.append(arguments.population)
+    return [expanded(path) for path in paths if path]
 
 
 def open_source(arguments: argparse.Namespace) -> "Source":
@@ -58,7 +63,7 @@ def fit_source(arguments: argparse.Namespace, outputs: Sequence[Output] = ()) ->
     source = open_source(arguments)
     from polyarm.views.network.catalogue import check_further
 
-    check_command_outputs(arguments, outputs, data_origin(source.network))
+    check_command_outputs(arguments, outputs, *origins_of(source.network, source.analysis.model))
     check_further(further, source.network, source.analysis.model)
     if source.saved and not source.keeps_draws:
         print(

@@ -8,7 +8,7 @@ from polyarm.cli.flags import add_flags, keywords
 from polyarm.cli.outputs import Output
 from polyarm.cli.source import check_command_outputs
 from polyarm.errors import InputError
-from polyarm.files import expanded
+from polyarm.files import each_path, expanded
 from polyarm.findings import listed
 from polyarm.options import homes_of, names
 from polyarm.trial.options import TRIAL_GROUPS
@@ -39,7 +39,10 @@ def is_of_trial(arguments: argparse.Namespace, of_network: set[str]) -> bool:
     """For a command that takes a trial or a network. Flags that are only for the other are refused."""
     from polyarm.saving.container import holds_trial
 
-    single = arguments.formula is not None or holds_trial(expanded(arguments.source))
+    first, *others = each_path(arguments.source)
+    if others and arguments.formula is not None:
+        raise InputError("A single trial, which --formula asks for, is read from one file.")
+    single = arguments.formula is not None or (not others and holds_trial(expanded(first)))
     foreign = of_network - _OF_TRIAL if single else _OF_TRIAL - of_network
     flags = [
         f"--{key.replace('_', '-')}"

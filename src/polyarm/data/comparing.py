@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from polyarm.data import geometry
 from polyarm.data.network import Network
 from polyarm.data.outcomes import extreme_outcomes
+from polyarm.data.patient_summaries import describe_patients
 
 _Key = TypeVar("_Key")
 _Difference: TypeAlias = tuple[str, str, str, Any, Any]
@@ -50,6 +51,7 @@ def describe(network: Network) -> dict[str, Any]:
         "covariates": list(network.covariates),
         "treatments": treatments.iloc[order].reset_index(drop=True),
         "comparisons": pd.DataFrame(comparisons, columns=["treatment", "versus", "studies", "patients", "splittable"]),
+        **describe_patients(network),
         "findings": list(network.notes),
     }
 

@@ -227,6 +227,13 @@ class Network(Printable):
         read_as = [role if role == header else f"{role} from '{header}'" for role, header in roles]
         return f"Columns: {', '.join(read_as)}."
 
+    def _describe_patient_rows(self) -> list[str]:
+        if not (rows := self.patient_rows):
+            return []
+        studies = self.study_names(self.has_rows)
+        own = f", with their own {listed(list(rows.covariates), 20)}" if rows.covariates else ""
+        return [f"Patient rows: {len(rows):,} in {counted(len(studies), 'study', 'studies')} ({listed(studies)}){own}."]
+
     def sections(self) -> list[Section]:
         sizes = [counted(len(self.studies), "study", "studies"), counted(len(self.treatments), "treatment")]
         sizes += [] if np.isnan(self.n).any() else [counted(int(self.patients.sum()), "patient")]
@@ -238,6 +245,7 @@ class Network(Printable):
             f"Reference: {self.reference}." + (f" {self.better.capitalize()} is better." if self.better else ""),
             *([self.describe_columns()] if self.columns else []),
             *([f"Covariates: {listed(list(self.covariates))}."] if self.covariates else []),
+            *self._describe_patient_rows(),
         ]
         notes = [findings_section(most_serious_first(self.notes))] if self.notes else []
         return [Section(f"Network from {self.source}" if self.source else "Network", lines), *notes]

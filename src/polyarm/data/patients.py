@@ -17,6 +17,10 @@ def is_missing(values: NDArray[Any]) -> Bools:
     return np.asarray(np.isnan(values))
 
 
+def is_binary(values: NDArray[Any]) -> bool:
+    return values.dtype != object and bool(((values == 0) | (values == 1) | np.isnan(values)).all())
+
+
 def same_values(one: Any, other: Any) -> bool:
     """Of arrays, in which NaN equals NaN; of mappings of those; or of anything else."""
     if isinstance(one, Mapping):

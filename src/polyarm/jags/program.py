@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from polyarm.analysis import data_origin
+from polyarm.analysis import origins_of
 from polyarm.engine.diagnostics.summaries import summarise
 from polyarm.files import PathLike
 from polyarm.folders import write_folder
@@ -256,4 +256,4 @@ def export_jags(fit: Fitted, folder: PathLike, *, inputs: Sequence[PathLike] = (
     if not isinstance(fit, Fitted):
         raise TypeError(f"export_jags takes a Fit, not a {type(fit).__name__}.")
     files = {name: item.encode() if isinstance(item, str) else as_csv(item) for name, item in jags_files(fit).items()}
-    write_folder(folder, files, *inputs, data_origin(fit.network))
+    write_folder(folder, files, *inputs, *origins_of(fit.network, fit.model))

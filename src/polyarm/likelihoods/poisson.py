@@ -22,9 +22,9 @@ class Poisson(Events):
     phrase = "a Poisson"
     columns = ("events", "exposure", "n")
     size = "exposure"
-    patient_columns = ("exposure",)
+    patient_columns: ClassVar[tuple[str, ...]] = ("exposure",)
     patient_rows_add_up = True
-    scales = (Scale.of("irr"), Scale.of("hr", "log"))
+    scales: ClassVar[tuple[Scale, ...]] = (Scale.of("irr"), Scale.of("hr", "log"))
     crude_scales: ClassVar[Mapping[str, Scale]] = {"log_rate": Scale.of("irr")}
     usual_kernel = Kernel.POISSON
 

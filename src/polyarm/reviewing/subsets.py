@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
-from polyarm.analysis import Analysis
+from polyarm.analysis import Analysis, Data
 from polyarm.data.network import Network
 from polyarm.data.options import ReadOptions
 from polyarm.errors import DataError, DisconnectedError, InputError, UnknownNamesError
@@ -36,7 +37,7 @@ def _without(options: ReadOptions, names: Collection[str]) -> ReadOptions:
     )
 
 
-def read_subset(data: str, options: ReadOptions) -> Subset:
+def read_subset(data: Data, options: ReadOptions) -> Subset:
     unknown: list[UnknownNamesError] = []
     while True:
         try:
@@ -64,9 +65,14 @@ def names_in(networks: Iterable[Network]) -> set[str]:
 
 def _without_columns(network: Network, analysis: Analysis, headers: Collection[str]) -> Network:
     model = analysis.model
-    asked = " ".join([model.regression or "", *model.by]).casefold()
-    kept = {name: own for name, own in network.covariates.items() if name not in headers or name.casefold() in asked}
-    return replace(network, covariates=kept)
+    asked = " ".join([model.regression or "", model.prognostic or "", *model.by]).casefold()
+
+    def kept(covariates: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: own for name, own in covariates.items() if name not in headers or name.casefold() in asked}
+
+    rows = network.patient_rows
+    rows = replace(rows, covariates=kept(rows.covariates)) if rows else None
+    return replace(network, covariates=kept(network.covariates), patient_rows=rows)
 
 
 def _read_each(analyses: Mapping[str, Analysis]) -> tuple[dict[str, Subset], dict[str, str]]:

@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 FORMAT = 1
 FORMAT_WITH_ROWS = 2  # it may hold patients' rows, and its record names its `kind`
 SAMPLE = ("chain", "draw")
-GROUPS = ("posterior", "sample_stats", "observed_data", "parameters", "polyarm")
+GROUPS = ("posterior", "sample_stats", "observed_data", "parameters", "polyarm", "patient_rows", "population")
+NETWORK_KIND = "network"
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _HDF5_ERRORS = (OSError, KeyError, RuntimeError, TypeError, ValueError, OverflowError)
@@ -87,12 +88,14 @@ def checksum(arrays: Mapping[str, NDArray[Any]]) -> bytes:
     return digest.hexdigest().encode()
 
 
-def seal(image: Path | io.BytesIO, version: int = FORMAT) -> None:
+def seal(image: Path | io.BytesIO, version: int = FORMAT, kind: str = "") -> None:
     """Add the format version, and the checksum of the variables as they read back."""
     import h5py
 
     with h5py.File(image, "r+") as file:
         file.attrs["polyarm_format"] = version
+        if kind:
+            file.attrs["polyarm_kind"] = np.bytes_(kind)
         file.attrs["polyarm_version"] = np.bytes_(__version__)
         file.attrs["polyarm_sha256"] = np.bytes_(checksum(_arrays(file, file.id.get_filesize())))
 
@@ -104,7 +107,7 @@ def netcdf_labels(names: Sequence[str]) -> NDArray[Any]:
 def common_groups(
     quantities: Mapping[str, "Quantity"], diverged: Bools, parameters: "xr.Dataset", record: Mapping[str, Any]
 ) -> dict[str, "xr.Dataset"]:
-    """All of `GROUPS` but the observed data."""
+    """The groups that hold no data."""
     import xarray as xr
 
     variables = {}
@@ -124,14 +127,16 @@ def common_groups(
     }
 
 
-def write_container(path: PathLike, groups: Mapping[str, "xr.Dataset"], *inputs: Input, version: int = FORMAT) -> None:
+def write_container(
+    path: PathLike, groups: Mapping[str, "xr.Dataset"], *inputs: Input, version: int = FORMAT, kind: str = ""
+) -> None:
     """The file is built in memory, as the HDF5 library crashes the process when a disk is full."""
     import xarray as xr
 
     check_output(path, *inputs, kind=SAVED_FIT)
     image = io.BytesIO()
     xr.DataTree.from_dict(dict(groups)).to_netcdf(image, engine="h5netcdf")
-    seal(image, version)
+    seal(image, version, kind)
     write_bytes(path, image.getbuffer())
 
 
@@ -144,14 +149,15 @@ def _attribute(file: Any, name: str, kinds: str) -> Any:
 
 
 def holds_trial(path: Path) -> bool:
-    """Whether it claims to be a saved trial. That is the only kind of its format, and `load_trial` refuses others."""
+    """Whether it claims to be a saved trial. `load_trial` refuses a later version's other kinds."""
     if not is_container(path):
         return False
     import h5py
 
     try:
         with h5py.File(path, "r", locking=False) as file:
-            return bool(_attribute(file, "polyarm_format", "iu") == FORMAT_WITH_ROWS)
+            is_network = _attribute(file, "polyarm_kind", "S") == NETWORK_KIND.encode()
+            return _attribute(file, "polyarm_format", "iu") == FORMAT_WITH_ROWS and not is_network
     except _HDF5_ERRORS as error:
         raise _unreadable(path, error) from None
 

@@ -12,6 +12,7 @@ import numpy as np
 from polyarm.data.conversions import Conversions
 from polyarm.data.network import Network
 from polyarm.data.options import ReadOptions
+from polyarm.data.targets import names_a_file
 from polyarm.engine.sampler.converging import Run
 from polyarm.errors import ModelError
 from polyarm.findings import Finding, listed
@@ -120,6 +121,16 @@ ARRAY = Type(lambda values: {_KINDS.get(values.dtype.kind, "text"): values.tolis
 FINDINGS = _tuple_of(_tagged("finding", Type(_write_finding, _read_finding)))
 
 
+def _read_population(saved: Any) -> str | None:
+    if saved is not None and (not isinstance(saved, str) or names_a_file(saved)):  # loading opens no other file
+        raise ValueError("its population is not a study")
+    return saved
+
+
+# A study's name. Any other population is in format 2.
+POPULATION = Type(lambda value: value if isinstance(value, str) else None, _read_population)
+
+
 def _options(*keys: str) -> dict[str, Type]:
     """Each is checked, as it is read, by the converter that its option declares."""
     return dict.fromkeys(keys, OPTION)
@@ -172,9 +183,10 @@ MODEL = Schema(
     optional=_options("arm_sd", "baselines"),
     when_set=_options(
         *("focus", "important", "risk_of_bias", "indirectness", "judgement", "by", "outcome_name"),
-        *("prognostic", "margins", "complete_cases", "population", "survival", "hazards", "times", "horizon"),
+        *("prognostic", "margins", "complete_cases", "survival", "hazards", "times", "horizon"),
         "covariate_correlation",
-    ),
+    )
+    | {"population": POPULATION},
     unsaved=("priors",),  # which are a part of the record by themselves
 )
 PRIORS = Schema(

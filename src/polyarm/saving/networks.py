@@ -9,17 +9,27 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyarm.analysis import data_origin
+from polyarm.analysis import origins_of
 from polyarm.arrays import Floats
 from polyarm.data.network import ARM_COLUMNS, Network
 from polyarm.engine.sampler.converging import Run
 from polyarm.errors import ModelError
-from polyarm.files import PathLike, expanded
+from polyarm.files import Origin, PathLike, expanded
 from polyarm.model.design import Design
 from polyarm.results.fitted import Fitted
 from polyarm.results.named_draws import named_draws, parameter_draws
-from polyarm.saving import format1, outdated
-from polyarm.saving.container import SAMPLE, common_groups, loading, netcdf_labels, read_container, write_container
+from polyarm.saving import format1, format2, outdated
+from polyarm.saving.container import (
+    FORMAT,
+    FORMAT_WITH_ROWS,
+    NETWORK_KIND,
+    SAMPLE,
+    common_groups,
+    loading,
+    netcdf_labels,
+    read_container,
+    write_container,
+)
 from polyarm.saving.format1 import Record
 from polyarm.saving.record import resolved_record, restore_design, restore_network
 from polyarm.version import __version__
@@ -71,8 +81,16 @@ def _observed(network: Network) -> "xr.Dataset":
 
 
 def save(fit: Fitted, path: PathLike) -> None:
-    groups = common_groups(named_draws(fit), fit.diverged, _parameters(fit), _record(fit))
-    write_container(path, groups | {"observed_data": _observed(fit.network)}, data_origin(fit.network))
+    rows, about_rows = format2.additions(fit.network, fit.model)
+    record = _record(fit)
+    if fit.network.sources:
+        record["sources"] = [{"name": own.name, "hash": own.hash} for own in fit.network.sources]
+    if rows:
+        record |= {"kind": NETWORK_KIND, **about_rows}
+    groups = common_groups(named_draws(fit), fit.diverged, _parameters(fit), record)
+    groups |= {"observed_data": _observed(fit.network), **rows}
+    version = FORMAT_WITH_ROWS if rows else FORMAT
+    write_container(path, groups, *origins_of(fit.network, fit.model), version=version, kind=record.get("kind", ""))
 
 
 def _places(saved: Sequence[str], wanted: Sequence[str]) -> list[int]:
@@ -111,10 +129,14 @@ def _verify(fit: Fitted, arrays: Mapping[str, NDArray[Any]], record: Record) -> 
 
 def _restored(arrays: Mapping[str, NDArray[Any]]) -> Fitted:
     record = json.loads(arrays["polyarm/record"].tobytes())
-    network = restore_network(record["network"])
+    if record.get("kind", NETWORK_KIND) != NETWORK_KIND:
+        raise ModelError("it is not the fit of a network.")
+    network = format2.with_patient_rows(restore_network(record["network"]), arrays, record)
+    sources = tuple(Origin(str(own["name"]), hash=str(own["hash"])) for own in record.get("sources", ()))
     codes = record.get("codes", {})
-    network = replace(network, notes=format1.with_codes(network.notes, codes.get("notes")))
+    network = replace(network, sources=sources, notes=format1.with_codes(network.notes, codes.get("notes")))
     model = replace(format1.MODEL.read(record["model"]), priors=format1.PRIORS.read(record["priors"]))
+    model = format2.with_target(model, arrays, record)
     if outdated.is_from_first_release(record):
         network = outdated.with_reading_faults(network)
         fitted, design = restore_design(

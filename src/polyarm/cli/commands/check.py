@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from polyarm.analysis import Analysis, read_analysis
-from polyarm.cli.flags import add_flags, add_json_flag, keywords, show
+from polyarm.cli.flags import OneOrSeveral, add_flags, add_json_flag, keywords, show
 from polyarm.cli.source import has_outcomes, open_source
 from polyarm.data.options import ReadOptions
 from polyarm.errors import DataError, InputError
@@ -24,8 +24,9 @@ _COMPARISONS = ["treatment", "versus", "studies", "patients", "indirect evidence
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s DATA [--against OTHER] [options]"
-    parser.add_argument("source", metavar="DATA", help="A data file, or an analysis file (.toml).")
+    parser.usage = "%(prog)s DATA... [--against OTHER] [options]"
+    about = "One data file or several, or an analysis file (.toml)."
+    parser.add_argument("source", nargs="+", action=OneOrSeveral, metavar="DATA", help=about)
     parser.add_argument(
         "--against",
         metavar="OTHER",
@@ -99,7 +100,16 @@ def _structure(found: dict[str, Any]) -> list[Section]:
     return [
         Section("Treatments", (), treatments, _columns(list(treatments.columns), list(treatments.columns), 1)),
         Section("Comparisons", (), comparisons, _columns(list(comparisons.columns), _COMPARISONS, 2), shape),
+        *_patient_covariates(found.get("patient_covariates")),
     ]
+
+
+def _patient_covariates(table: "pd.DataFrame | None") -> list[Section]:
+    if table is None or table.empty:
+        return []
+    headers = [name.replace("_", " ") for name in table.columns]
+    about = "Among the patients of studies that have the covariate. Other arms need its summaries, to be adjusted."
+    return [Section("Patients' covariates", [about], table, _columns(list(table.columns), headers, 2))]
 
 
 def _differences(table: "pd.DataFrame", network: "Network", other: "Network") -> Section:

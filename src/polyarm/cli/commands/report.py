@@ -14,7 +14,7 @@ from polyarm.cli.outputs import Output
 from polyarm.cli.source import add_source, source_files
 from polyarm.cli.trials import add_trial_flags, fit_trial_source, is_of_trial
 from polyarm.errors import InputError
-from polyarm.files import REPORT, check_ending, check_not_input, expanded
+from polyarm.files import REPORT, PathLike, check_ending, check_not_input, each_path, expanded
 from polyarm.folders import write_folder
 from polyarm.options import declared_options
 from polyarm.rendering.characters import harmless
@@ -42,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_trial_flags(parser, _OF_NETWORK)
 
 
-def _default_output(source: str, inputs: Sequence[Path]) -> str:
+def _default_output(source: PathLike, inputs: Sequence[Path]) -> str:
     """As polyarm chooses this name, it replaces only a report of its own."""
     from polyarm.rendering.html.page import is_unedited_report
 
@@ -76,7 +76,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.figure_format and not arguments.figures:
         raise InputError("--figure-format needs --figures.")
     inputs = source_files(arguments)
-    arguments.output = arguments.output or _default_output(arguments.source, inputs)
+    arguments.output = arguments.output or _default_output(each_path(arguments.source)[0], inputs)
     arguments.figure_format = arguments.figure_format or "svg"
     with warnings.catch_warnings(record=True) as caught:
         document = _analyse(arguments, trial=trial)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from polyarm.arrays import Floats
 from polyarm.data.network import Network
-from polyarm.data.patients import is_missing
+from polyarm.data.patients import is_binary, is_missing
 from polyarm.errors import DataError
 from polyarm.reading.cells import Column
 from polyarm.reading.numbers import Notation, numbers
@@ -52,10 +52,6 @@ def end_to_end(tables: Sequence[Mapping[str, NDArray[Any]]], sizes: Sequence[int
         is_text = any(piece.dtype == object for piece in pieces)
         joined[name] = np.concatenate(list(map(_as_text, pieces)) if is_text else pieces)
     return joined
-
-
-def is_binary(values: NDArray[Any]) -> bool:
-    return values.dtype != object and bool(((values == 0) | (values == 1) | np.isnan(values)).all())
 
 
 def _beside(name: str, words: Sequence[str]) -> set[str]:

@@ -20,7 +20,6 @@ from polyarm.reading.sources import load_table, source_name
 from polyarm.reading.vocabulary import CLUSTER_ROLES, ROLES, arm_role, key
 
 _NAMING_A_COLUMN = (*COLUMN_OPTIONS, "icc", "reverse_column")
-_OF_SURVIVAL = ("status", "censored", "entry", "event_value")
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +116,7 @@ def _for_its_kind(table: Table, options: ReadOptions, asked: ReadOptions) -> tup
         options = replace(options, icc=None)
     is_survival = has_status(table, options) and not found.has("diff")
     if not is_survival:
-        options = replace(options, **dict.fromkeys(_OF_SURVIVAL))
+        options = replace(options, status=None, censored=None, entry=None, event_value=None)
     if any(map(found.has, ("n", "sd", "se", "diff", "variance"))):
         options = replace(options, patient_rows=False)
         if options.outcome:

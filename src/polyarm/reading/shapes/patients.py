@@ -176,7 +176,7 @@ def _one_time(rows: Rows, time: Floats, arm: Ints) -> Floats:
     return time
 
 
-def _is_identifier(name: str, values: NDArray[Any]) -> bool:
+def is_identifier(name: str, values: NDArray[Any]) -> bool:
     """By its name, or as text that is another for nearly every patient, and is not mistyped numbers."""
     if may_identify(name):
         return True
@@ -189,11 +189,11 @@ def _is_identifier(name: str, values: NDArray[Any]) -> bool:
     return bool(pd.isna(pd.to_numeric(distinct[:200], errors="coerce")).mean() > 0.5)
 
 
-def arm_means(values: Floats, arm: Ints, arm_count: int) -> Floats:
+def _arm_means(values: Floats, arm: Ints) -> Floats:
     """Of the known values. NaN for an arm that has none."""
     known = ~np.isnan(values)
     with np.errstate(invalid="ignore"):
-        return np.bincount(arm, np.where(known, values, 0), arm_count) / np.bincount(arm, known, arm_count)
+        return np.bincount(arm, np.where(known, values, 0)) / np.bincount(arm, known)
 
 
 def _covariates(rows: Rows, arm: Ints, log: Log) -> tuple[dict[str, NDArray[Any]], dict[str, NDArray[Any]]]:
@@ -204,12 +204,12 @@ def _covariates(rows: Rows, arm: Ints, log: Log) -> tuple[dict[str, NDArray[Any]
         usual = values[first][arm]
         if ((values == usual) | (is_missing(values) & is_missing(usual))).all():
             of_arms[name] = values[first]
-        elif _is_identifier(name, values):
+        elif is_identifier(name, values):
             identifiers.append(name)
         else:
             own[name] = values
             if values.dtype != object:
-                of_arms[name] = arm_means(values, arm, len(first))
+                of_arms[name] = _arm_means(values, arm)
     if unexpected := [name for name in identifiers if key(name) not in (*IDENTIFIERS, "id")]:
         log.note("data.identifiers", f"Not kept, as they may identify patients: {listed(unexpected)}.")
     return of_arms, own

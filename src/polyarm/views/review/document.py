@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from polyarm.analysis import Analysis
+from polyarm.analysis import Analysis, without_folders
 from polyarm.files import PathLike, expanded
 from polyarm.findings import Finding, counted, listed
 from polyarm.refits.outcomes import Outcomes
@@ -67,7 +67,7 @@ class ReviewDocument:
     @property
     def _recipe(self) -> Analysis:
         """It tells none of the user's folders."""
-        return replace(self.analysis, data=harmless(expanded(self.analysis.data).name))
+        return replace(self.analysis, data=without_folders(self.analysis.data))
 
     @property
     def _summary(self) -> str:
