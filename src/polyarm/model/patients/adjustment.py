@@ -27,6 +27,7 @@ from polyarm.model.options import Model
 from polyarm.model.patients.cases import complete, has_own_covariates, patient_header
 from polyarm.model.patients.summaries import Patterns, Summaries
 from polyarm.model.patients.units import check_units
+from polyarm.reading.targets import named_as_in
 
 EVERYONE = "all the network's patients"
 _MADE_UP, _FEWEST_MADE_UP, _MOST_MADE_UP = 4096, 512, 4_000_000  # for an arm at first, and at least; and in all
@@ -244,6 +245,7 @@ class Adjustment(Regression):
         if population is None:
             return self.everyone
         if isinstance(population, Target):
+            population = named_as_in(self.network, population)
             frame = self._target_summaries(population) if len(population) == 1 else self._target_patients(population)
             weights = np.ones(len(frame)) if population.weights is None else population.weights
             return Cohort(population.name, frame, self._matrix_for(frame, population.name), weights, None)

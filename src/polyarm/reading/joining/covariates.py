@@ -28,6 +28,7 @@ _SD = ("sd", "stddev", "stdev", "std", "standarddeviation")
 _SHARE = ("", "prop", "proportion", "p", "percent", "pct", "perc", "percentage")
 _SPREAD = re.compile(r"([^(±]+?)\s*(?:\(|±|\+/-)\s*([^)]+?)\s*\)?")
 _MOST_LEVELS = 50
+_MOST_CODES = 10
 
 
 def one_spelling(headers: Sequence[str], known: Sequence[str]) -> dict[str, str]:
@@ -68,7 +69,11 @@ def _spellings(name: str, values: NDArray[Any]) -> dict[str, set[str]]:
         return {f"{name}_{level}": _beside(name + level, _SHARE) | _of_level(level) for level in levels}
     if is_binary(values):
         return {name: _beside(name, (*_SHARE, *_MEAN))}
-    return {f"{name}_mean": _beside(name, _MEAN), f"{name}_sd": _beside(name, _SD), name: {key(name)}}
+    spelled = {f"{name}_mean": _beside(name, _MEAN), f"{name}_sd": _beside(name, _SD)}
+    codes = np.unique(values[~np.isnan(values)])
+    if len(codes) <= _MOST_CODES and np.isin(codes, range(100)).all():  # a formula may take them as levels
+        spelled |= {f"{name}_{code:g}": _beside(f"{name}{code:g}", _SHARE) for code in codes}
+    return spelled
 
 
 def _of_level(level: str) -> set[str]:
