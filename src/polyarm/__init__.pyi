@@ -11,6 +11,7 @@ from .api.exports import report as report
 from .api.fits import Fit as Fit
 from .api.fits import fit as fit
 from .api.loading import load as load
+from .api.reconstructing import reconstruct as reconstruct
 from .api.result import Result as Result
 from .api.reviews import Review as Review
 from .api.reviews import review as review
@@ -45,6 +46,7 @@ from .model.priors.empirical import Lilienthal as Lilienthal
 from .model.priors.empirical import Rhodes as Rhodes
 from .model.priors.empirical import Turner as Turner
 from .reading.networks import read as read
+from .reconstruction.result import Reconstruction as Reconstruction
 from .refits.sweeping import Sweep as Sweep
 from .refits.sweeping import sweep as sweep
 from .rendering.sections import Section as Section

@@ -19,6 +19,7 @@ COMMANDS = {
     "plan": "power and type I error of a planned trial, by simulation",
     "export": "write a fit's tables, draws or JAGS program, or save it",
     "check": "validate and describe a data file, or compare two",
+    "reconstruct": "patient rows from a digitised Kaplan-Meier curve and its numbers at risk",
     "example": "list the bundled examples, or write one's data and analysis file here",
 }
 

@@ -18,6 +18,7 @@ from .scatters import bubble as bubble
 from .scatters import deviance as deviance
 from .study_forests import comparisons as comparisons
 from .study_forests import studies as studies
+from .survival.reconstruction import reconstruction as reconstruction
 from .sweeps import sensitivity as sensitivity
 from .trials import arms as arms
 from .trials import contrasts as contrasts

@@ -16,7 +16,7 @@ from polyarm.files import ZIP_MARK, PathLike, replacing, write_bytes
 
 Cell: TypeAlias = str | float | bool | None
 
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")  # noqa: RUF001 - Excel reads the full-width signs as the plain ones
+FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")  # noqa: RUF001 - Excel reads the full-width signs as the plain ones
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT = 1_048_575, 16_384, 32_767
 _NARROWEST, _WIDEST = 10, 100
 
@@ -49,7 +49,7 @@ def _rows(table: pd.DataFrame) -> Iterator[list[Cell]]:
 
 def _as_text(cell: Cell) -> Cell:
     """CSV has no types, so an apostrophe is what tells a spreadsheet not to compute."""
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
 
 
 def _fill_csv(stream: BinaryIO, table: pd.DataFrame) -> None:
