@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks import process, scaling
+from benchmarks.patients.cases import CASES as PATIENT_CASES
 from benchmarks.peers.__main__ import main as peers_main
 from benchmarks.peers.cases import CASES
 from benchmarks.peers.formulation import formulate
@@ -57,3 +58,10 @@ def test_every_table_is_timed(capsys):
     _, *found = rows(capsys.readouterr().out)
     assert len(found) == len(scaling.FUNCTIONS["tables"])
     assert all(cell.endswith("s") for _, cell in found)
+
+
+def test_the_simulated_patients_are_the_same_each_time():
+    for case in (case for case in PATIENT_CASES.values() if not case.shared):
+        first, second = case.tables().given(), case.tables().given()
+        assert {"patients", "arms"} <= first.keys()
+        assert all(first[kind].equals(second[kind]) for kind in first)

@@ -66,12 +66,17 @@ def _moments(draws: Arrays) -> tuple[np.ndarray, np.ndarray]:
     return np.array([mean, sd]), np.array(errors)
 
 
-def disagreement(one: Result, other: Result) -> float:
-    """The largest difference in a posterior mean or SD, in combined Monte Carlo standard errors."""
+def differences(one: Result, other: Result) -> np.ndarray:
+    """Of the posterior means and then SDs, by the quantities' sorted names, in combined Monte Carlo standard errors."""
     if one.draws.keys() != other.draws.keys():
         raise ValueError(f"Only one of the samplers reports {sorted(one.draws.keys() ^ other.draws.keys())}.")
     (first, first_error), (second, second_error) = _moments(one.draws), _moments(other.draws)
-    return float((np.abs(first - second) / np.hypot(first_error, second_error)).max())
+    return np.abs(first - second) / np.hypot(first_error, second_error)
+
+
+def disagreement(one: Result, other: Result) -> float:
+    """The largest of the `differences`."""
+    return float(differences(one, other).max())
 
 
 def _quantities(fit: pa.Fit) -> Arrays:
@@ -88,8 +93,11 @@ def _quantities(fit: pa.Fit) -> Arrays:
 
 
 def polyarm_runner(case: Case, draws: int) -> Callable[[int], Sampled]:
+    return fit_runner(case.network(), case.model(), draws)
+
+
+def fit_runner(network: pa.Network, model: pa.Model, draws: int) -> Callable[[int], Sampled]:
     """Times the whole of `polyarm.fit`, after a first call that loads the compiled engine."""
-    network, model = case.network(), case.model()
     pa.fit(network, model, draws=draws)
 
     def run(seed: int) -> Sampled:

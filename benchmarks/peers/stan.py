@@ -54,7 +54,7 @@ def _digest(text: str) -> str:
 
 
 @cache
-def _compiled(program: str) -> str:
+def compiled(program: str) -> str:
     """CmdStan's own main object must have the same flags as the model, so a copy of it is compiled too."""
     folder = platformdirs.user_cache_path("polyarm-benchmarks") / _digest(_FLAGS + version())
     source, main = folder / f"network_{_digest(program)}.stan", folder / "main.cpp"
@@ -90,7 +90,7 @@ def _data(problem: Formulation, form: str) -> dict:
     return data
 
 
-def _children_seconds() -> float:
+def children_seconds() -> float:
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
 
@@ -111,12 +111,12 @@ def sample(problem: Formulation, form: str, chains: int, draws: int, seed: int) 
         f"algorithm=hmc metric={'dense_e' if 'dense' in form else 'diag_e'} "
         f"data file=data.json init=starts.json random seed={seed} output file=draws.csv refresh=0 sig_figs=6"
     )
-    program = _compiled(_program(problem))
+    program = compiled(_program(problem))
     with TemporaryDirectory() as folder:
         cmdstanpy.write_stan_json(f"{folder}/data.json", _data(problem, form))
         cmdstanpy.write_stan_json(
             f"{folder}/starts.json", problem.starts(seed) | ({"u": []} if "marginal" in form else {})
         )
-        before = _children_seconds()
+        before = children_seconds()
         subprocess.run([program, *command.split()], cwd=folder, check=True, capture_output=True)
-        return _read(Path(folder), problem.monitored, _children_seconds() - before)
+        return _read(Path(folder), problem.monitored, children_seconds() - before)
