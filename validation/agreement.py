@@ -16,11 +16,11 @@ import polyarm as pa
 from polyarm.arrays import Floats
 from polyarm.engine.diagnostics.summaries import mcse
 from polyarm.results.ranking import rank_draws
-from validation.cases import Case, model_of, network_of, outcome_of
+from validation.cases import Case, has_patients, model_of, network_of, outcome_of, reporting_of, term_of
 
 Row: TypeAlias = Mapping[str, Any]
 
-DRAWS, SPLIT_DRAWS = 25_000, 10_000
+DRAWS, SPLIT_DRAWS, PATIENT_DRAWS = 25_000, 10_000, 2500
 
 # Two figures of atrial_fibrillation_class_interactions lie at the very edge of their rule, so a run can fall on either
 # side. Each has a second opinion, which polyarm must match within Monte Carlo error instead.
@@ -33,7 +33,7 @@ AT_THE_EDGE = {
 ERRORS_ALLOWED = 4
 _SOURCE_ESS = 1000
 _LEVELS = {"lower": 0.025, "median": 0.5, "upper": 0.975}
-_LABELS = ("covariate", "class", "treatment", "versus", "at_least", "at")
+_LABELS = ("covariate", "class", "treatment", "versus", "at_least", "at", "population")
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,10 @@ def _rounding(row: Row) -> float:
 def _statistics(draws: Floats, row: Row) -> Iterator[tuple[str, float, float, float]]:
     """Each statistic that the row gives, with the range that both runs' Monte Carlo errors allow."""
     sd = draws.std()
+    if sd == 0:  # a rank that no draw changes
+        exact = dict.fromkeys(["mean", *_LEVELS], float(draws.mean())) | {"sd": 0.0}
+        yield from ((name, value, value, value) for name, value in exact.items() if name in row)
+        return
     source_ess = (row["sd"] / row["mcse"]) ** 2 if "mcse" in row else _SOURCE_ESS
     reach = ERRORS_ALLOWED * np.sqrt(1 / source_ess + (float(mcse(draws)) / sd) ** 2)
     errors = {"mean": (draws.mean(), sd), "sd": (sd, ((draws - draws.mean()) ** 2).std() / (2 * sd))}
@@ -85,14 +89,19 @@ class _Fits:
     def __init__(self, case: Case, seed: int) -> None:
         self.case, self.network, self.model, self.seed = case, network_of(case), model_of(case), seed
         self.fits: dict[tuple[str, ...], pa.Fit] = {}
+        self.reported: dict[str, pa.Fit] = {}
 
     def of(self, row: Row) -> pa.Fit:
         splits = row["quantity"].startswith("split") and row["quantity"] != "split_network"
         split = (row["treatment"], row["versus"]) if splits else ()
         if split not in self.fits:
-            model, draws = replace(self.model, split=split), SPLIT_DRAWS if split else DRAWS
-            self.fits[split] = pa.fit(self.network, model, draws=draws, seed=self.seed)
-        return self.fits[split].reported(at=row["at"]) if "at" in row else self.fits[split]
+            draws = PATIENT_DRAWS if has_patients(self.case) else SPLIT_DRAWS if split else DRAWS
+            self.fits[split] = pa.fit(self.network, replace(self.model, split=split), draws=draws, seed=self.seed)
+        options = reporting_of(self.case, row)
+        key = repr((split, options))
+        if key not in self.reported:
+            self.reported[key] = self.fits[split].reported(**options)
+        return self.reported[key]
 
     def _effect(self, fit: pa.Fit, row: Row) -> Floats:
         if not fit.is_consistent:
@@ -103,7 +112,10 @@ class _Fits:
 
     def _slope(self, fit: pa.Fit, row: Row) -> Floats:
         assert fit.design.regression
-        column = [name.startswith(row["covariate"]) for name in fit.design.regression.columns].index(True)
+        term = term_of(self.case, row["covariate"])
+        if row["quantity"] == "covariate_effect":
+            return fit.posterior.combine(fit.design.terms.reported[f"prognostic[{term}]"][None])[:, :, 0, 0]
+        column = [name.startswith(term) for name in fit.design.regression.columns].index(True)
         names = self.network.classes if "class" in row else self.network.treatments
         active = next(name for name in names if name != row["versus"])
         slopes = fit.posterior.combine(fit.design.terms.slopes[column])[:, :, :, 0]

@@ -17,7 +17,6 @@ Case: TypeAlias = Mapping[str, Any]
 REFERENCE = Path(__file__).resolve().parents[2] / "shared" / "reference"
 UNSUPPORTED = {
     "ndmm": "survival curves",
-    "plaque_psoriasis": "patient-level covariates integrated over aggregate arms",
     "smoking_ume_uncorrelated": "independent deviations within a study, which multinma does not fit either",
 }
 _INTERACTIONS = {"one per class": "class", "one per treatment": "independent"}
@@ -29,16 +28,27 @@ def load_cases() -> dict[str, Case]:
     return {case["name"]: case for case in cases if not case["name"].startswith(tuple(UNSUPPORTED))}
 
 
-def network_of(case: Case) -> pa.Network:
-    table = pd.read_csv(REFERENCE / "data" / case["data"], dtype={"study": str})
+def has_patients(case: Case) -> bool:
+    return not isinstance(case["data"], str)
+
+
+def _table(case: Case, file: str) -> pd.DataFrame:
+    table = pd.read_csv(REFERENCE / "data" / file, dtype={"study": str})
+    if "studies" in case:
+        table = table[table["study"].isin(case["studies"])]
     if "offset" not in case:
         table = table.drop(columns="time", errors="ignore")
     if case.get("standard_error") == "sd / sqrt(n)":
         table = table.drop(columns="se")
+    return table
+
+
+def network_of(case: Case) -> pa.Network:
+    data = [_table(case, file) for file in case["data"].values()] if has_patients(case) else _table(case, case["data"])
     options = {"reference": case["reference"], "better": case["better"], "exclude": case.get("exclude_studies", ())}
     if "categories" in case:
-        return pa.read(table, categories=case["categories"][::-1], likelihood="ordered", **options)
-    return pa.read(table, likelihood=case["likelihood"], **options)
+        return pa.read(data, categories=case["categories"][::-1], likelihood="ordered", **options)
+    return pa.read(data, likelihood=case["likelihood"], **options)
 
 
 def _priors(case: Case) -> pa.Priors:
@@ -60,6 +70,19 @@ def _priors(case: Case) -> pa.Priors:
     )
 
 
+def term_of(case: Case, covariate: str) -> str:
+    divisor = case["regression"].get("divide_by", {}).get(covariate)
+    return f"I({covariate} / {divisor})" if divisor else covariate
+
+
+def centre_of(case: Case) -> dict[str, float | str]:
+    """In the units of the data, and with the names of any levels."""
+    regression = case["regression"]
+    levels = {code: level for level, code in regression.get("coding", {}).items()}
+    divisors = regression.get("divide_by", {})
+    return {name: levels.get(value, value * divisors.get(name, 1)) for name, value in regression["centre"].items()}
+
+
 def model_of(case: Case) -> pa.Model:
     """A node-split case gets its consistency model; each split is a copy of that."""
     link = case["link"] if case["likelihood"] != "normal" else None
@@ -72,13 +95,14 @@ def model_of(case: Case) -> pa.Model:
         # Each class that the case groups with another, or leaves out, has one treatment, so its SD has no bearing.
         model = replace(model, class_effects=classes["type"], class_sd="separate")
     if regression := case.get("regression"):
-        levels = {code: level for level, code in regression.get("coding", {}).items()}
         model = replace(
             model,
-            regression="~ " + " + ".join(regression["covariates"]),
+            regression="~ " + " + ".join(term_of(case, name) for name in regression["covariates"]),
             interactions=_INTERACTIONS.get(regression["interactions"], "common"),
-            centre={name: levels.get(value, value) for name, value in regression["centre"].items()},
+            centre=centre_of(case),
         )
+    if integration := case.get("integration"):
+        model = replace(model, margins=integration["margins"], complete_cases="missing" in case)
     if prediction := case.get("prediction"):
         model = replace(
             model,
@@ -87,6 +111,22 @@ def model_of(case: Case) -> pa.Model:
             follow_up=prediction.get("time"),
         )
     return model
+
+
+def reporting_of(case: Case, row: Mapping[str, Any]) -> dict[str, Any]:
+    """The options of `Fit.reported` under which a row of expected values holds."""
+    if "at" in row:
+        return {"at": row["at"]}
+    if "population" not in row:
+        return {"at": centre_of(case)} if "integration" in case and case["consistency"] == "consistency" else {}
+    given = case.get("populations", {}).get(row["population"])
+    if given is None:
+        return {"population": row["population"]}
+    return {
+        "population": {name: value for name, value in given.items() if not name.startswith("baseline")},
+        "absolute_baseline": given.get("baseline"),
+        "absolute_treatment": given.get("baseline_treatment"),
+    }
 
 
 def outcome_of(case: Case, cut_off: str) -> int:
