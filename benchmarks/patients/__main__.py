@@ -6,6 +6,7 @@ import sys
 from benchmarks.measuring import choice_parser, duration, figure, print_header, print_machine, print_row, verdict
 from benchmarks.patients.cases import CASES, Case
 from benchmarks.patients.plans import DRAWS, Plan, recorded_plan
+from benchmarks.patients.points import MANY_POINTS, POINTS
 from benchmarks.patients.racing import Timed, load, store, stored_path, time_peer, time_polyarm
 from benchmarks.peers.racing import CHAINS, LEAST_ESS, MOST_ERRORS, differences
 
@@ -15,7 +16,8 @@ _METHOD = f"""
 Smallest bulk or tail ESS per CPU second, for {CHAINS} chains of {DRAWS:,} draws with their warm-up. A peer that ran
 less is rated as if it had run that much: its measured warm-up for each chain, and its measured cost and ESS for each
 draw, with an allowance for the low bias of a short run's smallest ESS. The peers sample in coordinates that a Laplace
-approximation makes independent, and its cost is left out."""
+approximation makes independent, and its cost is left out. They average over {POINTS} Sobol points; for the
+last column alone, their draws are moved as far as {MANY_POINTS:,} points move the mode."""
 
 
 def _plan(case: Case, sampler: str, arguments: argparse.Namespace) -> Plan | None:

@@ -15,7 +15,7 @@ from benchmarks.simulated import REFERENCE
 Family = Literal["probit", "logit", "poisson", "m_spline", "weibull"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Case:
     """Baselines, effects and slopes are normal(0, `prior_sd`). The scales are half_normal(`scale_sd`).
 

@@ -9,6 +9,7 @@ on the baseline sits on by about tau, which changes no result visibly.
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -124,14 +125,14 @@ def _spline(rows: pd.DataFrame, first_step: int, width: int) -> Spline:
     return Spline(functions(time), functions.antiderivative()(time), np.log(spans / spans[0]), walk)
 
 
-def _covariates(case: Case, arms: pd.DataFrame, rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+def _covariates(case: Case, arms: pd.DataFrame, rows: pd.DataFrame, count: int) -> tuple[np.ndarray, np.ndarray]:
     """`X` and `points`, centred at the means of all the network's patients."""
     X = np.ones((len(rows), 1 + len(case.margins)))
-    points = np.ones((len(arms), POINTS, X.shape[1]))
+    points = np.ones((len(arms), count, X.shape[1]))
     if case.margins:
         centre = np.average(arms[[f"{name}_mean" for name in case.margins]], axis=0, weights=arms["n"])
         X[:, 1:] = np.nan_to_num(rows[list(case.margins)].to_numpy(float) - centre)
-        scores = copula_scores(rows.dropna(subset=list(case.margins)), case.margins)
+        scores = copula_scores(rows.dropna(subset=list(case.margins)), case.margins, count)
         for number, arm in arms[arms["averaged"]].iterrows():
             points[number, :, 1:] = arm_points(arm, case.margins, scores) - centre
     return X, points
@@ -149,11 +150,12 @@ def _scales(case: Case, arms: pd.DataFrame) -> tuple[list[str], np.ndarray]:
     return [], np.zeros(0, int)
 
 
-def formulate(case: Case) -> Formulation:
+@cache
+def formulate(case: Case, point_count: int = POINTS) -> Formulation:
     """`linear` is the baselines, the effects and slopes, and then the random effects or the steps."""
     tables = case.tables()
     arms, rows = _arms_and_rows(case, tables._replace(patients=tables.patients.dropna()))
-    X, points = _covariates(case, arms, rows)
+    X, points = _covariates(case, arms, rows, point_count)
     columns = _fixed_columns(case, arms)
     scales, owners = _scales(case, arms)
     studies = arms["study"].nunique()

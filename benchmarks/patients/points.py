@@ -8,9 +8,10 @@ from scipy import optimize, stats
 from scipy.special import expit, logit, ndtr, ndtri
 
 POINTS = 64
+MANY_POINTS = 1024
 
 
-def copula_scores(patients: pd.DataFrame, margins: Mapping[str, str]) -> np.ndarray:
+def copula_scores(patients: pd.DataFrame, margins: Mapping[str, str], count: int) -> np.ndarray:
     """(point, covariate), correlated as in Phillippo et al. (2020): by the studies' pooled Spearman correlations."""
     names = list(margins)
     studies = [own[names] for _, own in patients.groupby("study")]
@@ -24,7 +25,7 @@ def copula_scores(patients: pd.DataFrame, margins: Mapping[str, str]) -> np.ndar
         np.sin(np.pi * spearman / 2),
     ]
     correlation = np.choose(binary[:, None] + binary, by_binaries) + np.eye(len(names))
-    uniform = stats.qmc.Sobol(len(names), scramble=False).fast_forward(1).random(POINTS)
+    uniform = stats.qmc.Sobol(len(names), scramble=False).fast_forward(1).random(count)
     return ndtri(uniform) @ np.linalg.cholesky(correlation).T
 
 

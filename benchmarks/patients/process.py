@@ -93,15 +93,16 @@ def _continuous(folder: Path, repeats: int) -> None:
 
 
 def _many_rows(folder: Path, repeats: int) -> None:
-
+    """The size of a draw is that in a further, short fit."""
     sizes = []
     for rows in (2_000, 200_000):
         shares = np.linspace(0.55, 1.45, 10) / 10
         trials = Trials(web(10, 4), np.rint(rows * shares).astype(int), 10, tuple(simulated.MARGINS), tau=0.2, seed=5)
-        file = _write(folder, f"binary_{rows}", simulated.binary(trials), regression=_regression(trials))
-        done = _warm(f"fit {file} --save binary_{rows}.nc", folder, repeats)
-        _print(f"Binary, {rows:,} rows, 5 covariates, fitted and saved", done, _limits(done, 60, 2))
-        posterior = pa.load(folder / f"binary_{rows}.nc").posterior
+        tables, regression = simulated.binary(trials), _regression(trials)
+        done = _warm(f"fit {_write(folder, 'binary', tables, regression=regression)}", folder, repeats)
+        _print(f"Binary, {rows:,} rows, 5 covariates", done, _limits(done, 60, 2))
+        network = pa.read(tables.patients, reference=REFERENCE)
+        posterior = pa.fit(network, pa.Model(regression=regression), draws=500).posterior
         sizes.append(posterior.values.nbytes // posterior.count)
     label = f"A draw has {sizes[0]:,} bytes at 2,000 rows and {sizes[1]:,} at 200,000"
     print_row(label, "", "", "", verdict("the same", sizes[0] == sizes[1]))

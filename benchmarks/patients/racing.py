@@ -15,6 +15,7 @@ from benchmarks.measuring import smallest_ess
 from benchmarks.patients.cases import Case
 from benchmarks.patients.formulation import formulate
 from benchmarks.patients.plans import DRAWS, Plan, allowance, full_seconds
+from benchmarks.patients.points import MANY_POINTS
 from benchmarks.peers.racing import CHAINS, Result, fit_runner, measure
 
 _MODULES = {"pymc": "pymc_nutpie", "stan": "stan"}
@@ -39,13 +40,15 @@ def time_polyarm(case: Case, seconds: float) -> Timed:
 
 
 def time_peer(case: Case, peer: str, plan: Plan) -> Timed:
+    """The draws are moved as far as more points move the mode, since the error of integration exceeds their MCSE."""
     from benchmarks.patients.stan import laplace
 
     module = import_module(f"benchmarks.patients.{_MODULES[peer]}")
     problem = formulate(case)
     preconditioner = laplace(problem, plan.centring)
     run = module.sample(problem, preconditioner, plan, seed=1)
-    draws = problem.quantities(run.z[:, plan.warm_up :], preconditioner)
+    mode = laplace(formulate(case, MANY_POINTS), plan.centring).shift
+    draws = problem.quantities(run.z[:, plan.warm_up :], preconditioner._replace(shift=mode))
     ess = smallest_ess(np.dstack(list(draws.values())))
     full_ess = ess * allowance(plan, len(draws)) * CHAINS * DRAWS / (plan.chains * plan.draws)
     result = Result(draws, ess, run.seconds, int(run.divergent[:, plan.warm_up :].sum()))

@@ -87,8 +87,9 @@ def _quantities(fit: pa.Fit) -> Arrays:
     for t, name in enumerate(network.treatments):
         if name != network.reference:
             found |= {name + f"[{k}]" * (width > 1): posterior.levels[:, :, t, k] for k in range(width)}
-    for name in regression.columns if regression else ():
-        found[name] = posterior.combine(fit.design.terms.reported[name][None])[:, :, 0, 0]
+    if regression:
+        for name, row in fit.design.terms.reported.items():
+            found[name] = posterior.combine(row[None])[:, :, 0, 0]
     return found
 
 
