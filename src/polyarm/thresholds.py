@@ -74,3 +74,4 @@ AGREES_RANKS, AGREES_RATES, AGREES_EFFECTS = 0.015, 0.05, 0.03  # a proportion; 
 
 # Averaging over covariates may move a figure by 0.05 posterior SDs. Its error is itself estimated, so aim below that.
 INTEGRATION_ERROR = 0.04
+COMPRESSION_ERROR = 0.01  # of the log likelihood, where a few weighted times stand for many

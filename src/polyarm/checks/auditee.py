@@ -125,6 +125,8 @@ class Auditee:
         """The fit's model with options changed, named as in a sweep. Covariates keep their centre."""
         fit, regression = self.fit, self.fit.design.regression
         model = replace(fit.model, centre=tuple(regression.centre.items())) if regression else fit.model
+        if fit.design.shapes:
+            model = replace(model, effect_time=fit.design.shapes.curves.effect_time)
         if not fit.is_consistent:  # so that each comparison keeps its direction
             model = replace(model, treatment_order=tuple(ordered_treatments(fit.network, model)))
         return Analysis(model=model).with_options(options).model

@@ -181,7 +181,7 @@ def _leaders(fit: Fitted, answer: Answer) -> Iterator[Claim]:
             scores = fit.posterior.scores[:, :, :, k]
             gaps = scores[:, :, [names.index(lead.leader)]] - scores[:, :, list(map(names.index, rivals))]
             fitted = Intervals(*np.quantile(gaps, [0.5, 0.025, 0.975], axis=(0, 1)))
-            rows, sign = contrast_rows(fit, lead.leader, rivals), 1 if fit.network.better == "higher" else -1
+            rows, sign = contrast_rows(fit, lead.leader, rivals), 1 if fit.design.better == "higher" else -1
             yield Claim(fit, "best", lead.leader, rivals, outcome, rows, fitted, sign, 0.0, True)
 
 

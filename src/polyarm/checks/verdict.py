@@ -59,7 +59,7 @@ def _effects(grid: Grid, findings: Sequence[Finding]) -> list[str]:
     """The largest first, of those that are decided. A serious finding that no threat covers qualifies them all."""
 
     def size(claim: Claim) -> tuple[bool, bool, int, float]:
-        gain = claim.fitted.median[0] * (-1 if claim.fit.network.better == "lower" else 1)
+        gain = claim.fitted.median[0] * (-1 if claim.fit.design.better == "lower" else 1)
         return not claim.is_bounded, not claim.is_decided, len(claim.outcome or ""), -gain
 
     claims = sorted((claim for claim in grid if claim.kind != "best"), key=size)

@@ -9,7 +9,7 @@ import numpy as np
 from polyarm.arrays import Floats
 from polyarm.engine.links import LINKS, Link
 
-Natural: TypeAlias = Literal["risk", "rate", "mean"]
+Natural: TypeAlias = Literal["risk", "rate", "mean", "time"]
 # From each arm's effect: candidates for one patient's variance as (candidate, arm), and the log prior of each.
 PatientVariances: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
 
@@ -74,6 +74,7 @@ MEASURES = {
     "or": Measure("odds ratio", "logit", "risk", _of_odds, from_risks=True),
     "rr": Measure("risk ratio", "log", "risk", _of_risks, from_risks=True),
     "hr": Measure("hazard ratio", "cloglog", "rate", _of_hazards, from_risks=True),
+    "tr": Measure("time ratio", "log", "time", _equal),
     "irr": Measure("rate ratio", "log", "rate", _of_rates),
     "rom": Measure("ratio of means", "log", "mean", _of_log_means, from_own_sds=True),
     "probit": Measure("probit difference", "probit", "risk", _equal),
@@ -153,6 +154,11 @@ class Scale:
     @property
     def is_standardised(self) -> bool:
         return MEASURES[self.measure].is_standardised
+
+    @property
+    def is_of_times(self) -> bool:
+        """Whether a higher effect means later events, and so fewer."""
+        return self.natural == "time"
 
     @property
     def link_label(self) -> str:

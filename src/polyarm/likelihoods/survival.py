@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from polyarm.arrays import Floats, Ints
-from polyarm.likelihoods.base import Fault, Numbers
+from polyarm.data.network import Network
+from polyarm.likelihoods.base import Crude, Fault, Numbers, Observations
 from polyarm.likelihoods.measures import Scale
 from polyarm.likelihoods.poisson import Poisson
 
@@ -18,6 +19,7 @@ class Survival(Poisson):
     patient_columns = ("time", "entry")
     patient_rows_add_up = False
     has_event_times = True
+    predicts_zero_cells = False
     scales = (Scale.of("hr", "log"),)
 
     def patient_faults(self, rows: Numbers) -> Iterator[Fault]:
@@ -38,6 +40,14 @@ class Survival(Poisson):
 
     def patient_times(self, rows: Numbers) -> Floats:
         return rows["time"]
+
+    def crude(self, network: Network, scale: Scale, correction: Floats) -> Crude:
+        """As if the hazard were constant."""
+        rates = super().crude(network, scale, correction)
+        return rates._replace(estimate=-rates.estimate) if scale.is_of_times else rates
+
+    def pooling(self, observations: Observations, scale: Scale, arms: Ints, shares: Floats) -> None:
+        """A vague prior on a log hazard leaves its ratios alone, wherever it sits."""
 
 
 LIKELIHOOD = Survival()

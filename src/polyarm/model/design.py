@@ -9,6 +9,7 @@ import numpy as np
 from polyarm.arrays import Floats, Ints
 from polyarm.data.geometry import connected_parts
 from polyarm.data.network import Network
+from polyarm.data.options import Better
 from polyarm.data.outcomes import outcome_names
 from polyarm.engine.kernels.likelihoods import TRAITS
 from polyarm.engine.problem import Coefficients, Problem
@@ -29,10 +30,12 @@ from polyarm.model.observations import correct_zeros
 from polyarm.model.options import Model
 from polyarm.model.parameters import Spread
 from polyarm.model.patients.adjustment import Adjustment, patient_variables
-from polyarm.model.patients.rows import RowModel, column_slopes, slope_terms
+from polyarm.model.patients.rows import RowModel, column_slopes
 from polyarm.model.priors.distributions import HalfNormal, Prior
-from polyarm.model.scale import choose_scale
+from polyarm.model.scale import choose_scale, has_curves
 from polyarm.model.studies import Grouping
+from polyarm.model.survival.curves import Curves, check_survival
+from polyarm.model.survival.shapes import Shapes
 
 _LARGEST_CATEGORY_DESIGN = 1e8  # arms x treatments x categories^2, which bounds the entries of its matrices
 
@@ -59,8 +62,21 @@ class Design:
         return self.rows.adjustment if self.rows else None
 
     @property
+    def shapes(self) -> Shapes | None:
+        """Of the curves, in a survival model."""
+        return self.rows.shapes if self.rows else None
+
+    @property
+    def better(self) -> Better | None:
+        """The side of an effect that is better. The network's is that of its outcome, such as events."""
+        better = self.network.better
+        if better is None or not self.scale.is_of_times:
+            return better
+        return "higher" if better == "lower" else "lower"
+
+    @property
     def refinement(self) -> int:
-        """Of the averaging over aggregate arms' covariates."""
+        """Of the averaging over aggregate arms' covariates, and of the compression of survival times."""
         return self.rows.refinement if self.rows else 0
 
     @property
@@ -161,6 +177,8 @@ class Design:
 
 
 def _check_baseline_risk(network: Network, model: Model, observations: Observations) -> None:
+    if has_curves(network):
+        raise ModelError("A regression on baseline risk is not available for survival curves.")
     if observations.width > 1 or TRAITS[observations.kernel].is_capped or model.consistency != "assumed":
         raise ModelError(
             "A regression on baseline risk is not available for categories, the log link of a risk, unrelated "
@@ -196,11 +214,11 @@ def _observe(network: Network, model: Model, scale: Scale) -> tuple[Network, Obs
     return network, observations, Regression(network, model, observations) if model.regression else None
 
 
-def _aimed(design: Design, refinement: int) -> Design:
+def _aimed(design: Design) -> Design:
     """With the averages over aggregate arms in their final form."""
     if design.rows is None or not design.rows.integrates:
         return design
-    rows = design.rows.aimed(design.problem, refinement)
+    rows = design.rows.aimed(design.problem)
     groups = [
         replace(group, kernel=rows.averaged) if rows.averaged and group.kernel is design.rows.averaged else group
         for group in design.problem.studies
@@ -214,15 +232,19 @@ def build_design(network: Network, model: Model, refinement: int = 0) -> Design:
         shown = "; ".join(listed(part) for part in parts)
         raise DataError(f"Without its components the network is disconnected. Its parts are: {shown}.")
     scale, choices = choose_scale(network, model), Choices(model.priors)
+    if has_curves(network):
+        check_survival(network, model)
     network, observations, regression = _observe(network, model, scale)
+    shapes = Shapes(Curves(network, model), choices) if has_curves(network) else None
+    if shapes:
+        observations = shapes.curves.observed(observations)
     likelihood = likelihood_of(network)
     adjustment = regression if isinstance(regression, Adjustment) else None
     on_baseline_risk = regression is not None and regression.on_baseline_risk
     if on_baseline_risk:
         _check_baseline_risk(network, model, observations)
-    terms = build_terms(
-        network, model, scale, choices, regression, adjustment.prognostic_columns if adjustment else None
-    )
+    prognostic = adjustment.prognostic_columns if adjustment else None
+    terms = build_terms(network, model, scale, choices, regression, prognostic, shapes.blocks if shapes else ())
     baselines = build_baselines(network, scale, observations, choices, on_baseline_risk, model, terms)
     if baselines.exchangeable:
         terms = baselines.exchangeable.added_to(terms)
@@ -234,9 +256,9 @@ def build_design(network: Network, model: Model, refinement: int = 0) -> Design:
         gap_prior = choices.positive("cutpoints", HalfNormal(10), "gaps between cut-points")
         coefficients.append(Coefficients(observations.gap_count, gap_prior))
     rows = None
-    if adjustment:
+    if adjustment or shapes:
         data = RowData(network, observations, scale, np.arange(len(network.study)))
-        rows = RowModel.of(data, adjustment, slope_terms(adjustment, terms)[network.treatment])
+        rows = RowModel.of(data, terms, adjustment, shapes, refinement)
     grouping = Grouping(network, observations, terms, heterogeneity, baselines, on_baseline_risk, rows)
     arms, studies = zip(*grouping.groups(), strict=True)
     problem = Problem(
@@ -255,4 +277,4 @@ def build_design(network: Network, model: Model, refinement: int = 0) -> Design:
     design = Design(
         network, scale, uses, observations, regression, terms, heterogeneity, baselines, problem, arms, rows
     )
-    return _aimed(design, refinement)
+    return _aimed(design)

@@ -11,6 +11,7 @@ import numpy as np
 from polyarm.arrays import Floats
 from polyarm.data.network import Network
 from polyarm.findings import listed
+from polyarm.likelihoods.registry import likelihood_of
 from polyarm.model.choices import centred_normal
 from polyarm.model.class_taus import has_three_classes
 from polyarm.model.control_rate import restates_control
@@ -21,12 +22,14 @@ from polyarm.model.options import Model
 from polyarm.model.patients.adjustment import Adjustment
 from polyarm.reading.revising import named_like_control
 
+_OF_CURVES = ("survival", "hazards", "effect_time", "times", "horizon")
 _AVERAGED = re.compile(r"Each arm has the mean of its patients' known values of (.*)\.", re.DOTALL)
 
 
 def objections(network: Network, model: Model, design: Design) -> list[str]:
     """A few sentences for each, with the way out."""
     found = list(_of_components(network)) if is_additive(network, model) else []
+    found += _of_unused_options(network, model, design)
     found += _of_class_taus(network, design)
     if design.regression is not None:
         found += design.regression.formula.misreadings()
@@ -50,6 +53,15 @@ def _of_components(network: Network) -> Iterator[str]:
             "could become one. Rename them with --merge, or join components with another sign and give that to "
             "--components."
         )
+
+
+def _of_unused_options(network: Network, model: Model, design: Design) -> Iterator[str]:
+    changed = model.changed()
+    if design.shapes is None and not likelihood_of(network).has_event_times:
+        if flags := [Model.flag(name) for name in _OF_CURVES if name in changed]:
+            yield f"Leave out {listed(flags)}, as these data have no patients' times with their status."
+    elif design.shapes and model.effect_time and design.shapes.curves.effect_time is None:
+        yield "Leave out --effect-time. It is for --hazards varying or by_arm, where the effects depend on it."
 
 
 def _of_class_taus(network: Network, design: Design) -> Iterator[str]:

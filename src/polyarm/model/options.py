@@ -67,7 +67,9 @@ class Priors(Options):
     spline_sd: Prior | None = prior_option(
         'On the SD of the random walk of a spline or piecewise hazard. Default: "half_normal(1)".'
     )
-    shape: Prior | None = prior_option("On each shape parameter of a parametric survival curve.")
+    shape: Prior | None = prior_option(
+        'On each shape parameter of a parametric survival curve. Default: "normal(0, 2.5)".'
+    )
     effects_on: Literal["pairs", "reference"] | None = option(
         None, one_of("pairs", "reference"), "The effects prior sits on every pair (default) or against the reference."
     )
@@ -157,6 +159,13 @@ class Model(Options):
         "proportional",
         one_of(*get_args(Hazards)),
         "A study's arms share the shape of their curves (default); treatments act on it too; or each arm has its own.",
+    )
+    effect_time: float | None = option(
+        None,
+        number(0, ends=False),
+        "Unless hazards are proportional, effects compare cumulative hazards at this time. Default: when 90% of the "
+        "events have happened.",
+        metavar="TIME",
     )
     class_effects: Literal["common", "exchangeable"] | None = option(
         None, one_of("common", "exchangeable"), "Treatments of a class have one effect, or effects about its mean."

@@ -8,7 +8,7 @@ from polyarm.engine.families import Density
 from polyarm.model.priors.distributions import Prior
 
 # The kind of a spread is also the field of `Priors` that sets its prior.
-SdKind: TypeAlias = Literal["class_sd", "interaction_sd", "baseline_sd"]
+SdKind: TypeAlias = Literal["class_sd", "interaction_sd", "baseline_sd", "spline_sd"]
 SpreadKind: TypeAlias = Literal["tau", "correlation"] | SdKind
 CombinationKind: TypeAlias = Literal["class", "component", "slope", "prognostic", "difference"]
 

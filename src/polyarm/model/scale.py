@@ -9,6 +9,7 @@ from polyarm.errors import ModelError
 from polyarm.likelihoods.measures import MEASURES, Scale
 from polyarm.likelihoods.registry import likelihood_of
 from polyarm.model.options import Model
+from polyarm.model.survival.families import family_of
 
 
 def outcome_unit(network: Network) -> float:
@@ -30,7 +31,14 @@ def unit_is_from_estimates(network: Network) -> bool:
     return not np.isfinite(network.n).any()
 
 
+def has_curves(network: Network) -> bool:
+    """Whether any study has survival times."""
+    return likelihood_of(network).has_event_times and not network.is_contrast.all()
+
+
 def choose_scale(network: Network, model: Model) -> Scale:
+    if has_curves(network) and family_of(model).is_accelerated:
+        return Scale.of("tr")
     if network.is_contrast.all():
         kind = "contrast"
         scale = replace(Scale.of("md"), label="difference")  # of nothing that the data name

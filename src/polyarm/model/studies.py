@@ -30,7 +30,7 @@ def _used_columns(*matrices: Floats) -> tuple[Ints, list[Floats]]:
 def _with_further_predictors(group: Studies, rows: RowModel, arms: Ints) -> Studies:
     """Each arm's follow its own. They depend on terms alone, which get further columns where they need them."""
     further, (count, _, size) = rows.further[arms], group.x.shape
-    columns, (x,) = _used_columns(further.reshape(count, -1, further.shape[3]))
+    columns, (x,) = _used_columns(further.reshape(count, arms.shape[1] * further.shape[2], further.shape[3]))
 
     def widened(matrix: Floats) -> Floats:
         each_arm = matrix.reshape(*group.start.shape, *matrix.shape[2:])
@@ -39,7 +39,7 @@ def _with_further_predictors(group: Studies, rows: RowModel, arms: Ints) -> Stud
 
     joined = np.dstack([widened(group.x), np.zeros((*group.predictors.shape, columns.shape[1]))])
     joined.reshape(*arms.shape, -1, joined.shape[2])[:, :, group.start.shape[2] :, size:] = x.reshape(
-        *further.shape[:3], -1
+        *further.shape[:3], columns.shape[1]
     )
     columns, x = _merged(np.hstack([group.columns, columns]), joined)
     pooling = group.pooling

@@ -102,7 +102,7 @@ def absolute(fit: Fitted, *, outcome: str | None = None, among: Sequence[str] | 
     among
         The treatments to show. Default: all or, in a large network, the best-studied.
     """
-    scale, better = fit.design.scale, fit.network.better
+    scale, better = fit.design.scale, fit.design.better
     name = "probability" if scale.gives_risks and better != "lower" else scale.natural
     ruler = Ruler.of_absolute(scale, better, name).about(fit.model.outcome_name)
     outcomes = chosen_outcomes(fit.posterior.rate_outcomes, outcome)

@@ -249,7 +249,7 @@ def bubble(
     outcomes, levels = fit.posterior.effect_outcomes, name in regression.categorical
     curves = _fitted(fit, name, values, names, outcomes.index(outcome) if outcome in outcomes else 0)
     first = names[0] if len(names) == 1 else "treatment"
-    ruler = Ruler.of_effects(fit.design.scale, network.better, first, network.reference)
+    ruler = Ruler.of_effects(fit.design.scale, fit.design.better, first, network.reference)
     seen = np.concatenate([crude["estimate"], curves[:, 0].ravel(), [0.0]])
     low, high = padded(np.nanmin(seen), np.nanmax(seen), 0.18)
 

@@ -53,7 +53,7 @@ def chosen_treatments(fit: Fitted, among: Sequence[str] | None, most: int) -> tu
 def effect_ruler(fit: Fitted, treatment: str = "the first", versus: str = "the second", *, sided: bool = True) -> Ruler:
     """With the outcome's name and the band of equivalence. Unless it is `sided`, neither side favours a treatment."""
     scale = fit.design.scale
-    ruler = Ruler.of_effects(scale, fit.network.better if sided else None, treatment, versus).about(
+    ruler = Ruler.of_effects(scale, fit.design.better if sided else None, treatment, versus).about(
         fit.model.outcome_name
     )
     return replace(ruler, margin=margin_of(fit)) if sided else ruler

@@ -55,7 +55,7 @@ def _of_audit(audit: Audited, check: str) -> _Refits:
     table, fit = audit_table(audit, check), audit.fit
     own = AS_FITTED if check == "prior" else f"K = {fit.model.zero_correction:g}"
     note = "K is added to every cell of each study that has a zero cell." if check == "correction" else ""
-    return _Refits(table, fit.design.scale, fit.network.better, own, note)
+    return _Refits(table, fit.design.scale, fit.design.better, own, note)
 
 
 def _of_sweep(sweep: Sweep) -> _Refits:

@@ -51,7 +51,7 @@ def claim_of(fit: Fitted, effect: Row) -> tuple[Kind, int]:
     """`kind_of` a row of the fit's effects."""
     if not effect.bounded:
         return "undecided", 0
-    return kind_of(effect.lower, effect.upper, margin_of(fit), fit.network.better)
+    return kind_of(effect.lower, effect.upper, margin_of(fit), fit.design.better)
 
 
 def contrast_rows(fit: Fitted, treatment: str, rivals: Sequence[str]) -> Floats:

@@ -211,7 +211,7 @@ def _cell(network: Network, start: Analysis, options: Mapping[str, Any], publish
         answer(fit, figures=published.figures if published else None, dic=True),
         unbounded,
         fit.made_by_correction,
-        fit.network.better,
+        fit.design.better,
     )
 
 

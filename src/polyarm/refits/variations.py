@@ -100,7 +100,7 @@ class Variations:
             base = self.base_effect(row)
             was: Kind | None = None if base is None else claim_of(self.fit, base)[0]
             if base is not None and was == "equivalent" and fit.model.important is None:
-                was = kind_of(base.lower, base.upper, 0.0, self.fit.network.better)[0]
+                was = kind_of(base.lower, base.upper, 0.0, self.fit.design.better)[0]
             claim = claim_of(fit, row)[0]
             records.append(
                 row._asdict()

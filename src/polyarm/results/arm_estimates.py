@@ -17,7 +17,7 @@ from polyarm.model.design import Design
 from polyarm.results.posterior import Posterior
 
 CRUDE_CORRECTION = 0.5
-_NEWTON_STEPS = 8
+_NEWTON_STEPS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,29 +30,32 @@ class ArmEstimates:
     df: Floats  # of the variance; infinite where that is taken as known
 
 
-def _own_levels(kernel: RowKernel, data: Floats, eta: Floats) -> tuple[Floats, Floats]:
-    """Each arm's likeliest level with its other predictors held, by Newton's method, and the variance of that."""
+def _own_levels(kernel: RowKernel, data: Floats, eta: Floats, added: Floats) -> tuple[Floats, Floats]:
+    """Each arm's likeliest level with its other predictors held, by Newton's method, and the variance of that.
+
+    `added` is so much of a patient with the outcome that the arm lacks.
+    """
+    pull = -added * np.sign(kernel.along_level(data, eta)[0])
+    longest = 1.0 if kernel.is_bent else np.inf
     for _ in range(_NEWTON_STEPS):
         slope, information = kernel.along_level(data, eta)
-        longest = 1.0 if kernel.is_bent else np.inf
-        eta = eta + np.clip(slope / information, -longest, longest)[:, None] * kernel.level
+        eta = eta + np.clip((slope + pull) / information, -longest, longest)[:, None] * kernel.level
     return eta, 1 / information
 
 
 def _of_patients(posterior: Posterior, crude: ArmEstimates) -> ArmEstimates:
     """On the model's own scale, which is conditional on covariates, and moved to the population's mean covariates.
 
-    Slopes and the shapes of survival curves are taken as known, at their posterior means. An arm with no events, or
-    only events, keeps its corrected crude estimate.
+    Slopes and the shapes of survival curves are taken as known, at their posterior means.
     """
     design, rows = posterior.design, posterior.design.rows
     assert rows is not None
     level, variance, count = crude.level.copy(), crude.variance.copy(), crude.level.shape[1]
-    fitted = posterior.means.predictors.reshape(len(level), -1)
-    is_free = ~design.network.is_contrast & ~crude.zero_cell.all(axis=1)
+    fitted, is_free = posterior.means.predictors.reshape(len(level), -1), ~design.network.is_contrast
+    added = CRUDE_CORRECTION * (design.likelihood.bounding_cells(design.network) == 0).any(axis=1)
     for arms in (np.flatnonzero(is_free & marked) for marked in (rows.is_averaged, ~rows.is_averaged)):
         if len(arms):
-            eta, own = _own_levels(rows.kernel_of(arms[0]), rows.places[arms], fitted[arms])
+            eta, own = _own_levels(rows.kernel_of(arms[0]), rows.places[arms], fitted[arms], added[arms])
             level[arms] = eta[:, :count]
             variance[arms] = own[:, None]
     if design.observations.cut is not None:  # its predictors have the unreported cut-offs first

@@ -24,7 +24,7 @@ from polyarm.results import pairwise, ranking
 from polyarm.results.absolute.reporting import check_reporting
 from polyarm.results.estimates import PAIR, SUMMARIES, Estimates, no_rows
 from polyarm.results.model_fit.deviance import ModelFit
-from polyarm.results.model_fit.integration import integration_error
+from polyarm.results.model_fit.integration import compression_error, integration_error
 from polyarm.results.posterior import Posterior
 from polyarm.results.sampled import Sampled, every_pair
 from polyarm.results.support import Support, leaves_unbounded
@@ -86,6 +86,11 @@ class Fitted(Sampled):
         """The most, in posterior SDs, that the error of averaging over aggregate arms' covariates moves any figure."""
         return integration_error(self.posterior)
 
+    @cached_property
+    def compression_error(self) -> float:
+        """The most that the compression of survival times changes the log likelihood."""
+        return compression_error(self.posterior)
+
     @property
     def leaves_unbounded(self) -> bool:
         return leaves_unbounded(self.design, self.model)
@@ -129,7 +134,7 @@ class Fitted(Sampled):
         return found
 
     def reported(self, **options: Any) -> Self:
-        """The same draws with other covariate values (`at`), `population`, baseline (`absolute_...`, `follow_up`) or claims."""
+        """The same draws with other covariate values (`at`), `population`, baseline (`absolute_...`) or claims."""
         if unknown := sorted(set(options) - REPORTING_OPTIONS):
             raise ModelError(
                 f"{listed(unknown)} cannot change without a refit; {listed(sorted(REPORTING_OPTIONS))} can."

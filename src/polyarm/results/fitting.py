@@ -63,8 +63,11 @@ def fit_with(
 
 def _needs_more_points(fit: Fitted) -> bool:
     """No number of points would do for slopes that only the prior bounds."""
-    is_wrong = fit.integration_error > thresholds.INTEGRATION_ERROR
-    return is_wrong and fit.design.refinement < MOST_REFINEMENTS and not fit.leaves_unbounded
+    if fit.design.refinement == MOST_REFINEMENTS:
+        return False
+    if fit.compression_error > thresholds.COMPRESSION_ERROR:
+        return True
+    return fit.integration_error > thresholds.INTEGRATION_ERROR and not fit.leaves_unbounded
 
 
 def _sampled(network: Network, model: Model, options: Sampling, design: Design, most_gradients: float) -> Fitted:

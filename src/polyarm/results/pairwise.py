@@ -36,7 +36,7 @@ def league_shades(estimates: Estimates, quantiles: Floats) -> Floats:
     medians = np.where(cluster[:, None] == cluster, quantiles[0], np.nan)
     sizes = np.abs(medians[np.abs(medians) > 0])
     full = np.quantile(sizes, 0.95) if len(sizes) else 1.0
-    return np.asarray(np.clip(medians / full, -1, 1) * (-1 if estimates.design.network.better == "lower" else 1))
+    return np.asarray(np.clip(medians / full, -1, 1) * (-1 if estimates.design.better == "lower" else 1))
 
 
 def league_key(network: Network) -> tuple[str, str]:

@@ -168,6 +168,8 @@ class Posterior:
         """Why there are no absolute rates, and how to get them; nothing if there are some."""
         if self.design.terms.comparisons:
             return UNRELATED
+        if self.design.shapes:
+            return "The absolute and marginal figures of a survival model are its curves, medians and restricted means."
         return self.nearest_population.lack if self.nearest_population else NO_BASELINE
 
     @property

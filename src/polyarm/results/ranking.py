@@ -18,7 +18,7 @@ COLUMNS = (
 
 def rank_draws(posterior: Posterior, among: Ints) -> Ints:
     """(chain, draw, treatment of `among`, effect outcome). Treatments that share one effect are in no useful order."""
-    better = posterior.design.network.better
+    better = posterior.design.better
     if better is None:
         raise ModelError(HOW_TO_RANK)
     scores = posterior.scores[:, :, among] * (-1 if better == "higher" else 1)
@@ -69,4 +69,4 @@ def best_first(estimates: Estimates) -> Ints:
     """One order for every figure and outcome: by the first outcome's median effect, with the unbounded last."""
     scores, bounded = estimates.posterior.scores[:, :, :, 0], estimates.support.bounded
     medians = np.median(scores - scores[:, :, [int(bounded.argmax())]], axis=(0, 1))
-    return np.lexsort((medians * bounded * (1 if estimates.design.network.better == "lower" else -1), ~bounded))
+    return np.lexsort((medians * bounded * (1 if estimates.design.better == "lower" else -1), ~bounded))

@@ -184,7 +184,7 @@ MODEL = Schema(
     when_set=_options(
         *("focus", "important", "risk_of_bias", "indirectness", "judgement", "by", "outcome_name"),
         *("prognostic", "margins", "complete_cases", "survival", "hazards", "times", "horizon"),
-        "covariate_correlation",
+        *("covariate_correlation", "effect_time"),
     )
     | {"population": POPULATION},
     unsaved=("priors",),  # which are a part of the record by themselves

@@ -59,7 +59,7 @@ def ways_of(claim: Claim) -> Iterator[Way]:
     def single(becomes: str, edge: Edge, rival: int = 0) -> Way:
         return Way(claim, rival, becomes, (edge, edge))
 
-    margin, better = claim.margin, claim.fit.network.better
+    margin, better = claim.margin, claim.fit.design.better
     if claim.kind == "best":
         for rival in range(len(claim.rivals)):
             yield single("overtaken", Edge("median", 0.0, -claim.sign), rival)

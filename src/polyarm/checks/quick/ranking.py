@@ -22,7 +22,7 @@ def _table(auditee: Auditee) -> pd.DataFrame:
     fit, records = auditee.fit, list[dict[str, Any]]()
     names, among = fit.network.treatments, ranked(fit)
     for k, (outcome, lead) in enumerate(auditee.answer.leads.items()):
-        scores = fit.posterior.scores[:, :, :, k] * (1 if fit.network.better == "higher" else -1)
+        scores = fit.posterior.scores[:, :, :, k] * (1 if fit.design.better == "higher" else -1)
         beaten = (scores[:, :, [names.index(lead.leader)]] > scores).mean(axis=(0, 1))
         own = [(auditee.answer.by_key[outcome, names[t], fit.network.reference], beaten[t]) for t in among]
         held = 0.0

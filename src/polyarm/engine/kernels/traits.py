@@ -19,7 +19,7 @@ LogLikelihood: TypeAlias = Callable[[Floats], Floats]
 
 
 class Limits(NamedTuple):
-    """Rows r with r . eta >= 0, which observations may share; for each observation, which apply, and which are known to be equalities."""
+    """Rows r with r . eta >= 0, shared or each observation's own; which apply to each, and which are equalities."""
 
     rows: Floats
     apply: Bools

@@ -70,7 +70,7 @@ class RowKernel(Traits, OwnKernel):
     @property
     def level(self) -> Floats:
         """How the predictors move with the arm's level."""
-        return np.eye(1, self.width)[0]
+        return (np.arange(self.width) == 0).astype(float)
 
     @abstractmethod
     def arm_limits(self, place: int) -> ArmLimits:
@@ -103,8 +103,12 @@ class RowKernel(Traits, OwnKernel):
         return values.reshape(eta.shape[:-1]), slopes.reshape(eta.shape)
 
     def each_patient(self, place: int, eta: Floats) -> Floats:
-        """(draw, patient): log likelihoods less their constants, in the order of the arm's rows."""
-        real = in_whole_packs(self.arms[place].rows[:, :1])[:, WEIGHT] > 0
+        """(draw, patient): log likelihoods less their constants."""
+        return self.each_row(place, eta)
+
+    def each_row(self, place: int, eta: Floats) -> Floats:
+        """(draw, row): unweighted log likelihoods, without the rows that only fill a pack."""
+        real = in_whole_packs(self.arms[place].rows[:, :1])[:, WEIGHT] != 0
         values, memory = np.empty((len(eta), len(real))), int(self.addresses(np.array([place], float)))
         _each_row(self.function, memory, np.array(eta, float, order="C"), values, aligned_zeros(self.work_size))
         return values[:, real]

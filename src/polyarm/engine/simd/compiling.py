@@ -113,7 +113,7 @@ def _callback_named(name: str) -> "Callback":
 
 
 class Callback:
-    """A function of three addresses that kernels call by its own. It is compiled, or loaded, when that is first read."""
+    """A function of three addresses that kernels call by its own. It is compiled or loaded when that is first read."""
 
     def __init__(self, name: str, function: Callable[[int, int, int], float]) -> None:
         function.__qualname__ = f"{name}_{_DIGEST}"
@@ -127,7 +127,7 @@ class Callback:
     @cached_property
     def _compiled(self) -> Any:
         options = {"_nrt": False, "error_model": "numpy"}
-        compiled = ccallback.CFunc(self._function, ((types.int64,) * 3, types.float64), {}, options)
+        compiled: Any = ccallback.CFunc(self._function, ((types.int64,) * 3, types.float64), {}, options)
         with suppress(RuntimeError):  # Numba found no folder that it can write to
             compiled._cache = _Cache(self._function)
         compiled.compile()

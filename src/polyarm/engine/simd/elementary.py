@@ -1,6 +1,7 @@
 """Elementary functions and small matrix products on `Lanes`. The C library's would run one lane at a time."""
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy.special import erfcx
@@ -23,7 +24,7 @@ def _tail_series() -> tuple[float, ...]:
         t = (u + 1) / 2
         return np.asarray(erfcx(_TAIL_BEND * (1 / t - 1) / math.sqrt(2)) / (2 * t))
 
-    chebyshev = np.polynomial.chebyshev
+    chebyshev: Any = np.polynomial.chebyshev
     return tuple(map(float, chebyshev.cheb2poly(chebyshev.chebinterpolate(over_t, 15))))
 
 

@@ -4,8 +4,9 @@ Every kind of model is another block of columns here. A treatment's `level` matt
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -62,6 +63,15 @@ class Terms:
     def baseline_risk_slopes(self) -> Floats:
         """(treatment, coefficient), under a regression on baseline risk, whose last column that is."""
         return np.asarray(self.slopes[-1])
+
+
+class Hidden(NamedTuple):
+    """Coefficients that no arm's level has, such as a curve's shape. With an `sd`, their prior is normal with that."""
+
+    names: list[str]
+    prior: Density
+    sd_name: str = ""
+    sd: SampledSd | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -243,6 +253,13 @@ class _Builder:
             first = self.add([name], prior.density, values[:, None], by_arm=True)
             self.report("prognostic", name, first, np.ones(1), column=column)
 
+    def add_hidden(self, block: Hidden) -> None:
+        if block.sd is not None:
+            self.sds[block.sd_name] = block.sd
+        self.add(
+            block.names, block.prior, np.zeros((len(self.network.study), len(block.names))), block.sd_name, by_arm=True
+        )
+
     def _completed(self, levels: Floats) -> Iterator[Combination]:
         """With a weight for every term, and each class with the mean of its members as its evidence."""
         class_means: dict[str | None, Floats] = {}
@@ -292,6 +309,7 @@ def build_terms(
     choices: Choices,
     regression: Regression | None,
     prognostic: Prognostic | None = None,
+    hidden: Sequence[Hidden] = (),
 ) -> Terms:
     builder = _Builder(network, model, scale, choices)
     if model.consistency == "unrelated":
@@ -312,4 +330,6 @@ def build_terms(
         builder.add_slopes(regression)
     if prognostic:
         builder.add_prognostic(prognostic)
+    for block in hidden:
+        builder.add_hidden(block)
     return builder.finish(regression)

@@ -16,6 +16,7 @@ from polyarm.likelihoods.registry import likelihood_of
 from polyarm.model.effects.terms import Terms
 from polyarm.model.patients.adjustment import Adjustment
 from polyarm.model.patients.quadrature import Rule
+from polyarm.model.survival.shapes import Shapes
 
 _WIDE = 1e3  # the SD that stands for a flat prior, in the search for the slopes' direction
 
@@ -35,13 +36,14 @@ def slope_terms(adjustment: Adjustment, terms: Terms) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class RowModel:
-    """An arm's `further` predictors (arm, predictor, term) end with its slopes. Contrast studies have none.
+    """An arm's `further` predictors (arm, predictor, term) are any shape, then its slopes. Contrast studies have none.
 
     The arms that are averaged over made-up patients have one kernel, and the others another.
     """
 
     data: RowData  # of every arm, without covariates
     adjustment: Adjustment | None
+    shapes: Shapes | None  # of survival curves
     further: Floats
     own: RowKernel | None = None
     averaged: RowKernel | None = None
@@ -49,15 +51,22 @@ class RowModel:
     refinement: int = 0
 
     @classmethod
-    def of(cls, data: RowData, adjustment: Adjustment | None, further: Floats) -> Self:
-        model = cls(data, adjustment, further)
+    def of(
+        cls, data: RowData, terms: Terms, adjustment: Adjustment | None, shapes: Shapes | None, refinement: int
+    ) -> Self:
+        further = [] if shapes is None else [shapes.of_arms(terms)]
+        if adjustment is not None:
+            further.append(slope_terms(adjustment, terms)[data.network.treatment])
+        model = cls(data, adjustment, shapes, np.hstack(further), refinement=refinement)
         arms = model._arms(~model.is_averaged)
-        if adjustment is None:
-            covariates = [np.zeros((int(data.network.n[arm]), 0)) for arm in arms]
-        else:
-            covariates = [adjustment.arm_covariates[arm] for arm in arms]
-        own = likelihood_of(data.network).row_kernel(replace(data, arms=arms, covariates=covariates))
+        covariates = None if adjustment is None else [adjustment.arm_covariates[arm] for arm in arms]
+        own = model._kernel(replace(data, arms=arms, covariates=covariates), refinement)
         return replace(model, own=own, averaged=model.averaging_kernel(0))
+
+    def _kernel(self, data: RowData, refinement: int) -> RowKernel:
+        if self.shapes is not None:
+            return self.shapes.curves.kernel(data, refinement)
+        return likelihood_of(data.network).row_kernel(data)
 
     @cached_property
     def is_averaged(self) -> Bools:
@@ -102,9 +111,9 @@ class RowModel:
             else:
                 rule = Rule.of(made_up[arm], weights, self.directions[arm], refinement)
             points.append(rule.points())
-        return likelihood_of(self.data.network).row_kernel(replace(self.data, arms=arms, points=points))
+        return self._kernel(replace(self.data, arms=arms, points=points), refinement)
 
-    def aimed(self, problem: Problem, refinement: int) -> Self:
+    def aimed(self, problem: Problem) -> Self:
         """With its averages made exact about the slopes at the mode of `problem`, which has its present kernels."""
         coefficients = tuple(
             replace(group, prior=replace(group.prior, family=Family.NORMAL, scale=_WIDE))
@@ -113,5 +122,5 @@ class RowModel:
             for group in problem.coefficients
         )
         predictors = find_mode(replace(problem, coefficients=coefficients))[1].reshape(len(self.further), -1)
-        aimed = replace(self, directions=predictors[:, -self.slope_count :], refinement=refinement)
-        return replace(aimed, averaged=aimed.averaging_kernel(refinement))
+        aimed = replace(self, directions=predictors[:, -self.slope_count :])
+        return replace(aimed, averaged=aimed.averaging_kernel(self.refinement))

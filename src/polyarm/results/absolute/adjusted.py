@@ -42,6 +42,14 @@ class Part(NamedTuple):
     weights: Floats  # shares of the whole population
 
 
+def anchor_arms(design: Design, treatment: int, studies: Sequence[int]) -> Ints:
+    """Those of each study that are on the treatment, or all its arms if none is."""
+    network = design.network
+    on_treatment = network.treatment == treatment
+    is_anchor = on_treatment | (np.bincount(network.study, on_treatment) == 0)[network.study]
+    return np.flatnonzero(is_anchor & np.isin(network.study, studies))
+
+
 @dataclass(frozen=True, eq=False)
 class AdjustedPopulation(Population):
     """Each of `studies` gives a baseline: for its own patients, or under `absolute_studies` for the whole cohort.
@@ -72,9 +80,7 @@ class AdjustedPopulation(Population):
         studies = np.unique([known[name] for name in model.absolute_studies]).astype(np.intp)
         if not (is_given or len(studies)) and cohort.study is not None:
             studies = np.intersect1d(usable, cohort.study)
-        on_treatment = network.treatment == treatment
-        is_anchor = on_treatment | (np.bincount(network.study, on_treatment) == 0)[network.study]
-        arms = np.flatnonzero(is_anchor & np.isin(network.study, studies))
+        arms = anchor_arms(design, treatment, studies.tolist())
         lack = ""
         if not (is_given or len(studies)):
             lack = (

@@ -16,7 +16,7 @@ def patient_densities(kernel: RowKernel, place: int, eta: Floats) -> tuple[Float
 
     The densities lack the kernel's constant. `eta` is (draw, predictor).
     """
-    step = max(_NUMBERS_AT_ONCE // max(len(kernel.arms[place].rows), 1), 1)
+    step = max(_NUMBERS_AT_ONCE // kernel.arm_data_points(place), 1)
     stretches = [eta[first : first + step] for first in range(0, len(eta), step)]
     sums, squares, totals, inverses = 0.0, 0.0, [], []
     for some in stretches:

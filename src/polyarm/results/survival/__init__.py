@@ -1,0 +1,1 @@
+"""From the draws of a survival model to its curves."""
