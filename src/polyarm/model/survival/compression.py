@@ -9,7 +9,7 @@ from polyarm.arrays import Floats
 from polyarm.engine.rows.survival.kernel import Times
 from polyarm.model.patients.quadrature import gauss_rule
 
-_NODES, _MANY, _FURTHER_NODES = 4, 2000, 2  # in an interval; the times from which it has more; and how many more
+_NODES, _MANY, _FURTHER_NODES = 5, 2000, 2  # in an interval; the times from which it has more; and how many more
 
 
 def _in_intervals(times: Floats, edges: Floats, nodes: int, *, in_logs: bool) -> tuple[Floats, Floats]:
