@@ -24,6 +24,10 @@ def table(time=(0, 6, 12), at_risk=(10, 7, 3), **more):
     return pd.DataFrame({**NAMES, "time": time, "at_risk": at_risk, **more})
 
 
+TWO_CURVES = pd.concat([curve(), curve(treatment="B")])
+TWO_TABLES = pd.concat([table(), table(treatment="B")])
+
+
 def codes(result):
     return {finding.code.removeprefix("reconstruction.") for finding in result.findings}
 
@@ -49,6 +53,10 @@ def test_a_small_curve_gives_back_its_patients():
     assert rows["status"].tolist() == [1, 1, 0, 1, 1, 0, 0, 1, 0, 0]
     assert rows.query("status == 1")["time"].tolist() == TIME[:5]
     assert rows["time"].max() == 18
+
+
+def test_the_rows_are_read_as_a_network():
+    assert pa.read(pa.reconstruct(TWO_CURVES, TWO_TABLES)).treatments == ("A", "B")
 
 
 def test_digitised_curves_give_back_the_hazard_ratio():
@@ -96,6 +104,18 @@ def test_counts_of_the_censored_settle_the_events():
     assert rebuilt[0].tolist() == true[0].tolist()
 
 
+def test_a_few_readings_are_not_taken_for_single_events():
+    result = pa.Reconstruction.of(curve([12, 24], [0.7, 0.5]), 20)
+    assert result.agreement["events"].tolist() == [10]
+    assert codes(result) == {"no_numbers_at_risk", "sparse_points"}
+
+
+def test_a_total_shows_that_a_step_just_before_a_time_of_the_table_is_at_that_time():
+    points = curve([2, 2, 5.98, 5.98, 18], [1, 0.9, 0.9, 0.45, 0.45])
+    result = pa.Reconstruction.of(points, table(at_risk=[100, 40, 10]), events=30)
+    assert result.patients.query("status == 1 and time > 3")["time"].tolist() == [6] * 20
+
+
 def test_what_digitising_does_is_mended_and_told():
     time = [-0.1, 2, 2, 3, 3, 5, 7, 7, 9, 9, 14, 14, 18]
     percent = [100.4, 90, 100, 90, 80, 80.3, 80, 68.6, 68.6, 57.1, 57.1, 38.1, 38.1]
@@ -123,10 +143,6 @@ def test_files_as_people_save_them(tmp_path, points, at_risk):
     (tmp_path / "c.csv").write_text(points + "".join(f"{t}, {s}\n" for t, s in zip(TIME, SURVIVAL, strict=True)))
     (tmp_path / "n.csv").write_text(at_risk)
     assert pa.reconstruct(tmp_path / "c.csv", tmp_path / "n.csv", **NAMES).equals(pa.reconstruct(curve(), table()))
-
-
-TWO_CURVES = pd.concat([curve(), curve(treatment="B")])
-TWO_TABLES = pd.concat([table(), table(treatment="B")])
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,8 @@ def _steps(arm: Arm, times: Floats, at_risk: Floats) -> tuple[Floats, Floats]:
     """
     _, most = _band(arm, times)
     followed = np.minimum.accumulate(at_risk / most.clip(_TINY))  # the least, so that one event's step stays whole
-    rough = np.interp(arm.time[1:], np.append(times, arm.time[-1] * 1.01), np.append(followed, 0))
+    last = _last_followed(arm, times, followed, 0)
+    rough = np.interp(arm.time[1:], np.append(times, arm.time[-1] * 1.01), np.append(followed, last))
     falls = -np.diff(arm.survival)
     counts = np.where(falls > 0, np.floor(falls * rough + 0.3001).clip(1), 0).astype(int)
     point = np.repeat(np.arange(len(falls)), counts)
@@ -102,13 +103,13 @@ def _last_followed(arm: Arm, times: Floats, followed: Floats, least: float) -> f
     return float(max(followed[-1] + slope * (arm.time[-1] - times[-1]), least))
 
 
-def intervals_of(arm: Arm) -> list[Interval]:
-    """Of a tidied arm."""
+def intervals_of(arm: Arm, lead: float = 0.0) -> list[Interval]:
+    """Of a tidied arm. A step that comes less than `lead` before a time of the table is taken to be at that time."""
     times, at_risk = arm.table_time[arm.at_risk > 0], arm.at_risk[arm.at_risk > 0]
     _check_drops(arm, times, at_risk)
     step_times, after = _steps(arm, times, at_risk)
     before = np.append(1.0, after)
-    levels = _levels(arm, times, at_risk, before[np.searchsorted(step_times, times * (1 - _TINY))])
+    levels = _levels(arm, times, at_risk, before[np.searchsorted(step_times, times * (1 - _TINY) - lead)])
     followed = at_risk / levels
     last_level = min(arm.survival[-1], levels[-1])
     # One patient lasts to the end of the curve.

@@ -119,9 +119,19 @@ def _exits(interval: Interval, events: int) -> tuple[Floats, Floats]:
     return event_times, interval.start + length * quantiles ** np.exp(-tilt)
 
 
+def _intervals(arm: Arm) -> list[Interval]:
+    """A tall step at a time of the table, if digitised a pixel early, hides censoring. A total of events shows that."""
+    intervals = intervals_of(arm)
+    total = arm.events
+    if total is None or total >= sum(interval.bounds[0] for interval in intervals) - 2:
+        return intervals
+    led = intervals_of(arm, lead=0.2501 * arm.time_slack)
+    return min(intervals, led, key=lambda own: abs(sum(interval.expected for interval in own) - total))
+
+
 def rebuild(arm: Arm) -> tuple[Floats, Ints]:
     """The time and status of each patient of a tidied arm, in order of time."""
-    intervals = intervals_of(arm)
+    intervals = _intervals(arm)
     instant = 1e-6 * min(np.diff(arm.table_time).min(initial=np.inf), arm.time[-1])
     earliest = min(arm.time[arm.time > 0][0] / 2, 1000 * instant)
     times, statuses = [], []
@@ -132,7 +142,7 @@ def rebuild(arm: Arm) -> tuple[Floats, Ints]:
             _last_to_the_end(arm, events, censorings)
         still_counted = not is_last or interval.end in arm.table_time[arm.at_risk == 0]
         latest = interval.end - instant if still_counted else interval.end
-        times.append(np.concatenate([events, censorings]).clip(earliest, latest))
+        times.append(np.concatenate([events, censorings]).clip(max(interval.start, earliest), latest))
         statuses.append(np.repeat([1, 0], [len(events), len(censorings)]))
     time, status = np.concatenate(times), np.concatenate(statuses)
     order = np.lexsort((-status, time))

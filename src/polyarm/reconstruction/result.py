@@ -68,9 +68,9 @@ def _note_doubts(given: Arm, tidy: Arm, curve: KaplanMeier, log: Log) -> None:
     if last == 0 and given.events is None:
         caution(
             "no_numbers_at_risk",
-            "with no later numbers at risk and no total of events, the censoring is assumed (none before the end, "
-            "unless the table says so). If there was more, the rows overstate the events and the precision. "
-            "Give the total with --events.",
+            "with no later numbers at risk and no total of events, censoring is assumed to come only at the end, "
+            "unless the heights of the steps show it. If it came earlier, the rows overstate the events "
+            "and the precision. Give the total with --events.",
         )
     elif last == 0:
         caution("no_numbers_at_risk", "with no later numbers at risk, censoring is assumed to follow a smooth course.")

@@ -9,6 +9,7 @@ from polyarm.arrays import Floats, Ints
 from polyarm.reconstruction.arms import Arm
 
 _LEAST_HEIGHT = 0.008  # of one event's step, for digitising to measure it
+_FEW_STEPS = 8
 _MISFIT = 0.3  # in events
 _MOST_TIED = 0.25  # of the steps; with more, the points are taken to skip steps
 
@@ -29,11 +30,17 @@ def _fewest_events(heights: Floats, followed: float) -> Ints:
     return events
 
 
+def _is_coarse(arm: Arm) -> bool:
+    """A few readings of a curve, such as one a year, could each pass for a step."""
+    most_events = arm.at_risk[0] * (1 - arm.survival[-1])
+    return bool(np.count_nonzero(np.diff(arm.survival)) <= min(_FEW_STEPS, most_events / 2 + 0.1))
+
+
 def visible_steps(arm: Arm, levels: tuple[float, float], followed: tuple[float, float]) -> Steps | None:
     """The steps between two levels of the curve, if their heights suit a G that falls between these values."""
     top, bottom = levels
     most, least = followed
-    if 1 / most < _LEAST_HEIGHT:
+    if 1 / most < _LEAST_HEIGHT or _is_coarse(arm):
         return None
     survival = arm.survival.clip(bottom, top)
     below = np.flatnonzero(-np.diff(survival) * most > 0.4) + 1  # the first point after each step

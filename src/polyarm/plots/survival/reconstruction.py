@@ -25,6 +25,10 @@ def _thinned(count: int) -> slice:
     return slice(None, None, count // _MOST_MARKS + 1)
 
 
+def _time_text(time: float, _: object = None) -> str:
+    return tick_text(float(f"{time:.4g}"))
+
+
 def _with_room(places: list[float], room: float) -> list[int]:
     """Which of the places along a line to write at."""
     kept = [0]
@@ -47,13 +51,13 @@ def _draw(chart: Chart, arm: Arm, curve: KaplanMeier, left: float, top: float, w
 
     rows = {"Given": arm.at_risk, "Rebuilt": curve.at_risk(arm.table_time)}
     places = (left + width * arm.table_time / end).tolist()
-    room = widest([f"{arm.at_risk[0]:.0f}", *map(tick_text, arm.table_time)], SMALL) + 4
+    room = widest([f"{arm.at_risk[0]:.0f}", *map(_time_text, arm.table_time)], SMALL) + 4
     kept = _with_room(places, room)
     if arm.table_time[-1] > end / 2:
         axes.set_xticks(np.take(arm.table_time, kept))
     else:
         axes.xaxis.set_major_locator(MaxNLocator(5))
-    axes.xaxis.set_major_formatter(tick_text)
+    axes.xaxis.set_major_formatter(_time_text)
     for line, (name, counts) in enumerate(rows.items()):
         y = top + _PLOT + 23 + LINE * line
         chart.write(left - _LEFT, y, name, size=SMALL, color=GREY)
