@@ -94,9 +94,8 @@ class Source:
 
         network, model, sampling = self.network, self.analysis.model, self.analysis.sampling
         if self.saved and self.keeps_draws:
-            return replace(
-                self.saved, network=network, model=model, sampling=sampling, design=build_design(network, model)
-            )
+            design = build_design(network, model, self.saved.design.refinement)
+            return replace(self.saved, network=network, model=model, sampling=sampling, design=design)
         return fit_analysis(network, self.analysis, names_in([network]))
 
 

@@ -105,7 +105,7 @@ def _places(saved: Sequence[str], wanted: Sequence[str]) -> list[int]:
 
 def _values(arrays: Mapping[str, NDArray[Any]], record: Record, design: Design, run: Run) -> Floats:
     sample, predictors = (run.chains, run.draws), arrays["parameters/predictor"]
-    expected = (*sample, len(design.network.study), design.observations.width)
+    expected = (*sample, len(design.network.study), design.predictor_width)
     if predictors.shape != expected or arrays["sample_stats/diverging"].shape != sample:
         raise ValueError("its draws do not match its data")
     places = {kind: _places(record["names"][kind], names) for kind, names in _names(design).items()}

@@ -16,6 +16,7 @@ from polyarm.model.effects.components import component_design, is_additive
 from polyarm.model.effects.terms import ordered_treatments
 from polyarm.model.observations import cells
 from polyarm.model.options import Model
+from polyarm.model.patients.quadrature import MOST_REFINEMENTS
 from polyarm.model.priors.distributions import parse_prior
 from polyarm.saving.format1 import NETWORK, Record
 from polyarm.version import __version__
@@ -56,6 +57,7 @@ def resolved_record(design: Design, model: Model) -> Record:
         "treatment_order": ordered_treatments(network, model) if pairs else list(model.treatment_order),
         "corrected_total": float(np.nansum(cells(network))),
         "priors": [[use.name, str(use.prior)] for use in design.priors],
+        **({"refinement": design.refinement} if design.rows else {}),
     }
 
 
@@ -92,10 +94,13 @@ def _pinned(model: Model, saved: Record, changed: list[str]) -> Model:
 
 def restore_design(network: Network, model: Model, saved: Record) -> tuple[Model, Design]:
     """The model that was fitted, even if a default has changed since."""
-    design = build_design(network, model)
+    refinement = saved.get("refinement", 0)
+    if refinement not in range(MOST_REFINEMENTS + 1):
+        raise ValueError("its refinement is not one that a fit can have")
+    design = build_design(network, model, refinement)
     if changed := list(_differences(saved, design, model)):
         model = _pinned(model, saved, changed)
-        design = build_design(network, model)
+        design = build_design(network, model, refinement)
     if changed := list(_differences(saved, design, model)):
         raise ModelError(f"polyarm {__version__} cannot rebuild its {listed(changed)}. Use the version that saved it.")
     return model, design
