@@ -98,11 +98,26 @@ def _parse(cell: Any, notation: Notation, grouped: bool) -> float | str:
     return "holds several values; give each its own cell" if re.search(r"\d[^\d.,]+\d", text) else "is not a number"
 
 
+def _all_plain(cells: NDArray[Any]) -> Floats | None:
+    """At once, for a long column that a program wrote. None if any cell needs a closer look."""
+    absent = (cells == "") | (cells == "NA")
+    texts = np.where(absent, "0", cells).tolist()
+    try:
+        if not re.fullmatch(r"[0-9.eE+-]*+", "".join(texts)):
+            return None
+        values = np.array(texts, dtype=float)
+    except (TypeError, ValueError):
+        return None
+    return np.where(absent, np.nan, values)
+
+
 def _plain(cells: NDArray[Any], notation: Notation) -> Floats:
     """The cells that need no interpretation, and NaN for the rest."""
     if cells.dtype != object:
         return cells.astype(float)
     marks = (None, notation.decimal or ("." if notation.point_usual else None))
+    if "." in marks and (values := _all_plain(cells)) is not None:
+        return values
     matches = (_PLAIN.fullmatch(cell) if type(cell) is str else None for cell in cells.tolist())
     return np.array([float(m[0].replace(",", ".")) if m and m[1] in marks else np.nan for m in matches])
 

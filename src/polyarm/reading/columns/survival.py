@@ -205,7 +205,7 @@ def _entry_column(table: Table, free: Sequence[Column], time: Column, options: R
 def _refuse_split_rows(table: Table, entry: Column, time: Column, status: Column, options: ReadOptions) -> None:
     """A patient's follow-up may be cut into periods. Each later one then starts where a censored one ends."""
     start, stop, arm = _values(entry), _values(time), _arms(table, options)
-    late = start > 0
+    late = (start > 0) & (start < stop)
     ended = np.flatnonzero(_values(status) == 0)
     codes = group(np.r_[arm[ended], arm], np.r_[stop[ended], start])
     identifiers = [column for column in _free(table, options) if may_identify(column.header)]
@@ -214,7 +214,8 @@ def _refuse_split_rows(table: Table, entry: Column, time: Column, status: Column
         split = late & (np.bincount(patient)[patient] > 1)
         is_split = split.any()
     else:
-        split = late & np.isin(codes[len(ended) :], codes[: len(ended)])
+        ends, starts = (np.bincount(own, minlength=len(codes)) for own in np.split(codes, [len(ended)]))
+        split = late & (starts <= ends)[codes[len(ended) :]]
         is_split = late.any() and split[late].all()
     if is_split:
         raise DataError(

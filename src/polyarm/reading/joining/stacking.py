@@ -153,8 +153,9 @@ def _patient_rows(networks: Sequence[Network]) -> PatientRows | None:
     for network in networks:
         if rows := network.patient_rows:
             arms.append(start + rows.arm)
-            of_arms = {name: values[rows.arm] for name, values in network.covariates.items() if name in varying}
-            columns.append(of_arms | dict(rows.covariates))
+            constant = [name for name in network.covariates if name in varying and name not in rows.covariates]
+            of_arms = {name: network.covariates[name][rows.arm] for name in constant}
+            columns.append(dict(rows.covariates) | of_arms)
         start += len(network.study)
     if not arms:
         return None
