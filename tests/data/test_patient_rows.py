@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import polyarm as pa
+from polyarm.data.comparing import compare
 from polyarm.data.outcomes import collapsed
 from polyarm.errors import DataError
 from polyarm.reading.revising import revise
@@ -91,3 +92,18 @@ def test_zeros_may_all_be_left_blank(read_text):
 def test_a_blank_that_may_hide_a_better_category_is_refused(read_text):
     with pytest.raises(DataError, match=r"Row 6 .*blank, but not for the arm's other patients"):
         read_text(CATEGORIES + "S,A,,1,0\n", **ORDERED)
+
+
+def test_patients_are_compared_even_where_their_totals_agree(patients):
+    assert compare(pa.read(patients), pa.read(patients[::-1])).empty
+    arm = patients[(patients.study == "S0") & (patients.treatment == "A")]
+    pair = [arm.index[arm.events == 0][0], arm.index[arm.events == 1][0]]
+    swapped = patients.assign(events=patients.events.mask(patients.index.isin(pair), 1 - patients.events))
+    assert compare(pa.read(patients), pa.read(swapped)).to_numpy().tolist() == [
+        ["S0", "A", "patients with no match", 2, 2]
+    ]
+
+
+def test_a_value_that_is_only_sometimes_missing_is_the_patients_own(read_text):
+    network = read_text("study,treatment,events,dose\nS,A,1,2.5\nS,A,0,NA\nS,B,1,7.5\nS,B,0,7.5\n")
+    assert np.array_equal(network.patient_rows.covariates["dose"], [2.5, np.nan, 7.5, 7.5], equal_nan=True)

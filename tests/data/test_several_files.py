@@ -12,6 +12,7 @@ import polyarm as pa
 from polyarm.analysis import read_analysis
 from polyarm.cli.main import main
 from polyarm.errors import DataError
+from polyarm.reading.revising import revise
 from polyarm.reading.targets import named_as_in
 
 PATIENTS = """study,treatment,events,age,sex,smoker
@@ -136,6 +137,22 @@ def test_a_covariate_is_missing_for_the_patients_of_a_file_without_it(files):
     assert own["sex"].tolist() == ["M"] * 4
     assert np.isnan([own["age"], own["smoker"]]).all()
     assert network.covariates["smoker"][2:].tolist() == [0.3, 0.4]
+
+
+@pytest.mark.parametrize(("female", "male"), [("f", "m"), ("0", "1")])
+def test_levels_that_files_write_differently_get_a_caution(files, female, male):
+    other = PATIENTS.replace("P1", "P2").replace(",F,", f",{female},").replace(",M,", f",{male},")
+    assert told(pa.read(files(PATIENTS, other)), "data.doubtful_levels", "caution")
+
+
+def test_summaries_of_covariates_are_not_those_of_a_continuous_outcome(files):
+    arms = "study,treatment,mean_age,sd_age,age_median,n_baseline,mean,sd,n\n"
+    arms += "G,A,60,8,61,44,1.5,2,40\nG,B,62,9,63,45,2.5,3,41"
+    network = pa.read(files(PATIENTS.replace("events", "score").replace("A,1,71", "A,3.5,71"), arms))
+    assert [getattr(network, name)[2:].tolist() for name in ("mean", "sd", "n")] == [[1.5, 2.5], [2, 3], [40, 41]]
+    assert network.covariates["age_sd"][2:].tolist() == [8, 9]
+    assert not network.from_patients
+    assert revise(network, exclude="G").from_patients
 
 
 def test_hazard_ratios_mix_with_survival_rows(files):

@@ -44,7 +44,7 @@ def test_arms_hold_events_patients_and_person_time(read_text):
         (rows(censored=(0, 1, 0, 0, 1, 1)), {}),
         (rows("pfs_event", time="pfs"), {"status": "pfs_event", "time": "pfs"}),
         (rows(time="stop", start=(0,) * 6), {}),
-        (rows(), {"measure": None, "likelihood": "survival"}),
+        (rows(), {"likelihood": "survival"}),
     ],
 )
 def test_usual_codings_give_the_same_network(read_text, text, options):

@@ -178,7 +178,7 @@ def test_a_huge_file_is_refused_unread(tmp_path):
 def test_wrong_arguments(tmp_path):
     with pytest.raises(DataError, match="Cannot open"):
         read(tmp_path / "absent.csv")
-    with pytest.raises(DataError, match="got list"):
-        read([])
+    with pytest.raises(DataError, match="got dict"):
+        read({})
     with pytest.raises(InputError, match="no option event"):
         read("data.csv", event="r")

@@ -16,7 +16,15 @@ from polyarm.saving import container
 FROZEN = Path(__file__).with_name("format2_network.nc")  # never to be written again
 ODD_AGE = 61.37291
 ARMS = pd.DataFrame(
-    {"study": "G", "treatment": ["Placebo", "B"], "events": [20, 31], "n": 80, "age_mean": 58, "age_sd": 7, "sex_F": 0.4}
+    {
+        "study": "G",
+        "treatment": ["Placebo", "B"],
+        "events": [20, 31],
+        "n": 80,
+        "age_mean": 58,
+        "age_sd": 7,
+        "sex_F": 0.4,
+    }
 )
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from polyarm.data import geometry
 from polyarm.data.network import Network
 from polyarm.data.outcomes import extreme_outcomes
-from polyarm.data.patient_summaries import describe_patients
+from polyarm.data.patient_summaries import describe_patients, unmatched_patients
 
 _Key = TypeVar("_Key")
 _Difference: TypeAlias = tuple[str, str, str, Any, Any]
@@ -61,7 +61,7 @@ def compare(network: Network, other: Network) -> pd.DataFrame:
 
     The order of rows, the layout and a contrast study's choice of baseline make no difference. Where the two share no
     study name, or no treatment name, and have equally many, they are paired in order and each pair is a row.
-    Covariates are compared where both have them.
+    Covariates, and patient rows, are compared where both have them. Patients who differ are counted, not shown.
 
     Parameters
     ----------
@@ -87,7 +87,19 @@ def compare(network: Network, other: Network) -> pd.DataFrame:
     rows += [(study, treatment, "arm", *sides) for (study, treatment, _), sides in _unmatched(here, there)]
     if matched := sorted((here[arm], there[arm]) for arm in here.keys() & there.keys()):
         rows += _cells(network, mine, theirs, np.array(matched))
+        rows += _patients(network, other, matched)
     return pd.DataFrame(rows, columns=["study", "treatment", "column", "value", "other"], dtype=object)
+
+
+def _patients(network: Network, other: Network, matched: Sequence[tuple[int, int]]) -> Iterator[_Difference]:
+    for here, there in matched:
+        if (
+            network.has_rows[here]
+            and other.has_rows[there]
+            and any(counts := unmatched_patients(network, here, other, there))
+        ):
+            arm = network.studies[network.study[here]], network.treatments[network.treatment[here]]
+            yield *arm, "patients with no match", *counts
 
 
 def _unmatched(here: Collection[_Key], there: Collection[_Key]) -> Iterator[tuple[_Key, tuple[str, str]]]:

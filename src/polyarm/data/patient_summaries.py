@@ -1,5 +1,6 @@
 """What may be told of a network's patient rows: counts, and no patient's own values."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from polyarm.data.network import Network
-from polyarm.data.patients import is_binary, is_missing
+from polyarm.data.patients import PatientRows, is_binary, is_missing
 from polyarm.findings import counted
 
 _COLUMNS = ["covariate", "kind", "studies", "patients", "missing", "arms_with_summaries", "arms_with_neither"]
@@ -42,3 +43,20 @@ def _covariate(network: Network, name: str, values: NDArray[Any]) -> tuple[Any, 
     others = ~has_own[network.study]
     counts = (has_own, has_own[study], has_own[study] & ~known, others & summarised, others & ~summarised)
     return name, kind, *(int(marked.sum()) for marked in counts)
+
+
+def unmatched_patients(network: Network, arm: int, other: Network, other_arm: int) -> tuple[int, int]:
+    """How many patients of each arm have no equal in the other, in the columns that both have."""
+    one, two = network.patient_rows, other.patient_rows
+    assert one is not None
+    assert two is not None
+    names = sorted(one.covariates.keys() & two.covariates.keys())
+
+    def patients(rows: PatientRows, arm: int) -> Counter[tuple[str, ...]]:
+        own = slice(*np.searchsorted(rows.arm, [arm, arm + 1]))
+        columns = [rows.outcome, rows.time, rows.entry, *(rows.covariates[name] for name in names)]
+        cells = [values[own] if values.dtype == object else np.char.mod("%.9g", values[own]) for values in columns]
+        return Counter(zip(*(column.tolist() for column in cells), strict=True))
+
+    here, there = patients(one, arm), patients(two, other_arm)
+    return (here - there).total(), (there - here).total()

@@ -17,8 +17,11 @@ from polyarm.arrays import Floats
 from polyarm.data.network import Network
 from polyarm.data.patients import is_binary, is_missing
 from polyarm.errors import DataError
+from polyarm.findings import Finding, listed
 from polyarm.reading.cells import Column
 from polyarm.reading.numbers import Notation, numbers
+from polyarm.reading.problems import note
+from polyarm.reading.shapes.spellings import spellings
 from polyarm.reading.vocabulary import key
 
 Columns: TypeAlias = dict[str, NDArray[Any]]
@@ -153,7 +156,23 @@ def with_usual_summaries(network: Network) -> Network:
         if (reports & ~np.isnan(plain)).any():
             covariates[f"{name}_mean"] = np.where(reports & np.isnan(mean), plain, mean)
         covariates[name] = np.where(reports & ~np.isnan(mean), mean, plain)
-    return replace(network, covariates=covariates, patient_rows=replace(rows, covariates=own))
+    notes = [item for name, values in own.items() if values.dtype == object for item in _doubtful_levels(name, values)]
+    rows = replace(rows, covariates=own)
+    return replace(network, covariates=covariates, patient_rows=rows, notes=(*network.notes, *notes))
+
+
+def _doubtful_levels(name: str, values: NDArray[Any]) -> list[Finding]:
+    """One level in two spellings, or in words in one place and as a code in another, would count as two."""
+    levels = [level for level in pd.unique(values).tolist() if level]
+    if len(levels) > _MOST_LEVELS:
+        return []
+    doubtful = [level for alike in spellings(levels) for level in alike]
+    if {"0", "1"} < set(levels) and not any(level[0].isdecimal() for level in set(levels) - {"0", "1"}):
+        doubtful = levels
+    if not doubtful:
+        return []
+    message = f"The patients' {name} is {listed([repr(level) for level in doubtful])}, which count as separate levels."
+    return [note("data.doubtful_levels", f"{message} Write each level one way in every file.", severity="caution")]
 
 
 def _without_summaries(network: Network, name: str) -> NDArray[Any]:
@@ -166,8 +185,8 @@ def _without_summaries(network: Network, name: str) -> NDArray[Any]:
     first = np.searchsorted(rows.arm, rows.arm)
     study = network.study[rows.arm]
     varies = (np.bincount(study, ~np.isnan(values) & (values != values[first])) > 0)[study]
-    if is_binary(values[varies]):
-        is_summary = (values != 0) & (values != 1)
+    if varies.any() and is_binary(values[varies]):
+        is_summary = (values % 1 != 0) | (values > _MOST_CODES)
     else:
         is_summary = np.zeros(len(values), dtype=bool)
         for header, spread in network.covariates.items():
