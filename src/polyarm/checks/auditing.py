@@ -110,7 +110,7 @@ def findings_without_refits(fit: Fitted, variations: Variations | None = None) -
 
 def grave_findings(fit: Fitted) -> tuple[Finding, ...]:
     """For a scenario or subgroup: those of reading, and of the quick checks that can find something serious."""
-    grave = [unbounded.CHECK, baseline.CHECK, assumptions.CHECK, correction.CHECK, designs.CHECK]
+    grave = [check for check in CHECKS if check.can_be_serious]
     return most_serious_first([*fit.network.notes, *run_checks(grave, Auditee(fit)).findings])
 
 

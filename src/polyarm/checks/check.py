@@ -76,6 +76,7 @@ class Check(Generic[Subject]):
     views: Sequence[View[Audited]] = ()
     applies: Callable[[Subject], Any] = always
     refits: bool = False
+    can_be_serious: bool = False  # of a quick check of the data and model, which scenarios and subgroups then get too
     links: Links = field(default_factory=dict)
 
 

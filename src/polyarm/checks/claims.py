@@ -13,7 +13,7 @@ from polyarm import thresholds
 from polyarm.arrays import Bools, Floats
 from polyarm.checks.evidence.normal import Intervals
 from polyarm.refits.answers import Answer
-from polyarm.refits.claiming import Kind, claim_of, contrast_rows, margin_of
+from polyarm.refits.claiming import Kind, claim_of, contrast_rows, margin_of, relation_of
 from polyarm.rendering.columns import UNBOUNDED
 from polyarm.rendering.numbers import interval, percent
 from polyarm.results.fitted import Fitted
@@ -91,8 +91,7 @@ class Claim:
             return f"{self.treatment} is the best{on(self.outcome)}"
         if self.kind == "undecided":
             return f"the data do not decide between {self.treatment} and {self.versus}{on(self.outcome)}"
-        relation = "equivalent to" if self.kind == "equivalent" else f"{self.kind} than"
-        return f"{self.treatment} is {relation} {self.versus}{on(self.outcome)}"
+        return f"{self.treatment} is {relation_of(self.kind)} {self.versus}{on(self.outcome)}"
 
     def slack(self, other: Intervals) -> Floats:
         """How far other estimates of its contrasts, on the last axis, are from losing it. Below 0 if they do."""

@@ -8,6 +8,7 @@ import pandas as pd
 from polyarm.checks.check import table_view
 from polyarm.checks.claims import THREATS
 from polyarm.findings import listed
+from polyarm.refits.claiming import relation_of
 from polyarm.refits.jobs import Audited
 from polyarm.rendering.columns import Label, Prose, Status
 from polyarm.rendering.sections import Section
@@ -31,13 +32,11 @@ _QUESTIONS = {
     "small_study": "Does the claim survive if studies that found nothing went unpublished?",
     "risk_of_bias": "Does the claim survive without the studies at high risk of bias?",
 }
-_RELATIONS = {"best": "is the best", "undecided": "undecided against", "equivalent": "equivalent to"}
 
 
 def _relation(row: Row) -> str:
     """What follows the treatment's name."""
-    relation = _RELATIONS.get(row.claim, f"{row.claim} than")
-    return f"{relation} {row.versus or ''}".rstrip()
+    return f"{relation_of(row.claim)} {row.versus or ''}".rstrip()
 
 
 def _cells(audit: Audited) -> pd.DataFrame:

@@ -59,3 +59,10 @@ def contrast_rows(fit: Fitted, treatment: str, rivals: Sequence[str]) -> Floats:
         return np.array([fit.design.terms.comparisons[treatment, rival] for rival in rivals])
     levels, index = fit.design.levels(fit.model), fit.network.treatments.index
     return np.asarray(levels[index(treatment)] - levels[list(map(index, rivals))])
+
+
+def relation_of(kind: str) -> str:
+    """The words between a treatment and its rival, such as "better than"."""
+    return {"best": "is the best", "undecided": "undecided against", "equivalent": "equivalent to"}.get(
+        kind, f"{kind} than"
+    )

@@ -54,6 +54,9 @@ def observed(fit: Fitted) -> list[Observed]:
     network = fit.network
     estimates = arm_estimates(network, fit.posterior)
     crude = Crude(estimates.level, estimates.variance)
+    if fit.design.adjustment:  # at the arms' own covariates, so that the other studies' slopes must predict them
+        moves = (fit.design.arms_in_population(fit.model) - fit.design.terms.arms) @ fit.posterior.terms.mean(axis=0)
+        crude = Crude(estimates.level - moves[:, None], estimates.variance)
     level, variance = fit.design.likelihood.crude_effects(network, crude, CRUDE_CORRECTION)
     pairs = np.column_stack(arm_pairs(network))
     return [

@@ -24,6 +24,7 @@ from polyarm.options import written
 from polyarm.reading.revising import revise
 from polyarm.refits.answers import KEYS, Answer, Leader, answer
 from polyarm.refits.jobs import refit
+from polyarm.refits.populations import NO_PATIENTS, in_population_of, loses_patients
 from polyarm.refits.published import Published, mean_errors, read_published
 from polyarm.rendering.columns import ESTIMATE, Estimate, Fixed, Label, Number, labels
 from polyarm.rendering.printing import Printable
@@ -199,6 +200,10 @@ def _cell(network: Network, start: Analysis, options: Mapping[str, Any], publish
     revisions = {key: value for key, value in options.items() if key in _REVISABLE}
     analysis = start.with_options({key: value for key, value in options.items() if key not in revisions})
     revised = revise(network, **revisions)
+    if revisions.get("exclude"):
+        if loses_patients(network, revised, analysis.model):
+            raise InputError(NO_PATIENTS)
+        analysis = replace(analysis, model=in_population_of(network, analysis.model))
     found = _objections(revised, analysis.model)
     if found and revisions.get("exclude"):  # one that arises only from leaving studies out does not count
         others = {key: value for key, value in revisions.items() if key != "exclude"}

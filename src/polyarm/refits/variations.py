@@ -16,6 +16,7 @@ from polyarm.errors import InputError
 from polyarm.findings import Finding
 from polyarm.refits.answers import Answer, answer
 from polyarm.refits.claiming import Kind, best_claims_first, claim_of, claimed_effects, kind_of
+from polyarm.refits.populations import in_population_of
 from polyarm.results.fitted import Fitted
 from polyarm.results.wording import Row, effect_form, frame, rows_of
 
@@ -54,13 +55,26 @@ class Variation:
         options: dict[str, Any] = {"focus": base.model.focus}
         if was.label == now.label or (was.is_ratio and now.is_ratio):  # 3 points are not 3 SDs
             options["important"] = base.model.important
-        if base.design.regression and self.fit.model.regression == base.model.regression:
-            options["at"] = base.design.regression.settle(dict(base.model.at))
         own = self.block.options if self.block else {}
         try:
+            options |= _same_patients(base, self.fit)
             return replace(self, fit=self.fit.reported(**{key: options[key] for key in options if key not in own}))
         except InputError as error:
             return replace(self, fit=None, failure=str(error))
+
+
+def _same_patients(base: Fitted, other: Fitted) -> dict[str, Any]:
+    """The options that report another fit for the base case's population, or at its covariate values."""
+    options: dict[str, Any] = {}
+    regression = base.design.regression
+    if regression and other.model.regression == base.model.regression:
+        options["at"] = base.model.at if base.design.adjustment else regression.settle(dict(base.model.at))
+    if other.design.adjustment and other.is_consistent:
+        model = replace(other.model, population=base.model.population)
+        if other.design.network != base.design.network:
+            model = in_population_of(base.network, model)
+        options["population"] = model.population
+    return options
 
 
 def key_of(effect: Row) -> tuple[str, str, str | None]:

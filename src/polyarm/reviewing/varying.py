@@ -12,6 +12,7 @@ from polyarm.errors import DataError, UnknownNamesError
 from polyarm.jobs.parallel import Failure, run_jobs
 from polyarm.model.options import Model, Sampling
 from polyarm.reading.revising import revise
+from polyarm.refits.populations import NO_PATIENTS, loses_patients
 from polyarm.refits.variations import Variation
 from polyarm.results.fitted import Fitted
 from polyarm.results.fitting import fit_with
@@ -34,7 +35,11 @@ def _for_effects(network: Network, model: Model) -> Model:
     )
 
 
-def _fitted(item: Variation, network: Network, model: Model, sampling: Sampling) -> Variation:
+def _fitted(base: Fitted, item: Variation, network: Network, model: Model, sampling: Sampling) -> Variation:
+    if loses_patients(base.network, network, model):
+        return replace(item, failure=NO_PATIENTS)
+    if not (item.block and "population" in item.block.options):  # it may be a study that has left; see `following`
+        model = replace(model, population=None)
     fit = fit_with(network, _for_effects(network, model), replace(sampling, threads=1))
     if not fit.reliable:
         return replace(item, failure="Its sampling failed. Fit it by itself to see why.")
@@ -58,14 +63,14 @@ def _scenario(base: Fitted, analysis: Analysis, block: Block, known: Collection[
     assert options.reference is not None
     network = _against(options.reference, own.read.reference, lambda: read_subset(own.data, options).checked(known))
     model = own.model if "important" in block.options else replace(own.model, important=None)  # see `following`
-    return _fitted(Variation(block.name, block=block), network, model, own.sampling)
+    return _fitted(base, Variation(block.name, block=block), network, model, own.sampling)
 
 
 def _subgroup(base: Fitted, item: Variation, studies: Collection[str]) -> Variation:
     whole = replace(base.network, options=replace(base.network.options, reference_part=True))
     others = [study for study in whole.studies if study not in studies]
     subset = partial(revise, whole, exclude=others, reference=whole.reference)
-    return _fitted(item, _against(whole.reference, whole.options.reference, subset), base.model, base.sampling)
+    return _fitted(base, item, _against(whole.reference, whole.options.reference, subset), base.model, base.sampling)
 
 
 def _run(base: Fitted, items: Sequence[Variation], jobs: Sequence[Job], description: str) -> tuple[Variation, ...]:

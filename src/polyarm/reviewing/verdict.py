@@ -6,12 +6,12 @@ from itertools import combinations
 
 from polyarm import thresholds
 from polyarm.findings import Finding, counted, listed
+from polyarm.refits.claiming import relation_of
 from polyarm.refits.outcomes import Outcomes
 from polyarm.results.description import describe_condition
 from polyarm.results.fitted import Fitted
 from polyarm.results.wording import Row, capitalised, on, rows_of
 
-_RELATIONS = {"equivalent": "equivalent to", "undecided": "undecided against"}
 _STANDINGS = {
     "holds": ("holds against every threat", "hold against every threat"),
     "open": ("is open to a threat", "are open to a threat"),
@@ -30,8 +30,8 @@ def _claims(rows: Sequence[Row]) -> str:
         treatments, rivals = (
             list(dict.fromkeys(getattr(row, name) for row in own)) for name in ("treatment", "versus")
         )
-        verb, relation = "is" if len(treatments) == 1 else "are", _RELATIONS.get(claim, f"{claim} than")
-        told.append(f"{listed(treatments, 4)} {verb} {relation} {listed(rivals, 4)}{on(outcome)}")
+        verb = "is" if len(treatments) == 1 else "are"
+        told.append(f"{listed(treatments, 4)} {verb} {relation_of(claim)} {listed(rivals, 4)}{on(outcome)}")
     return "; ".join(told)
 
 

@@ -42,6 +42,8 @@ _BLANK = {name: math.nan if name in ("bias", "mcse", "observed", "adjusted") els
 def _beyond_reach(fit: Fitted) -> str:
     """What the approximation does not follow. Under these a bias acts otherwise, so a figure would mislead."""
     design = fit.design
+    if design.rows:
+        return "a model of single patients"
     if design.likelihood.has_categories:
         return "outcomes in several categories"
     if design.problem.taus and not design.heterogeneity.is_shared:

@@ -15,6 +15,7 @@ import pandas as pd
 
 from polyarm.arrays import Floats
 from polyarm.data.geometry import arm_pairs
+from polyarm.data.network import Network
 from polyarm.data.outcomes import outcome_events
 from polyarm.model.control_rate import is_rounded_copy, restates_control, splits_control
 from polyarm.reading.revising import named_like_control
@@ -233,7 +234,15 @@ class _Columns:
 
 
 def in_regression(fit: Fitted) -> set[str]:
-    return set(fit.design.regression.headers.values()) if fit.design.regression else set()
+    """As modifiers of the effects, which a covariate that is only prognostic is not."""
+    regression = fit.design.regression
+    return {regression.headers[name] for name in regression.formula.variables} if regression else set()
+
+
+def _summaries(network: Network) -> set[str]:
+    """Of covariates that the patients have too, and whose own columns hold every arm's mean."""
+    own = network.patient_rows.covariates if network.patient_rows else {}
+    return {f"{name}_{summary}" for name in own for summary in ("mean", "sd")}
 
 
 def further_columns(fit: Fitted) -> Iterator[Covariate | LeftOut]:
@@ -243,5 +252,5 @@ def further_columns(fit: Fitted) -> Iterator[Covariate | LeftOut]:
     for header in network.covariates:
         if header in ratings - trusted:
             yield LeftOut(header, "a rating, which is judged by itself")
-        else:
+        elif header not in _summaries(network):
             yield columns.read(header, is_trusted=header in trusted)

@@ -67,7 +67,7 @@ def _rests_on_counts(fit: Fitted, arms: Arms, splits: Sequence[Split], tau: floa
 
 def _is_plain(fit: Fitted) -> bool:
     design, model = fit.design, fit.model
-    is_structured = design.regression or model.class_effects or fit.network.options.components
+    is_structured = design.regression or design.rows or model.class_effects or fit.network.options.components
     has_one_tau = len(design.problem.taus) <= 1 and not model.student_df
     return has_one_tau and not (fit.network.categories or is_structured)
 

@@ -5,6 +5,7 @@ from dataclasses import fields
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 
 from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check
@@ -12,7 +13,7 @@ from polyarm.data.geometry import designs
 from polyarm.findings import Finding, counted, listed
 from polyarm.model.control_rate import splits_control
 from polyarm.model.effects.components import is_additive
-from polyarm.model.effects.regression import BASELINE_RISK
+from polyarm.model.effects.regression import BASELINE_RISK, Regression
 from polyarm.model.options import Priors
 from polyarm.model.priors.distributions import Prior
 from polyarm.model.priors.empirical import EmpiricalPrior
@@ -51,11 +52,28 @@ def _correlations(fit: Fitted) -> Iterator[Finding]:
         yield Finding("heterogeneity.many_correlations", "caution", (), f"{message} Consider --heterogeneity shared.")
 
 
+def _of_arms(fit: Fitted) -> pd.DataFrame:
+    """The covariates of a regression that have one value in each arm. The `overlap` check is for the patients' own."""
+    regression, adjustment = fit.design.regression, fit.design.adjustment
+    if adjustment:
+        return adjustment.observed.drop(columns=list(adjustment.patterns.families)).groupby(adjustment.arm).first()
+    return regression.observed if regression else pd.DataFrame()
+
+
+def _reported_at(fit: Fitted, regression: Regression) -> dict[str, float | str]:
+    if fit.design.adjustment is None:
+        return regression.settle(dict(fit.model.at))
+    cohort = fit.design.adjustment.cohort(fit.model)
+    numbers = [str(name) for name in _of_arms(fit) if name not in regression.categorical]
+    means = {name: np.average(cohort.frame[name], weights=cohort.weights) for name in numbers}
+    return {name: float(np.clip(mean, *cohort.frame[name].agg(["min", "max"]))) for name, mean in means.items()}
+
+
 def _extrapolation(fit: Fitted) -> Iterator[Finding]:
     regression, network = fit.design.regression, fit.design.network
     if regression is None:
         return
-    for name, value in regression.settle(dict(fit.model.at)).items():
+    for name, value in _reported_at(fit, regression).items():
         if name not in regression.categorical:
             low, high = regression.observed_range(name)
             if not low <= float(value) <= high:
@@ -82,9 +100,8 @@ def _extrapolation(fit: Fitted) -> Iterator[Finding]:
 
 def _split_controls(fit: Fitted) -> Iterator[Finding]:
     """An honest covariate does this now and then by chance, so it is no ground for a refusal."""
-    regression, network = fit.design.regression, fit.design.network
-    for name, values in regression.observed.items() if regression else ():
-        if splits_control(network, values.to_numpy()):
+    for name, values in _of_arms(fit).items():
+        if splits_control(fit.design.network, values.to_numpy()):
             message = (
                 f"{name} divides the control arms' observed outcomes exactly into high and low. If it was made from "
                 f'them, its slope is regression to the mean. Use --regression "~ {BASELINE_RISK}" instead.'
@@ -110,7 +127,10 @@ def _choices(fit: Fitted) -> Iterator[Finding]:
         "heterogeneity": model.effects == "random",
         "student_df": model.effects == "random",
         "interactions": model.regression,
-        "centre": model.regression,
+        "centre": design.regression,
+        "complete_cases": design.adjustment,
+        "margins": design.adjustment,
+        "covariate_correlation": design.adjustment,
         "baselines": design.regression and design.regression.on_baseline_risk,
         "arm_sd": design.likelihood.uses_arm_sd and not design.network.is_contrast.all(),
         "class_sd": model.class_effects == "exchangeable",
@@ -141,4 +161,4 @@ _LINKS = {
     "prior.doubtful_cell": ["priors"],
     "prior.unused_option": ["priors"],
 }
-CHECK = Check("assumptions", _run, links=_LINKS)
+CHECK = Check("assumptions", _run, can_be_serious=True, links=_LINKS)

@@ -94,4 +94,4 @@ _CODES = (
     *("data.follow_up_extrapolated", "fit.risk_above_one", "fit.risk_above_one_somewhere"),
 )
 _LINKS = dict.fromkeys(_CODES, ("absolute",))
-CHECK = Check("baseline", _run, applies=lambda auditee: auditee.fit.is_consistent, links=_LINKS)
+CHECK = Check("baseline", _run, applies=lambda auditee: auditee.fit.is_consistent, can_be_serious=True, links=_LINKS)

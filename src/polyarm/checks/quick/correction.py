@@ -62,4 +62,6 @@ def _run(auditee: Auditee) -> Iterator[Finding]:
         yield _made(auditee)
 
 
-CHECK = Check("correction", _run, links=dict.fromkeys(["correction.applied", "correction.unused"], ("arms",)))
+CHECK = Check(
+    "correction", _run, can_be_serious=True, links=dict.fromkeys(["correction.applied", "correction.unused"], ("arms",))
+)

@@ -63,4 +63,4 @@ def _show(audit: Audited) -> Iterator[Section]:
 
 
 _LINKS = {"inconsistency.designs": ["design_by_treatment", "node_splits", "direct", "dev_dev"]}
-CHECK = Check("inconsistency", _run, [table_view("design_by_treatment", _show)], links=_LINKS)
+CHECK = Check("inconsistency", _run, [table_view("design_by_treatment", _show)], can_be_serious=True, links=_LINKS)

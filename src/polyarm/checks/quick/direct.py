@@ -119,7 +119,9 @@ def _show(audit: Audited) -> Iterator[Section]:
         above += f" * has {CRUDE_CORRECTION} added for a zero cell, and is rough."
     if fit.design.likelihood.effect_per_category:
         above += " The network's hold at its baseline, the studies' at their own."
-    if fit.model.regression:
+    if fit.design.adjustment:
+        above += " They are moved to the population by the fitted slopes, whose error their intervals leave out."
+    elif fit.model.regression:
         above += " They ignore the covariates."
     form = effect_form(fit.design.scale)
     columns = [

@@ -52,7 +52,9 @@ def _moves(fit: Fitted, part: Expanded) -> tuple[Floats, Ints]:
         variances = design.network.variance[arms]
     else:
         own = np.ones((width, 1)) if design.gap_count else np.eye(width, design.effect_width)
-        unit, arms = np.asarray(np.kron(np.eye(size // width), own)), np.repeat(part.arms, own.shape[1], axis=1)
+        own = np.pad(own, ((0, design.predictor_width - width), (0, 0)))  # an arm's slopes and shape stay as they are
+        unit = np.asarray(np.kron(np.eye(size // len(own)), own))
+        arms = np.repeat(part.arms, own.shape[1], axis=1)
         variances = 1 / np.maximum(np.einsum("pm,spq,qm->sm", unit, part.weights, unit), 1e-300)
     lengths = np.minimum(2 * Z_95 * np.sqrt(np.maximum(variances, 0)), _LONGEST_MOVE * design.scale.unit)
     return unit * lengths.reshape(count, 1, -1), arms

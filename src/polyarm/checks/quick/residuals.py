@@ -27,7 +27,7 @@ _DRAWS, _FEWEST_DRAWS, _NUMBERS = 2000, 400, 400_000
 
 def point_table(fit: Fitted) -> pd.DataFrame:
     """`p_value` takes the mean residual deviance as chi-squared, which errs towards a large p."""
-    points = fit.residual_deviance().drop(columns="arm")
+    points = fit.deviance.arm_points.drop(columns="arm")
     return points.assign(p_value=chdtrc(points["data_points"], np.maximum(points["residual_deviance"], 0)))
 
 
@@ -41,7 +41,7 @@ def predictive_checks(fit: Fitted) -> pd.DataFrame:
         predictive_statistics(group, predictors[:, group.predictors].reshape(-1, *group.start.shape), random)
         for group in problem.studies
     )
-    counted_zeros = fit.design.likelihood.predicts_zero_cells and not fit.model.zero_correction
+    counted_zeros = fit.design.likelihood.predicts_zero_cells and not (fit.model.zero_correction or fit.design.rows)
     names = ["deviance", "zero cells"] if counted_zeros else ["deviance"]
     return frame(
         [

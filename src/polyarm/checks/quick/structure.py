@@ -127,7 +127,9 @@ def _run(auditee: Auditee) -> Iterator[Output]:
     yield from _single_trials(network)
     if len(network.treatments) > 2:
         yield _shape(network)
-    yield from _zero_cells(network, auditee.fit.model.zero_correction)
+    yield from _zero_cells(
+        auditee.fit.design.network if auditee.fit.design.rows else network, auditee.fit.model.zero_correction
+    )
     yield from _duplicates(network)
     patients = geometry.patients_per_treatment(network)
     sizes = {"studies": geometry.studies_per_treatment(network), "patients": np.where(patients, patients, np.nan)}

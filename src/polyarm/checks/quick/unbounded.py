@@ -103,4 +103,4 @@ def _run(auditee: Auditee) -> Iterator[Finding]:
 
 
 _LINKS = {"unidentified": ["relative_effects"], "unidentified.coefficients": ["coefficients", "relative_effects"]}
-CHECK = Check("unidentified", _run, links=_LINKS)
+CHECK = Check("unidentified", _run, can_be_serious=True, links=_LINKS)

@@ -62,7 +62,7 @@ def _run(auditee: Auditee) -> Iterator[Output]:
     networks = variants(auditee.fit.network)
     if not networks:
         return
-    job = partial(refit_answer, model=auditee.model(), sampling=auditee.sampling())
+    job = partial(refit_answer, model=auditee.model_for(auditee.fit.network), sampling=auditee.sampling())
     refitted = auditee.run(_NAME, {label: partial(job, network) for label, network in networks.items()})
     results: dict[str, Answer | Failure] = {"as assumed": auditee.answer, **refitted}
     yield Table(_NAME, effects_table(succeeded(results)))

@@ -17,7 +17,7 @@ from polyarm.refits.jobs import succeeded
 
 
 def variants(auditee: Auditee) -> dict[str, Model]:
-    if not has_zero_cell(auditee.fit.network).any():
+    if auditee.fit.design.rows or not has_zero_cell(auditee.fit.network).any():
         return {}
     constants = sorted({*thresholds.CORRECTIONS, auditee.fit.model.zero_correction})
     return {f"K = {constant:g}": auditee.model(zero_correction=constant) for constant in constants}
@@ -30,7 +30,8 @@ def _phrase(constant: float) -> str:
 def _run(auditee: Auditee) -> Iterator[Output]:
     models, base, used = variants(auditee), auditee.answer, auditee.fit.model.zero_correction
     if not models:
-        yield from (Judgement(claim, "correction", "holds", "no study has a zero cell") for claim in auditee.claims)
+        why = "a model of single patients takes none" if auditee.fit.design.rows else "no study has a zero cell"
+        yield from (Judgement(claim, "correction", "holds", why) for claim in auditee.claims)
         return
     own = f"K = {used:g}"
     others = {label: model for label, model in models.items() if label != own}

@@ -38,7 +38,7 @@ class Deviance:
 
 def _deviance(network: Network, model: Model, sampling: Sampling) -> Deviance:
     fit = refit(network, model, sampling)
-    return Deviance(fit.residual_deviance(), fit.dic(), answer(fit).tau[0])
+    return Deviance(fit.deviance.arm_points, fit.dic(), answer(fit).tau[0])
 
 
 def _not_assessable(network: Network) -> Finding:
@@ -76,10 +76,10 @@ def _unrelated(auditee: Auditee) -> tuple[Finding, list[Table], dict[str, Devian
     """Classes and components are set aside on both sides, so that only consistency is at stake."""
     fit, found = auditee.fit, dict[str, Deviance]()
     plain = auditee.model(**FULL_MODEL, split=(), consistency="assumed")
-    models = {_CONSISTENT: plain, _UNRELATED: replace(plain, consistency="unrelated", at=())}
+    models = {_CONSISTENT: plain, _UNRELATED: replace(plain, consistency="unrelated", at=(), population=None)}
     if not fit.model.split and not is_structured(fit):
         own = _CONSISTENT if fit.is_consistent else _UNRELATED
-        found[own] = Deviance(fit.residual_deviance(), fit.dic(), auditee.answer.tau[0])
+        found[own] = Deviance(fit.deviance.arm_points, fit.dic(), auditee.answer.tau[0])
         del models[own]
     jobs = {label: partial(_deviance, fit.network, model, auditee.sampling()) for label, model in models.items()}
     results = auditee.run("inconsistency", jobs)

@@ -24,6 +24,7 @@ from polyarm.refits.answers import Answer, Leader, answer
 from polyarm.refits.changes import changes, shifts
 from polyarm.refits.jobs import Audited, refit, refit_answer, succeeded
 from polyarm.refits.outliers import Observed, observed
+from polyarm.refits.populations import loses_patients
 from polyarm.refits.reweighting import log_ratios
 from polyarm.rendering.columns import (
     Estimate,
@@ -89,6 +90,13 @@ def _weights(thinned: Fitted, wanted: set[int]) -> Iterator[tuple[int, float, In
             yield study, float(pareto_k), chosen if reliable else None
 
 
+def _only_patient_rows(fit: Fitted) -> set[int]:
+    """The study without which no adjustment can be made, if there is one."""
+    adjustment = fit.design.adjustment
+    studies = set(fit.network.study[adjustment.is_own].tolist()) if adjustment else set()
+    return studies if len(studies) == 1 else set()
+
+
 def _reweightable(fit: Fitted) -> set[int]:
     """A study's own predictors must have no part in the effects, as they do in a multinomial baseline."""
     if fit.run.ess < thresholds.WEIGHTED_ESS or (fit.design.regression and fit.design.regression.on_baseline_risk):
@@ -104,7 +112,7 @@ def _rest(auditee: Auditee, study: int, lost: tuple[str, ...]) -> tuple[Network,
     if lost and (len(own - set(lost)) < 2 or network.reference in lost):
         return None
     rest = network.select((network.study != study) & ~np.isin(network.treatments, lost)[network.treatment])
-    return rest, auditee.model_for(rest)
+    return None if loses_patients(network, rest, auditee.fit.model) else (rest, auditee.model_for(rest))
 
 
 def _plan(auditee: Auditee) -> tuple[list[dict[str, Any]], dict[str, Callable[[], Without]]]:
@@ -118,7 +126,7 @@ def _plan(auditee: Auditee) -> tuple[list[dict[str, Any]], dict[str, Callable[[]
         {"study": name, "method": "cuts" if s in cuts else "refitted", "cuts_off": list(cuts.get(s, ()))}
         for s, name in enumerate(names)
     ]
-    for study, pareto_k, chosen in _weights(thinned, _reweightable(fit) - set(cuts)):
+    for study, pareto_k, chosen in _weights(thinned, _reweightable(fit) - set(cuts) - _only_patient_rows(fit)):
         records[study]["pareto_k"] = pareto_k
         if chosen is not None:
             records[study]["method"] = "reweighted"
@@ -205,6 +213,13 @@ def _cuts(table: pd.DataFrame) -> Iterator[Finding]:
         yield Finding("influence.cuts", "note", cutting, message)
 
 
+def _sole_patients(fit: Fitted) -> Iterator[Finding]:
+    for study in _only_patient_rows(fit) if len(fit.network.studies) > 1 else ():
+        name = fit.network.studies[study]
+        message = f"Only {name} has patient rows, so the adjustment rests on it, and it cannot be left out."
+        yield Finding("influence.only_patient_rows", "note", (name,), message)
+
+
 def _show(audit: Audited) -> Iterator[Section]:
     table, scale = audit.tables["influence"], audit.fit.design.scale
     above = (
@@ -248,7 +263,7 @@ def _run(auditee: Auditee) -> Iterator[Output]:
             record["method"] = "failed"
     table = frame(records, _COLUMNS)
     decisive = list(_decisive(base, results, set(table["study"][table["method"] == "cuts"])))
-    yield from (*decisive, *_outliers(fit, table), *_sole_bounds(base, results), *_cuts(table))
+    yield from (*decisive, *_outliers(fit, table), *_sole_bounds(base, results), *_cuts(table), *_sole_patients(fit))
     yield Table("influence", table)
     if table["shift"].notna().any():
         yield Method("leaving out each study")
@@ -256,6 +271,7 @@ def _run(auditee: Auditee) -> Iterator[Output]:
     cuts = {row.study: tuple(row.cuts_off) for row in rows_of(table) if row.method == "cuts"}
     outliers = set(table["study"][table["p_value"] * table["p_value"].notna().sum() < thresholds.SHOWN])
     failed = list(table["study"][table["method"] == "failed"])
+    cuts |= {fit.network.studies[study]: fit.network.treatments for study in _only_patient_rows(fit)}
     for claim in auditee.claims:
         yield by_studies(claim, answers, cuts, outliers, failed)
 

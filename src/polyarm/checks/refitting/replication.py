@@ -66,7 +66,9 @@ def _grid(auditee: Auditee, published: Published) -> list[Setting]:
     fit, start = auditee.fit, Setting(auditee.model())
     corrections = [model.zero_correction for model in constants.variants(auditee).values()]
     on_baseline = fit.design.likelihood.effect_per_category or (published.table["quantity"] == "rate").any()
-    sources = dict.fromkeys([fit.model.absolute_from, *(("rate_mean", "link_mean") if on_baseline else ())])
+    sources = dict.fromkeys(
+        [fit.model.absolute_from, *(("rate_mean", "link_mean") if on_baseline and not fit.design.rows else ())]
+    )
     return [
         start.then(f"K = {constant:g}", "correction", zero_correction=constant)
         .then(f"{effects} effects", "heterogeneity", effects=effects)

@@ -23,6 +23,7 @@ from polyarm.jobs.parallel import Failure
 from polyarm.model.effects.components import is_additive
 from polyarm.refits.answers import Answer
 from polyarm.refits.jobs import refit_answer
+from polyarm.refits.populations import loses_patients
 
 CHECK_NAME = "risk_of_bias"
 _NEGLIGIBLE_SHARE = 1e3 * NEGLIGIBLE
@@ -63,18 +64,19 @@ def _refitted(auditee: Auditee, left_out: Bools, risk: str, claims: Sequence[Cla
     for part in _parts(auditee, left_out):
         names = frozenset(part.treatments)
         has_slopes_anchor = fit.design.regression is None or fit.network.reference in names
-        if has_slopes_anchor and any(_lies_in(claim, names) for claim in claims):
+        has_slopes = has_slopes_anchor and not loses_patients(fit.network, part, fit.model)
+        if has_slopes and any(_lies_in(claim, names) for claim in claims):
             job = partial(refit_answer, part, auditee.model_for(part), sampling)
             parts[names] = auditee.run(CHECK_NAME, {phrase: job})[phrase]
     return _Without(left_out, phrase, parts)
 
 
 def _can_reach(auditee: Auditee, claim: Claim, studies: Bools) -> bool:
-    """Contributions do not count what exchangeable terms or a slope on baseline risk borrow from other studies."""
+    """Contributions do not count what exchangeable terms, patients' slopes or one on baseline risk borrow."""
     if not studies.any():
         return False
     design, shares = auditee.fit.design, auditee.study_contributions(claim)
-    if shares is None or design.terms.sds or (design.regression and design.regression.on_baseline_risk):
+    if shares is None or design.terms.sds or design.rows or (design.regression and design.regression.on_baseline_risk):
         return True
     return bool(shares[:, studies].max() > _NEGLIGIBLE_SHARE)
 
