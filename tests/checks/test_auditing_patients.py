@@ -16,7 +16,7 @@ from polyarm.refits.outliers import observed
 from validation.adjusted_networks import FORMULA, Trials, line, population
 
 COMMON = pa.Model(regression="~ severity", effects="common")
-EFFECTS = {"Placebo": line(0), "A": line(0.6, 0.8)}
+EFFECTS = {"Placebo": line(0), "A": line(0.6, 1.5)}
 
 
 def trials(outcome, means, forms):
@@ -28,8 +28,8 @@ def trials(outcome, means, forms):
 
 @cache
 def spread_out():
-    """The effect is -0.6, 0.6 and 1.8 in the three studies, so that any change of population shows."""
-    patients, arms = trials("continuous", (-1.5, 0, 1.5), ("patients", "patients", "arms")).tables()
+    """The effect is -0.9, 0.6 and 2.1 in the three studies, so that any change of population shows."""
+    patients, arms = trials("continuous", (-1, 0, 1), ("patients", "patients", "arms")).tables()
     tables = [patients.assign(region=np.where(patients["study"] == "S1", "East", "West")), arms.assign(region="North")]
     return pa.fit(pa.read(tables, better="higher"), COMMON, draws=500)
 
@@ -66,7 +66,7 @@ def test_leaving_out_a_study_keeps_the_population():
 
 
 def test_a_study_is_predicted_at_its_own_covariates():
-    assert [study.estimate.item() for study in observed(spread_out())] == pytest.approx([0.6, -0.6, -1.8], abs=0.4)
+    assert [study.estimate.item() for study in observed(spread_out())] == pytest.approx([0.9, -0.6, -2.1], abs=0.4)
 
 
 def test_a_sweep_keeps_the_population_and_needs_patients():
