@@ -28,6 +28,7 @@ from polyarm.results.model_fit.integration import compression_error, integration
 from polyarm.results.posterior import Posterior
 from polyarm.results.sampled import Sampled, every_pair
 from polyarm.results.support import Support, leaves_unbounded
+from polyarm.results.survival.tables import CurveEstimates
 from polyarm.results.wording import names_at
 
 
@@ -80,6 +81,11 @@ class Fitted(Sampled):
     @cached_property
     def deviance(self) -> ModelFit:
         return ModelFit(self.posterior)
+
+    @cached_property
+    def curves(self) -> CurveEstimates:
+        """Of a survival model."""
+        return CurveEstimates.of(self.estimates)
 
     @cached_property
     def integration_error(self) -> float:
@@ -275,6 +281,37 @@ class Fitted(Sampled):
         Where the difference may have either sign, the last interval runs outwards from its ends, through infinity.
         """
         return self.reported(**baseline).estimates.rate_contrasts(*self._against(versus))
+
+    def survival(self, **options: Any) -> pd.DataFrame:
+        """Each treatment's survival at `times`, in a `population`. The options are those of `reported`."""
+        return self.reported(**options).curves.survival()
+
+    def hazard_ratios(self, versus: str | None = None, **options: Any) -> pd.DataFrame:
+        """Likewise, the log hazard ratio of each curve against the reference's. It is taken within studies."""
+        return self.reported(**options).curves.hazard_ratios(*self._against(versus))
+
+    def median_survival(self, **options: Any) -> pd.DataFrame:
+        """When each curve reaches a half. `p_reached` is the probability that it does so within follow-up."""
+        return self.reported(**options).curves.medians()
+
+    def restricted_mean(self, **options: Any) -> pd.DataFrame:
+        """The area under each curve, up to the `horizon`."""
+        return self.reported(**options).curves.restricted_means()
+
+    def survival_differences(self, versus: str | None = None, **options: Any) -> pd.DataFrame:
+        """In restricted mean and in median: each treatment minus `versus`.
+
+        Without `versus`, each minus the reference, or the `focus` minus each other treatment.
+        """
+        fit = self.reported(**options)
+        if versus is None and fit.model.focus is not None:
+            others, focus = self._against(fit.model.focus)
+            return fit.curves.differences(focus, others)
+        return fit.curves.differences(*self._against(versus))
+
+    def restricted_mean_ranks(self, **options: Any) -> pd.DataFrame:
+        """As `ranks`, but by restricted mean, which needs no proportional hazards."""
+        return self.reported(**options).curves.ranks()
 
     def residual_deviance(self) -> pd.DataFrame:
         """For each arm, or each study of contrasts, with its leverage."""

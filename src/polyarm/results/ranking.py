@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from polyarm.arrays import Floats, Ints
+from polyarm.arrays import Bools, Floats, Ints
 from polyarm.engine.diagnostics.summaries import mcse, summarise
 from polyarm.errors import ModelError
 from polyarm.results.estimates import Estimates, no_rows
@@ -21,9 +21,13 @@ def rank_draws(posterior: Posterior, among: Ints) -> Ints:
     better = posterior.design.better
     if better is None:
         raise ModelError(HOW_TO_RANK)
-    scores = posterior.scores[:, :, among] * (-1 if better == "higher" else 1)
+    return lowest_first(posterior.scores[:, :, among] * (-1 if better == "higher" else 1))
+
+
+def lowest_first(scores: Floats) -> Ints:
+    """The ranks of (chain, draw, treatment, outcome)."""
     ranks = np.empty(scores.shape, np.intp)
-    np.put_along_axis(ranks, np.argsort(scores, axis=2), np.arange(1, len(among) + 1)[:, None], axis=2)
+    np.put_along_axis(ranks, np.argsort(scores, axis=2), np.arange(1, scores.shape[2] + 1)[:, None], axis=2)
     return ranks
 
 
@@ -37,11 +41,15 @@ def tie_sharing(posterior: Posterior, among: Ints) -> Floats:
 
 def rank_table(estimates: Estimates, among: Ints) -> pd.DataFrame:
     """For each outcome: bounded treatments first, then by SUCRA. `mcse`, ESS and R-hat are the mean rank's."""
-    posterior, count, tables = estimates.posterior, len(among), []
-    ranks = rank_draws(posterior, among)
+    posterior = estimates.posterior
+    ranks, sharing = rank_draws(posterior, among), tie_sharing(posterior, among)
+    return tabulate_ranks(posterior, among, ranks, sharing, estimates.support.bounded[among])
+
+
+def tabulate_ranks(posterior: Posterior, among: Ints, ranks: Ints, sharing: Floats, bounded: Bools) -> pd.DataFrame:
+    count, tables = len(among), []
     if count < 2:
         return no_rows(*COLUMNS)
-    sharing = tie_sharing(posterior, among)
     for k, outcome in enumerate(posterior.effect_outcomes):
         own = ranks[:, :, :, k]
         cells = np.bincount((own - 1 + count * np.arange(count)).ravel(), minlength=count**2)
@@ -58,7 +66,7 @@ def rank_table(estimates: Estimates, among: Ints) -> pd.DataFrame:
                 "p_best_mcse": mcse((own == 1) @ sharing),
                 "sucra_mcse": summary.mcse / (count - 1),
                 **{name: getattr(summary, name) for name in ("mcse", "ess_bulk", "ess_tail", "rhat")},
-                "bounded": estimates.support.bounded[among],
+                "bounded": bounded,
             }
         )
         tables.append(table.sort_values(["bounded", "sucra"], ascending=False, kind="stable"))

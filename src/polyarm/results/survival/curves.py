@@ -1,9 +1,9 @@
 """Draws of survival curves, averaged over a population. They come from the kernel that was fitted."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,8 +15,15 @@ from polyarm.model.patients.quadrature import MOST_REFINEMENTS, Rule
 from polyarm.model.survival.shapes import Shapes
 from polyarm.results.absolute.survival import SurvivalPopulation
 from polyarm.results.posterior import Posterior
+from polyarm.results.survival.areas import area_rule
+from polyarm.results.survival.medians import median_times
 
 _CHECKED_DRAWS, _CHECKED_TIMES, _SPREAD_DRAWS = 8, 8, 400
+_SCOUTING_DRAWS = 64
+_LEAST_LOG_SURVIVAL = -1e9  # below it, rounding hides the hazard
+_LEAST_LOG_MEAN_SURVIVAL = -500.0  # the kernel that averages over covariates has a floor near this
+
+Rules: TypeAlias = Sequence[Sequence[Rule | None]]  # for each of the population's studies, and each treatment
 
 
 class CurveValues(NamedTuple):
@@ -26,12 +33,19 @@ class CurveValues(NamedTuple):
     density: Floats
 
 
-def _values(shapes: Shapes, study: int, points: Floats | None, eta: Floats, times: Floats, density: bool) -> Floats:
-    """(survival or density, draw, time), at times above 0. The density is left at 0 unless it is wanted."""
+class _Logs(NamedTuple):
+    """Each (draw, time)."""
+
+    density: Floats
+    survival: Floats
+
+
+def _logs(shapes: Shapes, study: int, points: Floats | None, eta: Floats, times: Floats, density: bool) -> _Logs:
+    """At times above 0. The density has no times unless it is wanted."""
     curves = shapes.curves
     arm = SurvivalArm(curves.timings[study], Times.plain(times if density else times[:0]), Times.plain(times), points)
     log_density, log_survival = Survival(curves.family.curve, curves.shape_count, [arm]).each_time(0, eta)
-    return np.array([np.minimum(np.exp(log_survival), 1.0), np.exp(log_density) if density else 0 * log_survival])
+    return _Logs(log_density, np.minimum(log_survival, 0.0))
 
 
 def _points(rule: Rule | None) -> Floats | None:
@@ -47,6 +61,8 @@ class CurveDraws:
     """For the population of the posterior's model. Draws have the chains laid end to end."""
 
     posterior: Posterior
+    _given_population: SurvivalPopulation | None = None
+    _given_rules: Rules | None = None
 
     @property
     def shapes(self) -> Shapes:
@@ -56,7 +72,7 @@ class CurveDraws:
 
     @cached_property
     def population(self) -> SurvivalPopulation:
-        population = SurvivalPopulation.of(self.posterior.design, self.posterior.model)
+        population = self._given_population or SurvivalPopulation.of(self.posterior.design, self.posterior.model)
         if population.lack:
             raise ModelError(population.lack)
         return population
@@ -75,34 +91,70 @@ class CurveDraws:
         own = np.where(curves.treatment_ends > 0, curves.treatment_ends, np.inf)
         return np.asarray(np.minimum(own, curves.study_ends[list(self.population.studies)].min()))
 
-    def _mixture(
-        self, posterior: Posterior, rules: Sequence[Sequence[Rule | None]], times: Floats, density: bool
-    ) -> Floats:
-        population, terms = self.population, posterior.terms
-        levels = posterior.arm_predictors(population.arms).reshape(len(terms), -1)
-        baselines = population.own_baselines(terms, levels)
-        total = np.zeros((2, len(terms), len(self.has_curve), len(times)))
-        for k, (study, share) in enumerate(zip(population.studies, population.shares, strict=True)):
-            for t in np.flatnonzero(self.has_curve).tolist():
-                rows = np.vstack(
-                    [population.levels[t], self.shapes.of(study, t, posterior.design.terms), population.slopes[t]]
-                )
-                eta = terms @ rows.T
-                eta[:, 0] += baselines[:, k]
-                total[:, :, t] += share * _values(self.shapes, study, _points(rules[k][t]), eta, times, density)
-        total[:, :, ~self.has_curve] = np.nan
-        return total
+    @property
+    def shared_follow_up(self) -> float:
+        """The time up to which no curve is extrapolated."""
+        return float(self.follow_up[self.has_curve if self.has_curve.any() else slice(None)].min())
+
+    @property
+    def horizon(self) -> float:
+        """The end of the restricted mean: the model's, or else the `shared_follow_up`."""
+        return self.posterior.model.horizon or self.shared_follow_up
+
+    @property
+    def times(self) -> Floats:
+        """Those of the tables: the model's, or else the quarters of the `shared_follow_up`."""
+        if times := self.posterior.model.times:
+            return np.unique(times)
+        return self.shared_follow_up * np.array([0.25, 0.5, 0.75, 1.0])
+
+    def thinned(self, most: int) -> "CurveDraws":
+        """To about `most` draws, with the same population and the same points for its covariates."""
+        return CurveDraws(self.posterior.thinned(most), self.population, self._rules)
 
     @cached_property
-    def _rules(self) -> Sequence[Sequence[Rule | None]]:
+    def _terms(self) -> Floats:
+        return self.posterior.terms
+
+    @cached_property
+    def _baselines(self) -> Floats:
+        """(draw, study of the population)"""
+        levels = self.posterior.arm_predictors(self.population.arms).reshape(len(self._terms), -1)
+        return self.population.own_baselines(self._terms, levels)
+
+    def _in_study(self, place: int, treatment: int, times: Floats, *, density: bool = False) -> _Logs:
+        """For the patients who take their baseline hazard from the population's study at that `place`."""
+        population, study = self.population, self.population.studies[place]
+        shape = self.shapes.of(study, treatment, self.posterior.design.terms)
+        rows = np.vstack([population.levels[treatment], shape, population.slopes[treatment]])
+        used = np.flatnonzero(rows.any(axis=0))
+        eta = self._terms[:, used] @ rows[:, used].T
+        eta[:, 0] += self._baselines[:, place]
+        return _logs(self.shapes, study, _points(self._rules[place][treatment]), eta, times, density)
+
+    def _each_treatment(self, draws: Callable[[int], Floats], *shape: int) -> Floats:
+        """(draw, treatment, *shape), and NaN for a treatment without a curve."""
+        found = np.full((self.posterior.count, len(self.has_curve), *shape), np.nan)
+        for treatment in np.flatnonzero(self.has_curve).tolist():
+            found[:, treatment] = draws(treatment)
+        return found
+
+    def _averaged(self, draws: Callable[[int], Floats]) -> Floats:
+        """Over the places of the population's studies."""
+        return np.asarray(sum(share * draws(place) for place, share in enumerate(self.population.shares)))
+
+    @cached_property
+    def _rules(self) -> Rules:
         """With as many points as it takes to agree with the whole cohort in a few draws."""
         population, posterior = self.population, self.posterior
-        if posterior.design.adjustment is None:
+        if self._given_rules is not None:
+            return self._given_rules
+        if posterior.design.adjustment is None or not self.has_curve.any():
             return [[None] * len(self.has_curve)] * len(population.studies)
         times = self.follow_up.max() * np.arange(1, _CHECKED_TIMES + 1) / _CHECKED_TIMES
 
-        def figures(rules: Sequence[Sequence[Rule]], draws: int) -> Floats:
-            survival = self._mixture(posterior.thinned(draws), rules, times, False)[0][:, self.has_curve]
+        def figures(rules: Rules, draws: int) -> Floats:
+            survival = CurveDraws(posterior.thinned(draws), population, rules).survival(times)[:, self.has_curve]
             return np.hstack([survival, survival - survival[:, :1]])
 
         exact = figures(population.exact_rules(), _CHECKED_DRAWS)
@@ -113,13 +165,59 @@ class CurveDraws:
                 break
         return rules
 
+    def survival_of(self, treatment: int, times: Floats) -> Floats:
+        """(draw, time), of a treatment that has a curve."""
+        survival, later = np.ones((self.posterior.count, len(times))), times > 0
+        if later.any():
+            mean = self._averaged(lambda place: np.exp(self._in_study(place, treatment, times[later]).survival))
+            survival[:, later] = np.minimum(mean, 1.0)
+        return survival
+
     def survival(self, times: Floats) -> Floats:
-        """(draw, treatment, time), at times above 0. NaN for a treatment without a curve."""
-        return np.asarray(self._mixture(self.posterior, self._rules, times, False)[0])
+        """(draw, treatment, time). NaN for a treatment without a curve."""
+        return self._each_treatment(lambda treatment: self.survival_of(treatment, times), len(times))
 
     def at(self, times: Floats) -> CurveValues:
-        """Likewise, with the density."""
-        return CurveValues(*self._mixture(self.posterior, self._rules, times, True))
+        """Likewise at times above 0, with the density."""
+
+        def both(treatment: int) -> Floats:
+            mean = self._averaged(lambda place: np.exp(self._in_study(place, treatment, times, density=True)))
+            return mean.swapaxes(0, 1)
+
+        values = self._each_treatment(both, 2, len(times))
+        return CurveValues(survival=values[:, :, 1], density=values[:, :, 0])
+
+    def log_hazards(self, times: Floats) -> Floats:
+        """(draw, treatment, time), at times above 0. One treatment's minus another's is their log hazard ratio.
+
+        It is the mean over the population's studies of the log hazard in each. The hazard of the mixed curve would
+        drift as the high-risk studies empty, and make proportional hazards look otherwise. NaN where nobody is left.
+        """
+        least = _LEAST_LOG_SURVIVAL if self.posterior.design.adjustment is None else _LEAST_LOG_MEAN_SURVIVAL
+
+        def in_study(place: int, treatment: int) -> Floats:
+            logs = self._in_study(place, treatment, times, density=True)
+            return np.where(logs.survival > least, logs.density - logs.survival, np.nan)
+
+        return self._each_treatment(lambda t: self._averaged(lambda place: in_study(place, t)), len(times))
+
+    def restricted_mean(self, horizon: float, start: float = 0.0) -> Floats:
+        """(draw, treatment): the area under each curve, from `start` to `horizon`."""
+        rules = [area_rule(self.shapes.curves, study, start, horizon) for study in self.population.studies]
+
+        def in_study(place: int, treatment: int) -> Floats:
+            times, weights = rules[place]
+            return np.asarray(np.exp(self._in_study(place, treatment, times).survival) @ weights)
+
+        return self._each_treatment(lambda t: self._averaged(lambda place: in_study(place, t)))
+
+    @cached_property
+    def median(self) -> Floats:
+        """(draw, treatment): when each curve reaches a half, or infinity if it never does."""
+        few, scale = self.thinned(_SCOUTING_DRAWS), float(self.follow_up.max())
+        return self._each_treatment(
+            lambda t: median_times(partial(few.survival_of, t), partial(self.survival_of, t), scale)
+        )
 
     def of_arm(self, arm: int, times: Floats) -> CurveValues:
         """(draw, time): as fitted to that arm's own patients, with its study's own effect."""
@@ -129,4 +227,5 @@ class CurveDraws:
         if design.adjustment is not None:
             covariates = design.adjustment.arm_covariates[arm]
             rule = Rule.of(covariates, np.ones(len(covariates)), eta[:, -covariates.shape[1] :].mean(axis=0))
-        return CurveValues(*_values(self.shapes, int(design.network.study[arm]), _points(rule), eta, times, True))
+        logs = _logs(self.shapes, int(design.network.study[arm]), _points(rule), eta, times, density=True)
+        return CurveValues(np.exp(logs.survival), np.exp(logs.density))
