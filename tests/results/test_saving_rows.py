@@ -131,3 +131,13 @@ def test_no_report_or_export_holds_a_patients_row(fit, folder, tmp_path):
     assert len(fit.network.to_frame()) == 4
     assert not [text for text in texts if "61.3729" in text or str(folder) in text]
     assert fit.to_dict()["analysis"]["data"] == ["patients.csv", "arms.csv"]
+
+
+def test_a_file_that_an_earlier_version_wrote_gives_its_results():
+    loaded = pa.load(FROZEN)
+    with h5py.File(FROZEN) as file:
+        saved = file["posterior/effect"][()].mean(axis=(0, 1))
+    assert sorted(loaded.relative_effects()["mean"]) == pytest.approx(sorted(saved))
+    assert (len(loaded.network.patient_rows), len(loaded.model.population)) == (120, 40)
+    assert loaded.network.patient_rows.covariates["age"][0] == ODD_AGE
+    assert [origin.name for origin in loaded.origins()] == ["patients.csv", "arms.csv", "registry.csv"]

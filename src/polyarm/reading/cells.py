@@ -124,7 +124,10 @@ class Column:
     def blank(self) -> Bools:
         if self.cells.dtype != object:
             return np.asarray(np.isnan(self.cells)[self.codes])
-        blank = [not cell.strip() if isinstance(cell, str) else cell != cell for cell in self.cells.tolist()]
+        cells = self.cells.tolist()
+        if set(map(type, cells)) == {str}:
+            return ~np.fromiter(map(str.strip, cells), bool, len(cells))[self.codes]
+        blank = [not cell.strip() if isinstance(cell, str) else cell != cell for cell in cells]
         return np.array(blank, dtype=bool)[self.codes]
 
     @property
