@@ -56,6 +56,10 @@ def model(priors=(), **options):
 
 
 VARIANTS = {
+    "a baseline risk that is a beta": (
+        timed,
+        model(absolute_baseline="beta(6, 14)", follow_up=2, absolute_treatment="A"),
+    ),
     "defaults' placements": (binomial, model()),
     "probit, on the first arm": (
         binomial,

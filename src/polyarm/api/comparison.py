@@ -6,7 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from polyarm.arrays import Floats
 from polyarm.errors import ModelError
+from polyarm.findings import listed
+from polyarm.results.description import patients_left_out
 from polyarm.results.fitted import Fitted
 from polyarm.thresholds import PARETO_K
 
@@ -19,11 +22,64 @@ def _same_data(one: Fitted, other: Fitted) -> bool:
     return first == replace(second, **labels, **ignored) and not transformed
 
 
+def _with_own_rows(fit: Fitted) -> list[str]:
+    """The studies whose likelihood is that of each patient."""
+    design = fit.design
+    return design.network.study_names(design.adjustment.is_own) if design.adjustment else []
+
+
+def _check_comparable(name: str, fit: Fitted, other_name: str, other: Fitted) -> None:
+    refusal = f"The DIC and LOO of {name} and {other_name} cannot be compared"
+    if (fit.design.adjustment is None) != (other.design.adjustment is None):
+        adjusted = name if fit.design.adjustment else other_name
+        raise ModelError(
+            f"{refusal}: only {adjusted} has a likelihood for each patient, and the other has one for each arm. To "
+            "judge whether covariates modify the effects, compare --regression with --prognostic on the same ones."
+        )
+    if _with_own_rows(fit) != _with_own_rows(other):
+        raise ModelError(
+            f"{refusal}: one has patients' own covariates from {listed(_with_own_rows(fit))}, and the other from "
+            f"{listed(_with_own_rows(other))}."
+        )
+    if _same_data(fit, other):
+        return
+    if patients_left_out(fit) or patients_left_out(other):
+        raise ModelError(
+            f"{refusal}, as they were not fitted to the same patients: --complete-cases left out "
+            f"{patients_left_out(fit):,} of one and {patients_left_out(other):,} of the other. Remove the patients who "
+            "lack any covariate of either model from the data, and fit both again."
+        )
+    raise ModelError(
+        f"{name} and {other_name} were not fitted to the same numbers in the same order (a zero correction or "
+        "another continuous measure changes them), so their fit cannot be compared."
+    )
+
+
+def _saturated(fit: Fitted) -> float:
+    """The log likelihood that patients' deviance is measured from. For a continuous outcome it is each model's own."""
+    kernel = fit.design.rows.own if fit.design.rows else None
+    return sum(map(kernel.arm_saturated, range(len(kernel.arms)))) if kernel else 0.0
+
+
+def _totals(fit: Fitted, first: Fitted) -> dict[str, float]:
+    """With the deviance measured as that of the `first` is."""
+    totals, shift = fit.dic(), 2 * (_saturated(first) - _saturated(fit))
+    return totals | {name: totals[name] + shift for name in ("residual_deviance", "dic")}
+
+
+def _independent_elpd(fit: Fitted) -> Floats:
+    """Of each study, whose arms tell of the same contrasts. In a model of patients, of each data point."""
+    if fit.design.rows:
+        return fit.deviance.pointwise_elpd
+    return np.bincount(fit.network.study[fit.deviance.points["arm"]], fit.deviance.loo["elpd"]).astype(float)
+
+
 def compare(*fits: Fitted | Mapping[str, Fitted], **named: Fitted) -> pd.DataFrame:
     """DIC and PSIS-LOO of each fit, best DIC first. Give the fits in order, by keyword, or as one dictionary.
 
-    `elpd_difference` is from the highest `elpd_loo`, with its standard error over the studies. `high_pareto_k` counts
-    the points at which LOO is unreliable. A DIC difference under about 5 is no reason to prefer a model.
+    `elpd_difference` is from the highest `elpd_loo`, with its standard error over the studies, or over the patients in
+    a model of them. `high_pareto_k` counts the points at which LOO is unreliable. A DIC difference under about 5 is no
+    reason to prefer a model. Fits of different data raise `ModelError`, as do one of patients and one of their totals.
     """
     labelled: dict[str, Fitted] = {}
     for position, item in enumerate(fits, 1):
@@ -33,15 +89,10 @@ def compare(*fits: Fitted | Mapping[str, Fitted], **named: Fitted) -> pd.DataFra
         raise ModelError("compare needs at least two fits.")
     (first_name, first), *others = labelled.items()
     for name, other in others:
-        if not _same_data(first, other):
-            raise ModelError(
-                f"{name} and {first_name} were not fitted to the same numbers in the same order (a zero correction or "
-                "another continuous measure changes them), so their fit cannot be compared."
-            )
-    pointwise = np.array([fit.deviance.loo["elpd"] for fit in labelled.values()])
-    studies = first.network.study[first.deviance.points["arm"]]  # a study's arms tell of the same contrasts
-    gaps = np.array([np.bincount(studies, row) for row in pointwise - pointwise[pointwise.sum(axis=1).argmax()]])
-    table = pd.DataFrame([{"model": name, **fit.dic()} for name, fit in labelled.items()])
+        _check_comparable(name, other, first_name, first)
+    pointwise = np.array([_independent_elpd(fit) for fit in labelled.values()])
+    gaps = pointwise - pointwise[pointwise.sum(axis=1).argmax()]
+    table = pd.DataFrame([{"model": name, **_totals(fit, first)} for name, fit in labelled.items()])
     table = table.assign(
         dic_difference=table["dic"] - table["dic"].min(),
         elpd_loo=pointwise.sum(axis=1),

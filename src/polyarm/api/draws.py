@@ -16,19 +16,35 @@ from polyarm.files import DRAWS, REVIEW_DRAW, WORKBOOK, PathLike, check_output
 from polyarm.options import whole
 from polyarm.rendering.columns import UNBOUNDED
 from polyarm.rendering.spreadsheets import write_csv, write_workbook
+from polyarm.results.description import conditional_whom, marginal_whom
 from polyarm.results.named_draws import named_draws
 from polyarm.trial.named_draws import trial_draws
 
 
 def _columns(fit: Fit | TrialFit) -> Iterator[tuple[str, Floats]]:
     """An effect's name gives its scale; the spreads and coefficients have the names of their tables' rows."""
-    prefixes = {"effect": fit.design.scale.link_label.replace(" ", "_"), "absolute": fit.design.scale.natural}
+    measure = fit.design.scale.link_label.replace(" ", "_")
+    prefixes = {"effect": measure, "marginal_effect": f"marginal_{measure}", "absolute": fit.design.scale.natural}
+    if isinstance(fit, Fit) and fit.design.adjustment:
+        prefixes["effect"] = f"conditional_{measure}"
     quantities = trial_draws(fit) if isinstance(fit, TrialFit) else named_draws(fit)
     for name, quantity in quantities.items():
         for labels, draws, bounded in quantity.columns():
             inside = ", ".join(labels)
             header = inside if name == "spread" else prefixes.get(name, name) + (f"[{inside}]" if labels else "")
             yield header if bounded else f"{header} ({UNBOUNDED})", draws
+
+
+def _populations(fit: Fit | TrialFit) -> dict[str, str]:
+    """In a model of patients: whom the draws are for, and the marginal ones if that differs."""
+    if not (isinstance(fit, Fit) and fit.design.adjustment):
+        return {}
+    conditional, marginal = conditional_whom(fit), marginal_whom(fit)
+    if not marginal:
+        return {"population": conditional}
+    if marginal == conditional or not fit.design.adjustment.columns:
+        return {"population": marginal}
+    return {"population": conditional, "marginal_population": marginal}
 
 
 def _of_fit(fit: Fit | TrialFit, count: int | None) -> pd.DataFrame:
@@ -39,7 +55,7 @@ def _of_fit(fit: Fit | TrialFit, count: int | None) -> pd.DataFrame:
         raise InputError(f"--count: {error} For more, fit with more --draws.") from None
     chain, draw = np.divmod(np.arange(count) * chains * length // count, length)
     names, columns = zip(*((name, draws[chain, draw]) for name, draws in _columns(fit)), strict=True)
-    return pd.DataFrame({"chain": chain, "draw": draw}).join(
+    return pd.DataFrame({"chain": chain, "draw": draw, **_populations(fit)}).join(
         pd.DataFrame(np.column_stack(columns), columns=list(names))
     )
 
@@ -64,6 +80,9 @@ def joint_draws(result: Result, count: int | None = None) -> pd.DataFrame:
     The columns are named like `log_odds_ratio[B vs A]`, `risk[B]` and `tau`. The name of one that the data do not
     bound ends in "(not bounded)": its draws are the prior's. In a review each name starts with its outcome's, and the
     outcomes are drawn independently.
+
+    With patients' own covariates an effect's name starts with `conditional_` or `marginal_`, and the column
+    `population` says whom the draws are for. `fit.reported(population=...)` gives them for another.
     """
     check_is_result(result, "joint_draws")
     if isinstance(result, Review) and result.analysis.outcomes:

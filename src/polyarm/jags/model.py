@@ -46,6 +46,11 @@ class Program:
     def __init__(self, fit: Fitted) -> None:
         self.design, self.network, self.terms = fit.design, fit.design.network, fit.design.terms
         network, self.link = self.network, fit.design.scale.link
+        if self.design.adjustment:
+            raise ModelError(
+                "There is no JAGS program for a model of the patients' own covariates (--regression or --prognostic "
+                "on patient rows). It would need their rows, which no export holds."
+            )
         _check_writable(network, self.link)
         self.multinomial = network.likelihood == "multinomial"
         self.c = ", c" if self.multinomial else ""  # the further index of whatever each category has

@@ -13,6 +13,7 @@ from polyarm.files import PathLike
 from polyarm.folders import write_folder
 from polyarm.jags.language import INVERSES, comment, dump, indented, literal, loop, weighted_sum
 from polyarm.jags.model import Program
+from polyarm.model.priors.distributions import Beta
 from polyarm.rendering.spreadsheets import as_csv
 from polyarm.results import description
 from polyarm.results.absolute.averaging import bootstrap_shapes
@@ -28,10 +29,12 @@ _JITTER = 0.3  # of the chains' starting values
 
 
 def _has_baseline(fit: Fitted) -> bool:
-    """Whether a baseline follows from this model alone, and not from a further distribution or model."""
+    """Whether a baseline follows from this model alone or is a given risk, and rests on no further model."""
     regression, population = fit.design.regression, fit.posterior.nearest_population
-    if not population or fit.model.absolute_baseline or (regression and regression.on_baseline_risk):
+    if not population or (regression and regression.on_baseline_risk):
         return False
+    if fit.model.absolute_baseline:
+        return isinstance(fit.model.absolute_baseline, Beta)
     return bool(fit.model.absolute_rate) or fit.model.absolute_from in ("studies", "rate_mean", "link_mean")
 
 
@@ -50,6 +53,11 @@ def _follow_up(population: Population, sign: str) -> str:
 def _baseline(fit: Fitted, program: Program) -> list[str]:
     population, c, link = fit.posterior.nearest_population, program.c, program.link
     assert population is not None
+    if isinstance(risk := fit.model.absolute_baseline, Beta):
+        return [
+            f"baseline.risk ~ dbeta({literal(risk.events)}, {literal(risk.others)})",
+            f"baseline <- {link}(baseline.risk){_follow_up(population, '-')}",
+        ]
     if fit.model.absolute_rate:
         given = fit.posterior.absolute_predictors[0, 0, population.treatment]
         program.data["baseline"] = np.r_[0.0, given] if program.multinomial else given[0]

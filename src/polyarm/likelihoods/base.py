@@ -126,6 +126,7 @@ class Likelihood(ABC):
     name: ClassVar[str]  # as in --likelihood, `Network.likelihood` and the name of its file
     title: ClassVar[str]  # in the one-line description of a model
     phrase: ClassVar[str]  # with its article, in the methods
+    averaged: ClassVar[str] = "the mean of their likelihoods"  # what an arm of patients with unknown covariates has
     columns: ClassVar[tuple[str, ...]]  # the roles that it reads; a column with any other stays a covariate
     outcome: ClassVar[str]  # the role that an arm with an outcome has, unless it has categories
     scales: ClassVar[tuple[Scale, ...]]  # the first is the default

@@ -28,6 +28,7 @@ class Binomial(Events, Risks):
     name = "binomial"
     title = "binomial"
     phrase = "a binomial"
+    averaged = "a two-parameter binomial likelihood, with the mean and variance of the sum of their outcomes"
     columns = ("events", "non_events", "n", "time")
     patient_columns = ("time",)
     scales = (Scale.of("or"), Scale.of("rr"), Scale.of("hr"), Scale.of("probit"))

@@ -71,6 +71,7 @@ class Normal(Likelihood):
     name = "normal"
     title = "normal"
     phrase = "a normal"
+    averaged = "a normal likelihood about the mean of their predictors"
     columns = ("mean", "y", "sd", "se", "n", *_INSTEAD)
     outcome = "mean"
     scales = (Scale.of("md"), Scale.of("smd"), Scale.of("rom"))

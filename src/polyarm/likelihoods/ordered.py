@@ -22,6 +22,7 @@ class Ordered(Categories):
     name = "ordered"
     title = "ordered multinomial"
     phrase = "an ordered multinomial"
+    averaged = "a multinomial likelihood with the mean of their probabilities"
     scales = (Scale.of("or"), Scale.of("probit"))
     predicts_zero_cells = False  # an unreported cut-off is an empty cell to the kernel
 

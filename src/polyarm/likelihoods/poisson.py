@@ -20,6 +20,7 @@ class Poisson(Events):
     name = "poisson"
     title = "Poisson"
     phrase = "a Poisson"
+    averaged = "a Poisson likelihood with the mean of their rates"
     columns = ("events", "exposure", "n")
     size = "exposure"
     patient_columns: ClassVar[tuple[str, ...]] = ("exposure",)

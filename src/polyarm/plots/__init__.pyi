@@ -4,6 +4,7 @@ from .appraisal.variations import scenarios as scenarios
 from .densities import prior_posterior as prior_posterior
 from .densities import traces as traces
 from .forests import absolute as absolute
+from .forests import marginal_effects as marginal_effects
 from .forests import relative_effects as relative_effects
 from .graph import network as network
 from .matrices import cumulative_ranks as cumulative_ranks
@@ -14,7 +15,8 @@ from .refits import dev_dev as dev_dev
 from .refits import funnel as funnel
 from .refits import influence as influence
 from .refits import node_splits as node_splits
-from .scatters import bubble as bubble
+from .regression.bubbles import bubble as bubble
+from .regression.populations import covariates as covariates
 from .scatters import deviance as deviance
 from .study_forests import comparisons as comparisons
 from .study_forests import studies as studies

@@ -28,6 +28,7 @@ from polyarm.plots.drawing.style import (
 )
 from polyarm.plots.naming import outcome_label, parameter_label
 from polyarm.plots.selecting import chosen_outcome, of_outcome, on_outcome
+from polyarm.results.description import describe_at
 from polyarm.results.fitted import Fitted
 from polyarm.results.posterior import Posterior
 from polyarm.results.wording import effect_form
@@ -140,6 +141,7 @@ def prior_posterior(fit: Fitted, *, outcome: str | None = None) -> Figure:
     against = f" against {fit.network.reference}{on_outcome(outcome_label(fit, outcome))}" if fit.is_consistent else ""
     notes = [
         f"Effects are {fit.design.scale.label}s{against}{' (log scale)' if fit.design.scale.is_ratio else ''}.",
+        describe_at(fit),
         "Contraction is how far the data narrow the prior, from 0 (not at all) to 1.",
         "A flat prior has no curve." if any(use.prior.name == "flat" for use in fit.design.priors) else "",
         left_out,
@@ -172,6 +174,7 @@ def traces(fit: Fitted, *, outcome: str | None = None) -> Figure:
         f"Value against draw, for {'each chain' if chains <= 4 else 'the first 4 chains'}.",
         f"One draw in {stride} is shown." if stride > 1 else "",
         f"Effects are {fit.design.scale.link_label}s{on_outcome(outcome) if fit.is_consistent else ''}.",
+        describe_at(fit),
         left_out,
         "Black ticks mark divergences." if len(marks) else "",
     ]

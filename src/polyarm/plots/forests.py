@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 from matplotlib.figure import Figure
 
+from polyarm.errors import ModelError
 from polyarm.plots.drawing.marks import MARKS, OUTER, Row
 from polyarm.plots.drawing.rows import CREDIBLE, ESTIMATE, MOST_ROWS, forest
 from polyarm.plots.drawing.rulers import Ruler
@@ -16,8 +17,9 @@ from polyarm.plots.selecting import (
     of_outcome,
     only,
 )
-from polyarm.results.description import correction_marks, describe_at, describe_baseline
+from polyarm.results.description import correction_marks, describe_at, describe_baseline, describe_marginal
 from polyarm.results.fitted import Fitted
+from polyarm.results.patients.covariates import adjustment_of
 from polyarm.results.ranking import best_first
 from polyarm.results.wording import rows_of
 
@@ -50,6 +52,10 @@ def _new_study(fit: Fitted, versus: str) -> dict[tuple[str, str | None], tuple[f
     return {(row.treatment, row.outcome): (row.lower, row.upper) for row in rows_of(fit.predictions(versus))}
 
 
+def _ruler_against(fit: Fitted, table: pd.DataFrame, versus: str) -> Ruler:
+    return effect_ruler(fit, table["treatment"].iloc[0] if len(fit.network.treatments) == 2 else "treatment", versus)
+
+
 def _unrelated_effects(fit: Fitted) -> Figure:
     """Multinomial effects are on each category against the first, so no side of them favours a treatment."""
     table = fit.relative_effects()
@@ -58,7 +64,7 @@ def _unrelated_effects(fit: Fitted) -> Figure:
         Row.of(f"{row.treatment} vs {row.versus}" + (f": {row.category}" if "category" in table else ""), row)
         for row in rows_of(table.head(MOST_ROWS))
     ]
-    notes = ["Unrelated mean effects.", only(MOST_ROWS, len(table), "effects")]
+    notes = [f"Unrelated mean effects.{describe_at(fit)}", only(MOST_ROWS, len(table), "effects")]
     return forest(rows, ruler, ["Comparison", ESTIMATE], notes=notes)
 
 
@@ -82,13 +88,27 @@ def relative_effects(
     versus = versus or fit.network.reference
     table = fit.relative_effects(versus)
     outer = _new_study(fit, versus)
-    first = table["treatment"].iloc[0] if len(fit.network.treatments) == 2 else "treatment"
-    ruler = effect_ruler(fit, first, versus)
+    ruler = _ruler_against(fit, table, versus)
     outcomes = chosen_outcomes(fit.posterior.effect_outcomes, outcome)
     rows, notes = _treatment_rows(fit, table, outcomes, among, outer)
     key = [(CREDIBLE, MARKS["estimate"]), _PREDICTION] if outer else []
     notes = [f"Each treatment against {versus}.{describe_at(fit)}", *notes]
     return forest(rows, ruler, ["Treatment", ESTIMATE], key=key, notes=notes)
+
+
+@styled
+def marginal_effects(
+    fit: Fitted, versus: str | None = None, *, outcome: str | None = None, among: Sequence[str] | None = None
+) -> Figure:
+    """The effects on the average outcome in the population of a `Fit`. The options are those of `relative_effects`."""
+    adjustment_of(fit)
+    if fit.posterior.no_baseline:
+        raise ModelError(fit.posterior.no_baseline)
+    versus = versus or fit.network.reference
+    table = fit.marginal_effects(versus)
+    rows, notes = _treatment_rows(fit, table, chosen_outcomes(fit.posterior.rate_outcomes, outcome), among, {})
+    notes = [f"Each treatment against {versus}. {describe_marginal(fit)}", *notes]
+    return forest(rows, _ruler_against(fit, table, versus), ["Treatment", ESTIMATE], notes=notes)
 
 
 @styled

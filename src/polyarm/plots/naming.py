@@ -15,6 +15,7 @@ _PARAMETERS = {
     "baseline_sd": "SD of baselines",
     "residual_sd": "SD of patients",
     "class": "Class",
+    "prognostic": "Prognostic slope",
     "component": "Component",
 }
 

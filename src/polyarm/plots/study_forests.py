@@ -23,7 +23,7 @@ from polyarm.plots.naming import study_labels
 from polyarm.plots.selecting import chosen_outcome, effect_ruler, of_outcome, on_outcome, only
 from polyarm.plots.study_data import ArmData
 from polyarm.rendering.numbers import percent
-from polyarm.results.description import correction_marks, describe_at
+from polyarm.results.description import analysed_network, correction_marks, describe_at, describe_own_estimates
 from polyarm.results.direct import comparison_order, direct_estimates, outcome_labels, study_contrasts
 from polyarm.results.fitted import Fitted
 from polyarm.results.wording import rows_of
@@ -50,7 +50,8 @@ class _Evidence:
 
     @cached_property
     def data(self) -> ArmData:
-        real = replace(self.fit.network.as_reported(), mean=self.fit.network.mean)  # signed as the estimates are
+        network = analysed_network(self.fit)
+        real = replace(network.as_reported(), mean=network.mean)  # signed as the estimates are
         return ArmData(real, outcome_labels(self.fit).index(self.outcome) if self.outcome else -1)
 
     @cached_property
@@ -146,7 +147,9 @@ class _Evidence:
         fit, studies = self.fit, [(study, pair) for pair in pairs for study in self.made_by[pair]]
         variance = "its variance plus tau²" if fit.design.problem.taus else "its variance"
         notes = [f"A study's weight, and its square, follow the inverse of {variance}."]
-        if fit.design.regression:
+        if fit.design.adjustment:
+            notes += [describe_at(fit), describe_own_estimates(fit)]
+        elif fit.design.regression:
             notes.append(f"Only the fit's estimate is adjusted for covariates.{describe_at(fit)}")
         if any(self.arms([study], t).sum() > 1 for study, pair in studies for t in pair):
             notes.append("A study's arms on one treatment are combined.")

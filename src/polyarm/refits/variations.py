@@ -127,6 +127,11 @@ class Variations:
     def base(self) -> Variation:
         return Variation(BASE_CASE, fit=self.fit)
 
+    @property
+    def fits(self) -> dict[str, Fitted]:
+        """Of the base case and each that was fitted, by their labels."""
+        return {item.label: item.fit for item in (self.base, *self) if item.fit}
+
     @cached_property
     def effects(self) -> dict[Variation, pd.DataFrame]:
         """Of the base case and each that was fitted: the usual summaries, then `measure claim base_claim changed`."""

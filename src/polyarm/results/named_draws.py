@@ -1,7 +1,7 @@
 """A fit's joint draws under the names that its tables use, for saved files and exports."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import TypeAlias
 
@@ -10,6 +10,7 @@ import numpy as np
 from polyarm.arrays import Bools, Floats
 from polyarm.model.design import Design
 from polyarm.model.parameters import Spread
+from polyarm.results.description import describe_conditional, marginal_whom
 from polyarm.results.fitted import Fitted
 from polyarm.results.support import rows_bounded
 
@@ -51,17 +52,24 @@ def _combinations(
 
 def effect_draws(fit: Fitted) -> Quantity:
     """Each treatment against the reference; under unrelated effects, each comparison that a study made."""
-    network, measure = fit.network, fit.design.scale.link_label
+    measure = fit.design.scale.link_label
+    if fit.design.adjustment:
+        measure += f", {describe_conditional(fit)}"
     if not fit.is_consistent:
         rows = {f"{treatment} vs {versus}": row for (treatment, versus), row in fit.design.terms.comparisons.items()}
         return _combinations(fit, "comparison", rows, rows, measure)
-    scores, cluster, home = fit.posterior.scores, fit.estimates.support.cluster, network.reference_index
+    return _against_reference(fit, fit.posterior.scores, fit.posterior.effect_outcomes, measure)
+
+
+def _against_reference(fit: Fitted, scores: Floats, outcomes: Sequence[str | None], meaning: str) -> Quantity:
+    network = fit.network
+    cluster, home = fit.estimates.support.cluster, network.reference_index
     others = np.delete(np.arange(len(network.treatments)), home)
     axes = {
         "comparison": tuple(f"{network.treatments[t]} vs {network.reference}" for t in others),
-        "outcome": tuple(filter(None, fit.posterior.effect_outcomes)),
+        "outcome": tuple(filter(None, outcomes)),
     }
-    return _quantity(scores[:, :, others] - scores[:, :, [home]], axes, measure, cluster[others] == cluster[home])
+    return _quantity(scores[:, :, others] - scores[:, :, [home]], axes, meaning, cluster[others] == cluster[home])
 
 
 def spread_variables(design: Design) -> dict[str, list[Spread]]:
@@ -94,7 +102,7 @@ def parameter_draws(fit: Fitted) -> dict[str, Quantity]:
 
 
 def named_draws(fit: Fitted) -> dict[str, Quantity]:
-    """`parameter_draws`, and `absolute` where there is a baseline."""
+    """`parameter_draws`, and where there is a baseline `absolute` and, in a model of patients, `marginal_effect`."""
     found = parameter_draws(fit)
     if not (population := fit.posterior.population):
         return found
@@ -103,4 +111,10 @@ def named_draws(fit: Fitted) -> dict[str, Quantity]:
     meaning = f"{fit.design.scale.natural}, with the baseline from {population}"
     bounded = (cluster == cluster[population.treatment]) & population.bounded
     absolute = _quantity(fit.posterior.rates, axes, meaning, bounded)
-    return {"effect": found["effect"], "absolute": absolute} | found
+    effects = {"effect": found["effect"]}
+    if fit.design.adjustment:
+        meaning = f"{fit.design.scale.link_label}, marginal, averaged over {marginal_whom(fit)}"
+        marginal = _against_reference(fit, fit.posterior.marginal_scores, fit.posterior.rate_outcomes, meaning)
+        is_based = np.delete(bounded, fit.network.reference_index)
+        effects["marginal_effect"] = replace(marginal, bounded=marginal.bounded & is_based)
+    return effects | {"absolute": absolute} | found

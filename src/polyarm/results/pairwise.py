@@ -63,7 +63,8 @@ def league(estimates: Estimates, outcome: str | None) -> pd.DataFrame:
         ]
         for i, row in enumerate(quantiles)
     ]
-    index = pd.Index(design.network.treatments, name=f"{design.scale.label} of row against column")
+    measure = f"conditional {design.scale.label}" if design.adjustment else design.scale.label
+    index = pd.Index(design.network.treatments, name=f"{measure} of row against column")
     return pd.DataFrame(cells, index, list(design.network.treatments))
 
 

@@ -33,6 +33,14 @@ _TERMS = {
     r"[Cc]ommon effect|[Rr]andom effects": "Common effects are the same in every study; random effects vary.",
     r"[Pp]rediction interval|in a new study": "A prediction interval is where the true effect in a new study would "
     "lie, with a probability of 95%.",
+    r"\bconditional[,)]": "A conditional effect compares two treatments in patients with the same covariates, which "
+    "are traits such as age.",
+    r"(?:are|is) marginal|Marginal effects": "A marginal effect compares a whole population's average outcome on two "
+    "treatments. Unless it is a difference in means, it can differ from the conditional effect in the same patients.",
+    r"[Pp]rognostic": "A prognostic covariate predicts the outcome. One with an interaction also changes how well a "
+    "treatment works.",
+    r"[Mm]ultilevel network meta-regression": "Multilevel network meta-regression fits one model of patients to every "
+    "study, and averages it over the covariates of those that give only summaries.",
     r"LKJ": "The LKJ correlations say whether a study in which one treatment does unusually well also favours "
     "another; LKJ is the name of their prior.",
     r"[Zz]ero (correction|cell)": "A zero cell is an outcome that no patient of an arm had. A zero correction adds "

@@ -13,7 +13,7 @@ from polyarm.data.overrides import DOMAINS
 from polyarm.refits.jobs import Audited
 from polyarm.rendering.columns import Column, Estimate, Label, Prose, labels
 from polyarm.rendering.sections import Section
-from polyarm.results.description import describe_baseline
+from polyarm.results.description import STAR_NOTE, describe_at, describe_baseline
 from polyarm.results.fitted import Fitted
 from polyarm.results.wording import MOST_ROWS, Row, capitalised, effect_form, pair, rows_of
 
@@ -88,7 +88,7 @@ def show_summary(audit: Audited) -> Iterator[Section]:
     columns = [*labels("outcome", "treatment", "versus"), Label("evidence", "direct studies (patients)")]
     columns += [Estimate(header=scale.label, form=effect_form(scale), starred="corrected")]
     columns += [*_absolute_columns(fit, table), Label("certainty")]
-    above = [_DRAFTED, f"The least {scale.label} that matters is taken as {fit.model.important:g}."]
+    above = [_DRAFTED, f"The least {scale.label} that matters is taken as {fit.model.important:g}.{describe_at(fit)}"]
     below = list(table["baseline"].dropna().unique()) or [fit.posterior.no_baseline]
     if table["baseline"].notna().any():
         if not scale.gives_risks:
@@ -96,7 +96,7 @@ def show_summary(audit: Audited) -> Iterator[Section]:
         if table["difference_median"].isna().any():
             below.append("An absolute figure is left out where the data set no limit to it, or a risk could pass 100%.")
     if table["corrected"].any():
-        below.append("* Bounded only by the zero correction, not by the real counts.")
+        below.append(STAR_NOTE)
     below.append(
         "Certainty is high, moderate, low or very low. It starts high, as for randomised trials, and falls one level "
         'for each domain with some concerns and two for major ones. "At most" means that a domain is still to be '

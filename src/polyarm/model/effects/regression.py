@@ -99,6 +99,11 @@ class Regression:
         totals = dict(zip(levels.tolist(), np.bincount(codes, weights).round(6), strict=True))
         return min(totals, key=lambda level: (-totals[level], level))
 
+    @property
+    def modifiers(self) -> list[str]:
+        """The covariates that act on the effects."""
+        return [name for name in self.centre if name in self.formula.variables or name == BASELINE_RISK]
+
     def levels(self, name: str) -> list[float | str]:
         return sorted(self.observed[name].unique().tolist())
 

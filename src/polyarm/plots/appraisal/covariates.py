@@ -1,23 +1,19 @@
 """Each covariate by comparison: a panel for a number, or for a level of a category."""
 
-import math
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from polyarm.plots.appraisal.labels import ROW, pair_labels, write_labels
-from polyarm.plots.drawing.canvas import Chart, title_room, widest
-from polyarm.plots.drawing.rulers import Ruler, padded, without_y_axis
-from polyarm.plots.drawing.style import BLUE, LIGHT, MARGIN, PALE, SMALL, page_width, styled
+from polyarm.plots.appraisal.labels import banded_panels, pair_labels
+from polyarm.plots.drawing.rulers import Ruler, apply_to_covariate, padded
+from polyarm.plots.drawing.style import BLUE, LIGHT, styled
 from polyarm.plots.refits import audit_table
 from polyarm.plots.selecting import only
 from polyarm.refits.jobs import Audited
 
 _PAIR = ["treatment", "versus"]
 _MOST_COMPARISONS, _MOST_PANELS = 25, 9
-_LEAST_WIDTH, _GAP, _HEAD, _FOOT = 85.0, 16.0, 16.0, 22.0
 _KEY = (
     ("Mean of the studies, or their share", {"color": BLUE, "marker": "o", "markersize": 4, "linestyle": ""}),
     ("Their range", {"color": LIGHT, "linewidth": 2.5}),
@@ -41,20 +37,15 @@ def _panels(audit: Audited, table: pd.DataFrame) -> list[tuple[str, pd.DataFrame
 
 def _draw(axes: Axes, rows: pd.DataFrame) -> None:
     middles = np.arange(len(rows)) + 0.5
-    axes.hlines(middles[::2], 0, 1, PALE, linewidth=ROW, transform=axes.get_yaxis_transform(), zorder=0)
     if rows["level"].notna().any():
         Ruler(form="risk").apply(axes, -0.06, 1.06, ticks=4)
         centres = rows["share"]
     else:
         ends = rows[["minimum", "maximum"]].stack().dropna().to_numpy(float)
-        Ruler().apply(axes, *(padded(ends.min(), ends.max(), 0.08) if len(ends) else (0, 1)), ticks=4)
-        if len(ends) and np.abs(ends).max() < 1e4:  # a year has no comma
-            axes.xaxis.set_major_formatter(lambda value, _: f"{value:zg}".replace("-", "−"))
+        apply_to_covariate(axes, *(padded(ends.min(), ends.max(), 0.08) if len(ends) else (0, 1)), ticks=4)
         axes.hlines(middles, rows["minimum"], rows["maximum"], LIGHT, linewidth=2.5)
         centres = rows["mean"]
     axes.plot(centres, middles, "o", color=BLUE, markersize=4)
-    axes.set_ylim(len(rows), 0)
-    without_y_axis(axes)
 
 
 @styled
@@ -67,23 +58,12 @@ def transitivity(audit: Audited) -> Figure:
     every_panel = _panels(audit, table)
     panels = every_panel[:_MOST_PANELS]
 
-    left = MARGIN + widest(labels, SMALL) + _GAP / 2
-    room = page_width() - left - MARGIN + _GAP / 2
-    bands = math.ceil(len(panels) / max(int(room // (_LEAST_WIDTH + _GAP)), 1))
-    across = math.ceil(len(panels) / bands)
-    width = room / across - _GAP
-    head = _HEAD + title_room([title for title, _ in panels], width)
-    band = head + ROW * len(pairs) + _FOOT
     notes = [
         "Numbers in brackets count studies. A row is empty if none of its studies gives the covariate.",
         only(_MOST_COMPARISONS, len(every_pair), "comparisons", "{} best-studied"),
         only(_MOST_PANELS, len(every_panel), "panels"),
     ]
-    chart = Chart.sized(page_width(), bands * band, notes, _KEY)
-    for k, (title, own) in enumerate(panels):
-        x, top = left + k % across * (width + _GAP), k // across * band + head
-        if k % across == 0:
-            write_labels(chart, top, labels)
-        chart.name_panel(x, top - 7, title, width)
-        _draw(chart.panel(x, top, width, ROW * len(pairs)), pairs[_PAIR].merge(own, on=_PAIR))
+    chart, drawn = banded_panels(labels, [title for title, _ in panels], notes, _KEY)
+    for axes, (_, own) in zip(drawn, panels, strict=True):
+        _draw(axes, pairs[_PAIR].merge(own, on=_PAIR))
     return chart

@@ -11,7 +11,7 @@ from polyarm.plots.drawing.rows import ESTIMATE, MOST_ROWS, forest
 from polyarm.plots.drawing.style import styled
 from polyarm.plots.selecting import effect_ruler, only
 from polyarm.refits.variations import Variations, Varied
-from polyarm.results.description import describe_at
+from polyarm.results.description import STAR_NOTE, describe_each
 from polyarm.results.wording import pair, rows_of
 
 _KEY = [("The claim of the base case", MARKS["estimate"]), ("Another claim", MARKS["other"])]
@@ -51,8 +51,8 @@ def scenarios(fit: Varied | Variations, *, among: Sequence[str] | None = None) -
         shown += 1
     others = [item.label for item in variations if item.fit and item.fit.design.scale.label != base.design.scale.label]
     notes = [
-        f"A diamond is the base case.{describe_at(base)}",
-        "* Bounded only by the zero correction." if any(row.label.endswith(" *") for row in rows) else "",
+        f"A diamond is the base case.{describe_each(variations.fits)}",
+        STAR_NOTE if any(row.label.endswith(" *") for row in rows) else "",
         only(shown, len(groups), "comparisons"),
         f"Not shown, as the measure is another: {listed(others)}." if others else "",
     ]

@@ -133,3 +133,10 @@ def interval_limits(estimates: Floats, null: float | None) -> tuple[float, float
         room = 0.1 * (max(high, null) - min(low, null))
         low, high = min(low, null - room), max(high, null + room)
     return padded(float(low), float(high), 0.04)
+
+
+def apply_to_covariate(axes: Axes, low: float, high: float, ticks: int) -> None:
+    """A plain ruler, on which a year has no comma."""
+    Ruler().apply(axes, low, high, ticks=ticks)
+    if max(abs(low), abs(high)) < 1e4:
+        axes.xaxis.set_major_formatter(lambda value, _: f"{value:zg}".replace("-", "−"))

@@ -29,7 +29,7 @@ def rate_contrasts(fit: Fitted) -> pd.DataFrame:
 def _spread_of_baselines(fit: Fitted, table: pd.DataFrame) -> list[str]:
     """How far the studies' baselines differ, and how much of that the intervals can carry."""
     population = fit.posterior.population
-    if population is None or not population.is_averaged or not population.bounded:
+    if population is None or not population.bounded or "lowest_study" not in table:
         return []
     count = len(set(fit.network.study[population.arms]))
     if count == 1:
@@ -40,6 +40,8 @@ def _spread_of_baselines(fit: Fitted, table: pd.DataFrame) -> list[str]:
         for row in rows_of(table[table["treatment"] == population.name])
     ]
     spread = f"Over these studies {population.name} ranges from {listed(ranges)}."
+    if fit.design.adjustment:
+        return [f"{spread} The intervals are for this very mix of baselines; another study's may lie outside."]
     if count < _FEW_BASELINES:
         return [f"{spread} With so few, the intervals are for a mix of their patients; others may lie outside."]
     return [f"{spread} The intervals are for the average, and allow for that spread."]
@@ -48,7 +50,8 @@ def _spread_of_baselines(fit: Fitted, table: pd.DataFrame) -> list[str]:
 def show_rates(fit: Fitted) -> Iterator[Section]:
     natural = fit.design.scale.natural
     if fit.posterior.no_baseline:
-        yield Section(f"Absolute {natural}s", [fit.posterior.no_baseline])
+        if not fit.design.adjustment:  # or else the marginal effects have said so
+            yield Section(f"Absolute {natural}s", [fit.posterior.no_baseline])
         return
     table = arranged(fit, fit.absolute())
     above = [describe_baseline(fit), *_spread_of_baselines(fit, table)]

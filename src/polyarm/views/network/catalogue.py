@@ -15,18 +15,25 @@ from polyarm.model.effects.terms import find_treatment
 from polyarm.model.options import Model
 from polyarm.rendering.sections import Drawing, Section, Shown
 from polyarm.results.fitted import Fitted
+from polyarm.results.patients.covariates import covariate_table
 from polyarm.results.ranking import HOW_TO_RANK
 from polyarm.views.catalogue import View, always, nothing
 from polyarm.views.estimates import convergence_section, with_ratios
 from polyarm.views.further import FurtherTables
-from polyarm.views.network import absolute, effects, heterogeneity, league, ranks
+from polyarm.views.network import absolute, effects, heterogeneity, league, population, ranks
 from polyarm.views.network.effects import is_network
+from polyarm.views.network.population import as_conditional, as_marginal, is_adjusted
 
 
 def _of_effects(key: str, frame: Callable[[Fitted], pd.DataFrame], *parts: Any, **named: Any) -> View[Fitted]:
-    """A view whose sheet has ratios beside their logarithms."""
+    """A view whose sheet has ratios beside their logarithms, and says if they are conditional."""
     view = View(key, frame, *parts, **named)
-    return replace(view, sheet=lambda fit: with_ratios(frame(fit), fit.design.scale))
+    return replace(view, sheet=lambda fit: as_conditional(fit, with_ratios(frame(fit), fit.design.scale)))
+
+
+def _study_effects_sheet(fit: Fitted) -> pd.DataFrame:
+    table = with_ratios(fit.study_effects(), fit.design.scale)
+    return table.assign(estimand="conditional", population="the study's own patients") if is_adjusted(fit) else table
 
 
 def _standard(further: FurtherTables) -> list[View[Fitted]]:
@@ -40,8 +47,23 @@ def _standard(further: FurtherTables) -> list[View[Fitted]]:
             figure_names=["relative_effects", "relative_effects_bounded", *effects.numbered("studies")],
         ),
         _of_effects("focus_effects", Fitted.focus_effects, effects.show_focus, lambda fit: fit.model.focus),
+        View(
+            "marginal_effects",
+            population.marginal_effects,
+            population.show_marginal,
+            is_adjusted,
+            lambda fit: as_marginal(fit, with_ratios(population.marginal_effects(fit), fit.design.scale)),
+            population.marginal_figures,
+            ["marginal_effects"],
+        ),
         View("category_effects", Fitted.category_effects),
-        View("node_split", Fitted.node_split, effects.show_split, lambda fit: fit.model.split),
+        View(
+            "node_split",
+            Fitted.node_split,
+            effects.show_split,
+            lambda fit: fit.model.split,
+            lambda fit: as_conditional(fit, fit.node_split()),
+        ),
         View("heterogeneity", Fitted.heterogeneity, heterogeneity.show_heterogeneity),
         View("i_squared", Fitted.i_squared),
         _of_effects(
@@ -52,10 +74,18 @@ def _standard(further: FurtherTables) -> list[View[Fitted]]:
         ),
         View(
             "coefficients",
-            Fitted.coefficients,
+            effects.coefficients,
             effects.show_coefficients,
             figures=effects.bubble_figures,
             figure_names=effects.numbered("bubble", effects.MOST_BUBBLES),
+        ),
+        View(
+            "covariates",
+            covariate_table,
+            population.show_covariates,
+            is_adjusted,
+            figures=population.covariate_figures,
+            figure_names=["covariates"],
         ),
         View("cutpoints", Fitted.cutpoints, effects.show_cutpoints, lambda fit: fit.design.gap_count),
         View("residual_sds", Fitted.residual_sds),
@@ -64,6 +94,7 @@ def _standard(further: FurtherTables) -> list[View[Fitted]]:
             absolute.rates,
             absolute.show_rates,
             lambda fit: fit.posterior.nearest_population,
+            lambda fit: as_marginal(fit, absolute.rates(fit)),
             figures=absolute.rate_figures,
             figure_names=["absolute"],
         ),
@@ -71,18 +102,20 @@ def _standard(further: FurtherTables) -> list[View[Fitted]]:
             "absolute_effects",
             absolute.rate_contrasts,
             absolute.show_rate_contrasts if further.absolute_effects else nothing,
+            sheet=lambda fit: as_marginal(fit, absolute.rate_contrasts(fit)),
         ),
         View(
             "ranks_bounded",
             ranks.bounded_ranks,
             applies=ranks.is_ranked,
-            sheet=lambda fit: ranks.bounded_ranks(fit) if fit.unbounded else pd.DataFrame(),
+            sheet=lambda fit: as_conditional(fit, ranks.bounded_ranks(fit)) if fit.unbounded else pd.DataFrame(),
         ),
         View(
             "ranks",
             Fitted.ranks,
             ranks.show_ranks,
             ranks.is_ranked,
+            lambda fit: as_conditional(fit, fit.ranks()),
             figures=ranks.rank_figures,
             figure_names=["ranks", "cumulative_ranks"],
         ),
@@ -100,17 +133,18 @@ def _standard(further: FurtherTables) -> list[View[Fitted]]:
         View(
             "league_table",
             applies=lambda fit: fit.is_consistent,
-            sheet=lambda fit: fit.league().reset_index(allow_duplicates=True),
+            sheet=lambda fit: league.league_sheet(fit),
         ),
-        _of_effects(
+        View(
             "study_effects",
             Fitted.study_effects,
             effects.show_study_effects if further.study_effects else nothing,
             always if further.study_effects else lambda fit: len(fit.network.treatments) == 2,
+            _study_effects_sheet,
         ),
         View("model_fit", show=effects.show_model_fit, sheet=lambda fit: pd.DataFrame([fit.dic()])),
         View("residual_deviance", Fitted.residual_deviance),
-        View("arms", sheet=lambda fit: fit.network.to_frame()),
+        View("arms", sheet=population.arms_table),
     ]
 
 
@@ -127,12 +161,14 @@ def _on_request(further: FurtherTables) -> Iterator[View[Fitted]]:
             "probability_above",
             lambda fit: fit.probability_above(threshold, *pair),
             partial(effects.show_exceedance, threshold=threshold, pair=pair),
+            sheet=lambda fit: as_conditional(fit, fit.probability_above(threshold, *pair)),
         )
     if among:
         yield View(
             "ranks_among",
             lambda fit: fit.ranks(among),
             lambda fit: [ranks.rank_section(fit, "Ranks among those chosen", fit.ranks(among))],
+            sheet=lambda fit: as_conditional(fit, fit.ranks(among)),
         )
     if further.loo:
         yield View("loo", effects.pointwise_fit, effects.show_pointwise_fit)

@@ -6,17 +6,26 @@ from typing import Any
 import pandas as pd
 
 from polyarm.analysis import Analysis
+from polyarm.data.targets import Target
 from polyarm.findings import Finding
 from polyarm.refits.variations import Variations
 from polyarm.rendering.characters import harmless
 from polyarm.rendering.sections import Section
-from polyarm.results.description import describe_at, describe_data, describe_model
+from polyarm.results.description import (
+    describe_at,
+    describe_data,
+    describe_marginal,
+    describe_model,
+    marginal_whom,
+    patients_left_out,
+)
 from polyarm.results.fitted import Fitted
 from polyarm.views.catalogue import Catalogue, View
 from polyarm.views.document import Document, data_section
 from polyarm.views.further import FurtherTables
 from polyarm.views.network.catalogue import DIAGNOSTICS, EVIDENCE, LEAGUE, check_further, network_views
 from polyarm.views.network.methods import network_methods
+from polyarm.views.network.population import arms_table, population_facts
 from polyarm.views.network.variations import VARIATION_VIEWS, variation_methods
 
 _TASKS = {
@@ -86,6 +95,7 @@ class NetworkDocument(Document):
             "columns": network.columns,
             "centre": regression.centre if regression else None,
             "at": regression.settle(dict(fit.model.at)) if regression else None,
+            **population_facts(fit),
             "absolute_baseline": str(population) if population else None,
             "model_fit": fit.dic(),
         }
@@ -99,6 +109,7 @@ class NetworkDocument(Document):
         fit, population = self.fit, self.fit.posterior.population
         return {
             "effects": f"The {fit.design.scale.link_label} against the comparator.{describe_at(fit)}",
+            "marginal_effects": describe_marginal(fit) if marginal_whom(fit) else "",
             "absolute": f"The {fit.design.scale.natural}. Baseline: {population}." if population else "",
         }
 
@@ -109,6 +120,8 @@ class NetworkDocument(Document):
         above = [f"Save this as analysis.toml {where}. Then run `polyarm report analysis.toml -o report.html`."]
         if columns := self.description().get("columns"):
             above.append(columns)
+        if isinstance(target := self.fit.model.population, Target) and not target.path:
+            above.append("As its population, name a file of the summaries or patients that were given.")
         if self.has_published:
             above.append("Add --published, with the file of published figures.")
         return Section("Analysis file", above, code=self._analysis.to_toml())
@@ -118,7 +131,10 @@ class NetworkDocument(Document):
 
     def data(self) -> Section:
         above = f"One row for each arm{', before the zero correction' if self.fit.model.zero_correction else ''}."
-        return data_section(self.hashed_data(), 3 if self.fit.network.classes else 2, above)
+        if self.fit.network.patient_rows:
+            before = ", before incomplete cases were left out" if patients_left_out(self.fit) else ""
+            above += f" An arm with patient rows has their totals and means{before}. No patient's own row is given."
+        return data_section(arms_table(self.fit), 3 if self.fit.network.classes else 2, above)
 
     def methods(self) -> list[str]:
         return [*network_methods(self.fit, self.checked_by), *variation_methods(self.variations)]

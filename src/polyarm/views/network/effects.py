@@ -10,7 +10,9 @@ import pandas as pd
 from polyarm import plots
 from polyarm.data.geometry import treatment_order
 from polyarm.findings import listed
-from polyarm.rendering.columns import Estimate, Label, Number, Share, labels
+from polyarm.model.effects.regression import describe_values
+from polyarm.model.patients.adjustment import Adjustment
+from polyarm.rendering.columns import Estimate, Fixed, Label, Number, Share, labels
 from polyarm.rendering.sections import Drawing, Section
 from polyarm.results.description import correction_marks, describe_at, describe_effect_baseline
 from polyarm.results.fitted import Fitted
@@ -59,6 +61,11 @@ def arranged(fit: Fitted, table: pd.DataFrame) -> pd.DataFrame:
         "treatment": {fit.network.treatments[t]: k for k, t in enumerate(best_first(fit.estimates))},
     }
     return table.sort_values(list(places), key=lambda column: column.map(places[str(column.name)]))
+
+
+def where_effects_hold(fit: Fitted) -> list[str]:
+    """A paragraph, for a table that is made from a regression's effects."""
+    return [told.strip()] if (told := describe_at(fit)) else []
 
 
 def fit_effects_section(fit: Fitted, title: str, table: pd.DataFrame) -> Section:
@@ -110,8 +117,33 @@ def show_split(fit: Fitted) -> Iterator[Section]:
     yield fit_effects_section(fit, f"Direct and indirect evidence ({f'p = {tails}' if tails else 'no test'})", split)
 
 
+def coefficients(fit: Fitted) -> pd.DataFrame:
+    """In a model of patients, with the `kind` of each."""
+    table = fit.coefficients()
+    if fit.design.adjustment is None:
+        return table
+    kinds = {item.name: "interaction" if item.kind == "slope" else item.kind for item in fit.design.terms.combinations}
+    return table.assign(kind=table["parameter"].map(kinds))
+
+
+def _adjusted_coefficients(fit: Fitted, adjustment: Adjustment) -> Section:
+    table, scale, reference = coefficients(fit), fit.design.scale, fit.network.reference
+    own = {item.name: item.column for item in fit.design.terms.combinations if item.kind == "prognostic"}
+    table = table.assign(parameter=table["parameter"].map(own).fillna(table["parameter"]))
+    above = f"As conditional {scale.link_label}s; a slope is for one unit of its covariate. A prognostic slope is that "
+    if adjustment.columns:
+        above += f"of the outcome on {reference}; an interaction is that of the effect against {reference}."
+    else:
+        above += "of the outcome, on every treatment."
+    if table["kind"].isin(["class", "component", "difference"]).any() and adjustment.columns:
+        above += f" The others are for a patient with {describe_values(adjustment.centre)}."
+    return estimate_section("Coefficients", [above], table, ["kind", "parameter"])
+
+
 def show_coefficients(fit: Fitted) -> Iterator[Section]:
-    if any(item.kind != "difference" for item in fit.design.terms.combinations):
+    if fit.design.adjustment:
+        yield _adjusted_coefficients(fit, fit.design.adjustment)
+    elif any(item.kind != "difference" for item in fit.design.terms.combinations):
         table = fit.coefficients().assign(parameter=lambda own: own["parameter"].map(in_words))
         above = [f"As {fit.design.scale.link_label}s; a slope is for one unit of its covariate."]
         yield estimate_section("Coefficients", above, table, ["parameter", "category"])
@@ -119,7 +151,7 @@ def show_coefficients(fit: Fitted) -> Iterator[Section]:
 
 def bubble_figures(fit: Fitted) -> Iterator[Drawing]:
     if fit.design.regression and fit.is_consistent:
-        for k, name in enumerate(list(fit.design.regression.centre)[:MOST_BUBBLES]):
+        for k, name in enumerate(fit.design.regression.modifiers[:MOST_BUBBLES]):
             yield Drawing(f"bubble_{k + 1}", f"Effects by {in_words(name)}", partial(plots.bubble, fit, name))
 
 
@@ -128,7 +160,12 @@ def show_cutpoints(fit: Fitted) -> Iterator[Section]:
 
 
 def show_study_effects(fit: Fitted) -> Iterator[Section]:
-    yield fit_effects_section(fit, "Each study's effects", fit.study_effects())
+    title, table = "Each study's effects", fit.study_effects()
+    if fit.design.adjustment:
+        condition = ". Effects are conditional, at the mean covariates of each study's own patients."
+        yield effects_section(title, table, fit.design.scale, condition)
+    else:
+        yield fit_effects_section(fit, title, table)
 
 
 def show_exceedance(fit: Fitted, threshold: float, pair: tuple[str, ...]) -> Iterator[Section]:
@@ -140,12 +177,19 @@ def show_exceedance(fit: Fitted, threshold: float, pair: tuple[str, ...]) -> Ite
         Share("probability"),
     ]
     title = f"Probability that the {fit.design.scale.link_label} exceeds {threshold:g}"
-    yield Section(title, (), table, columns, diagnostics=[Share("mcse", "MCSE")])
+    yield Section(title, where_effects_hold(fit), table, columns, diagnostics=[Share("mcse", "MCSE")])
 
 
 def show_model_fit(fit: Fitted) -> Iterator[Section]:
     sentence = "Residual deviance {residual_deviance:.1f} on {data_points} data points; pD {pd:.1f}; DIC {dic:.1f}."
-    yield Section("Model fit", [sentence.format(**fit.dic())])
+    told = sentence.format(**fit.dic())
+    if fit.design.rows:
+        arms = fit.deviance.arm_points
+        told += (
+            " Each patient with a row is a data point, and single patients' deviance is no test of fit. Taken by arm, "
+            f"it is {arms['residual_deviance'].sum():.1f} on {arms['data_points'].sum()}."
+        )
+    yield Section("Model fit", [told])
 
 
 def pointwise_fit(fit: Fitted) -> pd.DataFrame:
@@ -154,8 +198,16 @@ def pointwise_fit(fit: Fitted) -> pd.DataFrame:
 
 def show_pointwise_fit(fit: Fitted) -> Iterator[Section]:
     table = pointwise_fit(fit)
-    columns = [*labels("study", "treatment"), Number("residual_deviance", "residual deviance"), Number("leverage")]
-    columns += [Number("elpd"), Number("pareto_k", "Pareto k")]
+    headers = {"residual_deviance": "residual deviance", "leverage": None, "elpd": None, "pareto_k": "Pareto k"}
+    if fit.design.rows:  # beside sums over patients, an aggregate arm's figures would get no decimals
+        columns = [*labels("study", "treatment"), *(Fixed(name, header, 2) for name, header in headers.items())]
+    else:
+        columns = [*labels("study", "treatment"), *(Number(name, header) for name, header in headers.items())]
     total = f"The expected log predictive density (elpd) is {table['elpd'].sum():.1f}. "
+    if fit.design.rows:
+        each = fit.deviance.pointwise_elpd
+        total += f"Its standard error is {each.std() * len(each) ** 0.5:.1f}. "
+        total += "An arm with patient rows has their sum, each left out alone, and their highest Pareto k, "
+        total += "which is given as 0 if their weights needed no smoothing. "
     total += f"A Pareto k above {PARETO_K} marks a point whose elpd is unreliable."
     yield Section("Fit of each data point", (), table, columns, [total])

@@ -12,7 +12,7 @@ from polyarm.rendering.columns import Heat, Label
 from polyarm.rendering.numbers import column_decimals
 from polyarm.rendering.sections import Drawing, Section
 from polyarm.results.arm_estimates import CRUDE_CORRECTION
-from polyarm.results.description import correction_marks, describe_at
+from polyarm.results.description import correction_marks, describe_at, describe_condition, describe_own_estimates
 from polyarm.results.direct import comparison_order, direct_estimates, outcome_labels
 from polyarm.results.fitted import Fitted
 from polyarm.results.pairwise import league_shades, pair_quantiles
@@ -50,7 +50,9 @@ def _key(fit: Fitted, example: tuple[str, str], *, coloured: bool) -> str:
         "it, the direct estimate of the column against the row, from the studies that compared them. So both cells of "
         f"a pair read the same way, as {example[1]} against {example[0]}.{describe_at(fit)}"
     )
-    if fit.model.regression:
+    if fit.design.adjustment:
+        told += f" {describe_own_estimates(fit)}"
+    elif fit.model.regression:
         told += " Direct estimates ignore the covariates."
     if coloured:
         meaning = "is better" if fit.network.better else "is higher"
@@ -103,6 +105,13 @@ def show_league_in_report(fit: Fitted) -> Iterator[Section]:
             [f"There are too many pairs to print, but the workbook can have them. {advice}"],
             place="appendix",
         )
+
+
+def league_sheet(fit: Fitted) -> pd.DataFrame:
+    table = fit.league()
+    if fit.design.adjustment:
+        table = table.rename_axis(f"{fit.design.scale.label} of row against column{describe_condition(fit)}")
+    return table.reset_index(allow_duplicates=True)
 
 
 def league_figures(fit: Fitted) -> Iterator[Drawing]:

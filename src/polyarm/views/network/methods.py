@@ -10,6 +10,7 @@ from polyarm.results.description import describe_effect_baseline
 from polyarm.results.fitted import Fitted
 from polyarm.results.wording import in_words
 from polyarm.views.methods import SUMMARY, priors_sentence, sampling_sentences
+from polyarm.views.network.adjustment import adjustment_sentences, estimand_sentences
 from polyarm.views.network.conversions import conversion_sentences
 
 _HETEROGENEITY = {
@@ -84,8 +85,10 @@ def _extensions(fit: Fitted) -> Iterator[str]:
     if fit.is_consistent and is_additive(fit.network, model):
         further = f", with interactions for {listed(model.component_interactions)}" * bool(model.component_interactions)
         yield f"The effect of a combination was the sum of those of its components{further}."
-    if regression:
-        slopes = f", with {_SLOPES[model.interactions]}" * (len(fit.network.treatments) > 2)
+    slopes = f", with {_SLOPES[model.interactions]}" if len(fit.network.treatments) > 2 else ""
+    if fit.design.adjustment:
+        yield from adjustment_sentences(fit, fit.design.adjustment, slopes)
+    elif regression:
         yield (
             f"Effects were regressed on {listed(regression.columns, 30)}{slopes}, centred at "
             f"{describe_values(regression.centre)}; "
@@ -99,6 +102,8 @@ def _extensions(fit: Fitted) -> Iterator[str]:
 def _reporting(fit: Fitted, checks: Sequence[str]) -> Iterator[str]:
     network = fit.network
     yield f"Effects are {fit.design.scale.label}s, {SUMMARY}."
+    if fit.design.adjustment:
+        yield from estimand_sentences(fit)
     if fit.is_consistent:
         if fit.posterior.population:
             yield f"Absolute results rest on this baseline: {fit.posterior.population}."

@@ -11,7 +11,7 @@ from polyarm.findings import listed
 from polyarm.rendering.columns import Fixed, Label, Share
 from polyarm.rendering.sections import Drawing, Section, Shown
 from polyarm.results.fitted import Fitted
-from polyarm.views.network.effects import is_network, starred
+from polyarm.views.network.effects import is_network, starred, where_effects_hold
 
 _RANK_COLUMNS = (
     Label("outcome"),
@@ -30,7 +30,12 @@ def is_ranked(fit: Fitted) -> bool:
 def rank_section(fit: Fitted, title: str, table: pd.DataFrame, above: Sequence[str] = ()) -> Section:
     if table.empty:
         return Section(title, ["None: a ranking needs two treatments, in a model that assumes consistency."])
-    return starred(fit, Section(title, above, table, _RANK_COLUMNS, diagnostics=[Share("p_best_mcse", "MCSE")]))
+    return starred(
+        fit,
+        Section(
+            title, [*above, *where_effects_hold(fit)], table, _RANK_COLUMNS, diagnostics=[Share("p_best_mcse", "MCSE")]
+        ),
+    )
 
 
 def bounded_ranks(fit: Fitted) -> pd.DataFrame:

@@ -8,16 +8,18 @@ import pandas as pd
 from polyarm import plots
 from polyarm.findings import counted, listed
 from polyarm.refits.answers import Leader
-from polyarm.refits.variations import Variations
+from polyarm.refits.variations import PAIR_KEYS, Variations
 from polyarm.rendering.columns import Fixed, Label, MixedEstimate, Number, PValue, labels
 from polyarm.rendering.sections import Drawing, Section
-from polyarm.results.description import describe_at
+from polyarm.results.description import STAR_NOTE, describe_each
 from polyarm.results.wording import capitalised, rows_of
 from polyarm.views.arranging import Links
 from polyarm.views.catalogue import View
 from polyarm.views.estimates import with_ratios
+from polyarm.views.network.population import with_estimands
 
 _MOST_ROWS = 120
+_FOREST_LINES = 60  # which a forest shows whole
 VARIATION_LINKS: Links = {
     "scenario": ["scenarios", "variations"],
     "subgroup": ["scenarios", "variations"],
@@ -38,7 +40,7 @@ def _show_effects(variations: Variations) -> Iterator[Section]:
     table["claim"] = [f"{row.claim} (changed)" if row.changed else row.claim for row in rows_of(table)]
     measure = "Effects" if is_mixed else f"{capitalised(table['scale'].iloc[0])}s"
     above = (
-        f"{measure} in each analysis.{describe_at(variations.fit)} A claim is marked where it is not that of the "
+        f"{measure} in each analysis.{describe_each(variations.fits)} A claim is marked where it is not that of the "
         "base case. Fewer studies widen an interval, so a claim can change though the estimate stays."
     )
     columns = [
@@ -47,13 +49,17 @@ def _show_effects(variations: Variations) -> Iterator[Section]:
         MixedEstimate(),
         Label("claim"),
     ]
-    below = ["* Bounded only by the zero correction, not by the real counts."] if table["is_made"].any() else []
+    below = [STAR_NOTE] if table["is_made"].any() else []
     yield Section(_title(variations), [above], table, columns, below, most=_MOST_ROWS)
 
 
 def _figures(variations: Variations) -> Iterator[Drawing]:
     title = f"{_title(variations)} beside the base case"
-    yield Drawing("scenarios", title, partial(plots.scenarios, variations), among=variations.fit.network.treatments)
+    draw, treatments = partial(plots.scenarios, variations), variations.fit.network.treatments
+    table = variations.side_by_side()
+    lines = len(table) + len(table.drop_duplicates(PAIR_KEYS))
+    is_whole = lines <= _FOREST_LINES and table["measure"].nunique() == 1
+    yield Drawing("scenarios", title, draw, among=treatments, prints_table=is_whole)
 
 
 def _show_overview(variations: Variations) -> Iterator[Section]:
@@ -83,6 +89,8 @@ def _with_ratios(effects: Callable[[Variations], pd.DataFrame], variations: Vari
     table = effects(variations)
     if table.empty:
         return table
+    labels = table["scenario"] if "scenario" in table else table["column"] + ": " + table["level"]
+    table = with_estimands(table, [variations.fits[label] for label in labels])
     scales = {item.fit.design.scale.link_label: item.fit.design.scale for item in variations if item.fit}
     return pd.concat(with_ratios(own, scales[str(name)]) for name, own in table.groupby("measure")).sort_index()
 

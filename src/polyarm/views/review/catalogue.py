@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 
+import pandas as pd
+
 from polyarm.findings import listed
 from polyarm.refits.outcomes import Outcomes
 from polyarm.rendering.columns import Column, Datum, Estimate, Label, MixedEstimate
 from polyarm.rendering.sections import Section
+from polyarm.results.description import STAR_NOTE, describe_each, marginal_whom
 from polyarm.results.wording import Row, frame, on, rows_of
 from polyarm.views.catalogue import View
+from polyarm.views.network.population import with_estimands
 from polyarm.views.plain_words import TOPICS
 
 _MOST_ROWS = 200
@@ -37,11 +41,19 @@ def _show_benefits(outcomes: Outcomes) -> Iterator[Section]:
         MixedEstimate(starred="is_made"),
     ]
     above = "Each comparison on every outcome. “Better” and “worse” are for the patient, whichever way an outcome runs."
+    above += describe_each(outcomes.fits)
     if table["per_1000_median"].notna().any():
         columns.append(Estimate("per_1000_", "difference per 1,000", decimals=0))
         above += " A difference per 1,000 patients is at the baseline risk that the outcome's own results give."
-    below = ["* Bounded only by the zero correction, not by the real counts."] if table["is_made"].any() else []
+        if whom := list(dict.fromkeys(filter(None, map(marginal_whom, outcomes.fits.values())))):
+            above += f" With patients' covariates it is marginal, averaged over {listed(whom, 30)}."
+    below = [STAR_NOTE] if table["is_made"].any() else []
     yield Section("Benefits and harms", [above], table, [*columns, Label("claim")], below, most=_MOST_ROWS)
+
+
+def _benefits_sheet(outcomes: Outcomes) -> pd.DataFrame:
+    table = outcomes.benefits_and_harms
+    return with_estimands(table, [outcomes.fits[name] for name in table["outcome_name"]])
 
 
 def _show_reporting(outcomes: Outcomes) -> Iterator[Section]:
@@ -65,6 +77,7 @@ REVIEW_VIEWS: list[View[Outcomes]] = [
         lambda own: own.benefits_and_harms,
         _show_benefits,
         lambda own: len(own.benefits_and_harms),
+        _benefits_sheet,
     ),
     View("reporting", lambda own: own.reporting, _show_reporting, place="appendix"),
 ]

@@ -1,0 +1,1 @@
+"""Figures of covariates: effects along one, and the studies' patients beside a population."""

@@ -1,0 +1,1 @@
+"""What is shown of a model of patients: summaries of their covariates, and effects along one of them."""
