@@ -49,6 +49,13 @@ def _with_residual_sd(network: Network, *, is_shared: bool) -> Observations:
     return Observations(Kernel.NORMAL_SD, data, start, has_residual_sd=True)
 
 
+def _precisions(study: Ints, summaries: Floats) -> Floats:
+    """Of each arm's patients: in proportion to its mean's weight, and such that its study's SD stays as it is."""
+    _, patients, squares, weights = summaries.T
+    ratios = weights / patients
+    return np.asarray(ratios * np.bincount(study, squares)[study] / np.bincount(study, ratios * squares)[study])
+
+
 def _about_the_regression(network: Network, covariates: Mapping[int, Floats]) -> Network:
     """With each arm's SD that of its residuals, under its study's own slopes. A mean without `n` has a known error."""
     rows, sd = network.patient_rows, np.where(np.isnan(network.sd), network.se * np.sqrt(network.n), network.sd)
@@ -143,10 +150,11 @@ class Normal(Likelihood):
 
         summaries, sds = data.observations.data[data.arms], np.exp(data.observations.start[data.arms, 1])
         if data.points is not None:
-            return Means(summaries, sds, data.points[0].shape[1] - 1, None)
+            return Means(summaries, sds, np.ones(len(sds)), data.points[0].shape[1] - 1, None)
         assert data.covariates is not None
         patients = [np.column_stack(own) for own in zip(data.each_arm("outcome"), data.covariates, strict=True)]
-        return Means(summaries, sds, data.covariates[0].shape[1], patients)
+        precisions = _precisions(data.network.study[data.arms], summaries)
+        return Means(summaries, sds, precisions, data.covariates[0].shape[1], patients)
 
     def arm_errors(self, network: Network, observations: Observations, variance: Floats) -> tuple[Floats, Floats]:
         data = observations.data

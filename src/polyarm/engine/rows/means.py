@@ -1,7 +1,8 @@
 """A continuous outcome, from sufficient statistics, so that its cost does not depend on the patients.
 
 An arm's own predictors are its mean and its study's log residual SD. With s the slopes, its patients' squared residuals
-about their mean sum to Syy - 2 s . Sxy + s' Sxx s. An aggregate arm has only its mean and Syy.
+about their mean sum to Syy - 2 s . Sxy + s' Sxx s. An aggregate arm has only its mean and Syy. Where arms' SDs differ,
+each arm's sums are weighted by its precision, or the slopes would seem better known than they are.
 """
 
 from collections.abc import Sequence
@@ -43,18 +44,24 @@ _NORMAL = row_kernel("normal", _normal)
 class Means(RowKernel):
     """`summaries` are each arm's data for `Kernel.NORMAL_SD`, and `sds` its study's estimated residual SD.
 
-    `patients` has for each arm its (patient, outcome or covariate), or is None for aggregate arms.
+    `patients` has for each arm its (patient, outcome or covariate), or is None for aggregate arms. `precisions` are
+    those of each arm's patients, as multiples of their study's.
     """
 
     is_bent = False
     curved = slice(1, _OWN)
 
-    def __init__(self, summaries: Floats, sds: Floats, covariates: int, patients: Sequence[Floats] | None) -> None:
-        self._summaries, self._sds, self._patients = summaries.copy(), sds, patients
+    def __init__(
+        self, summaries: Floats, sds: Floats, precisions: Floats, covariates: int, patients: Sequence[Floats] | None
+    ) -> None:
+        self._summaries = summaries.copy()
+        self._sds = sds
+        self._precisions = precisions
+        self._patients = patients
         self._products = np.zeros((len(summaries), 1 + covariates, 1 + covariates))
         for place, rows in enumerate(patients or ()):
             centred = rows - rows.mean(axis=0)
-            self._products[place] = centred.T @ centred
+            self._products[place] = precisions[place] * centred.T @ centred
             self._summaries[place, _SQUARES] = self._products[place, 0, 0]
         facts = np.hstack([self._summaries, self._products[:, :, 1:].reshape(len(summaries), -1)])
         super().__init__(_NORMAL, [ArmRows(own) for own in facts], _OWN, covariates, 0)
@@ -74,7 +81,8 @@ class Means(RowKernel):
 
     def arm_constant(self, place: int) -> float:
         patients, weight = self._summaries[place, [_PATIENTS, _MEAN_WEIGHT]]
-        return float(np.log(weight / patients) - patients * np.log(2 * np.pi)) / 2
+        spread = (patients - 1) * np.log(self._precisions[place])
+        return float(np.log(weight / patients) + spread - patients * np.log(2 * np.pi)) / 2
 
     def arm_data_points(self, place: int) -> int:
         return int(self._summaries[place, _PATIENTS]) if self.is_of_patients else 1
@@ -83,7 +91,7 @@ class Means(RowKernel):
         assert self._patients is not None
         rows = self._patients[place]
         residuals = rows[:, 0] - eta[:, :1] - eta[:, _OWN:] @ rows[:, 1:].T
-        return np.asarray(-eta[:, 1:2] - 0.5 * residuals**2 * np.exp(-2 * eta[:, 1:2]))
+        return np.asarray(-eta[:, 1:2] - 0.5 * self._precisions[place] * residuals**2 * np.exp(-2 * eta[:, 1:2]))
 
     def along_level(self, data: Floats, eta: Floats) -> tuple[Floats, Floats]:
         own = self._summaries[places(data)]
