@@ -87,6 +87,7 @@ class RowData:
     network: Network
     observations: Observations
     scale: Scale
+    pooled_shares: Floats  # of every arm in its study; zero unless the baseline prior sits on the pooled arms
     arms: Ints
     covariates: Sequence[Floats] | None = None
     points: Sequence[Floats] | None = None

@@ -88,17 +88,18 @@ class Risks(Counts):
 
     def _cell_kernel(self, data: RowData, cells: Callable[[int, Floats], Floats]) -> "RowKernel":
         """`cells` gives the cell of each of an arm's outcomes, in the order of the arm's observation."""
-        from polyarm.engine.rows.categories import AveragedCategories, CategoryPatients
+        from polyarm.engine.rows.categories import AveragedCategories, CategoryPatients, Settings
 
         observed, start = data.observations.data[data.arms], data.observations.start[data.arms]
         shifts = np.log(observed[:, -1]) if data.scale.is_timed else np.zeros(len(observed))
+        settings = Settings(data.scale.link, start, shifts, data.pooled_shares[data.arms])
         if data.points is not None:
-            return AveragedCategories(data.scale.link, observed[:, : start.shape[1] + 1], data.points, start, shifts)
+            return AveragedCategories(settings, observed[:, : start.shape[1] + 1], data.points)
         assert data.covariates is not None
         categories = [
             cells(arm, own).astype(np.intp) for arm, own in zip(data.arms, data.each_arm("outcome"), strict=True)
         ]
-        return CategoryPatients(data.scale.link, categories, data.covariates, start, shifts)
+        return CategoryPatients(settings, categories, data.covariates)
 
     def uninformative(self, network: Network, first: Ints, second: Ints) -> Bools:
         seen = self.cells(network) > 0

@@ -40,9 +40,17 @@ class Baselines:
         sizes = np.where(known, sizes, network.se**-2)
         return np.asarray(sizes / np.bincount(network.study, sizes)[network.study])
 
+    @property
+    def is_pooled(self) -> bool:
+        """A prior with bounds stays on the baseline itself."""
+        return self.placement == "pooled" and not self.priors[0].bounded
+
+    def pooled_shares(self, network: Network) -> Floats:
+        return self.arm_shares(network) if self.is_pooled else np.zeros(len(network.study))
+
     def pooling(self, network: Network, observations: Observations, arms: Ints) -> Pooling | None:
-        """For studies of one shape, given as (study, arm). A prior with bounds stays on the baseline itself."""
-        if self.placement != "pooled" or self.priors[0].bounded:
+        """For studies of one shape, given as (study, arm)."""
+        if not self.is_pooled:
             return None
         return likelihood_of(network).pooling(observations, self.scale, arms, self.arm_shares(network)[arms])
 

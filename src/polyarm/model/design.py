@@ -257,7 +257,7 @@ def build_design(network: Network, model: Model, refinement: int = 0) -> Design:
         coefficients.append(Coefficients(observations.gap_count, gap_prior))
     rows = None
     if adjustment or shapes:
-        data = RowData(network, observations, scale, np.arange(len(network.study)))
+        data = RowData(network, observations, scale, baselines.pooled_shares(network), np.arange(len(network.study)))
         rows = RowModel.of(data, terms, adjustment, shapes, refinement)
     grouping = Grouping(network, observations, terms, heterogeneity, baselines, on_baseline_risk, rows)
     arms, studies = zip(*grouping.groups(), strict=True)

@@ -14,13 +14,15 @@ from polyarm.arrays import Floats, Ints
 from polyarm.engine.kernels.traits import ordered_move
 from polyarm.engine.problem import NEVER
 from polyarm.engine.rows.arms import WEIGHT, Arm, ArmRows, covariate_part, in_whole_packs, pull_covariates, row_kernel
-from polyarm.engine.rows.kernel import RowKernel
+from polyarm.engine.rows.flattening import add_flattening, flattening_facts, log_flattening
+from polyarm.engine.rows.kernel import RowKernel, places
 from polyarm.engine.rows.limits import ArmLimits, limits_of
 from polyarm.engine.simd.compiling import Callback, inlined, kernel
 from polyarm.engine.simd.elementary import clear, digamma, exp, log, one_minus_exp, scaled_normal_tail
 from polyarm.engine.simd.lanes import LANES, Lanes, after, fma, matrix, splat, total, where
 
-_SHIFT, _FIRST_CATEGORY = 0, 1  # facts: the log of any follow-up time; then each category's packs, or its patients
+# Facts: the log of any follow-up time; each category's packs, or its patients; then those of the flattening.
+_SHIFT, _FIRST_CATEGORY = 0, 1
 _COVARIATES = 1
 _PACKS_A_LOGARITHM = 64
 
@@ -144,7 +146,7 @@ def _of_patients(link: Callable[[Lanes], Tail]) -> Callable[[Arm], Lanes]:
             else:
                 value += end_category(arm, first, last, max(category - 1, 0), -1.0 if category else 1.0)
             first = last
-        return value
+        return value + add_flattening(arm, _FIRST_CATEGORY + arm.own + 1)
 
     return patients
 
@@ -208,7 +210,8 @@ def _averaged(link: Callable[[Lanes], Tail]) -> Callable[[Arm], Lanes]:
 
     @kernel
     def averaged(arm: Arm) -> Lanes:
-        return binary(arm) if arm.own == 1 else ordered(arm)
+        value = binary(arm) if arm.own == 1 else ordered(arm)
+        return value + add_flattening(arm, _FIRST_CATEGORY + arm.own + 1)
 
     return averaged
 
@@ -218,12 +221,35 @@ _OF_PATIENTS = {name: row_kernel(f"{name}_patients", _of_patients(link)) for nam
 _AVERAGED = {name: row_kernel(f"{name}_averaged", _averaged(link)) for name, link in _LINKS.items()}
 
 
+class Settings(NamedTuple):
+    """The link, and what else is known of each arm."""
+
+    link: str
+    start: Floats  # (arm, cut-point); `NEVER` where an arm did not report a cut-off
+    shifts: Floats  # the logs of follow-up times
+    shares: Floats  # of the study's pooled risk; zero unless the baseline prior sits on that
+
+
 class _Categories(RowKernel):
-    def __init__(self, callback: Callback, arms: Sequence[ArmRows], start: Floats, covariates: int) -> None:
-        """`start` (arm, cut-point) is `NEVER` where an arm did not report a cut-off."""
-        own, packs = start.shape[1], max(len(arm.points) for arm in arms) // LANES + 1
-        super().__init__(callback, arms, own, covariates, 2 * (own + 1) * (packs + 1))
+    def __init__(
+        self, callback: Callback, settings: Settings, sizes: Floats, rows: Sequence[Floats], field: str
+    ) -> None:
+        """For each arm, the `sizes` of its categories, and the `rows` that are this `field` of its `ArmRows`."""
+        link, start, shifts, shares = settings
         self._reported = start > NEVER / 2
+        each = zip(shares, start + shifts[:, None], self._reported, rows, strict=True)
+        self._flattening = np.array(
+            [flattening_facts(link, share, crude[known], own) for share, crude, known, own in each]
+        )
+        facts = np.column_stack([shifts, sizes, self._flattening])
+        arms = [ArmRows(own, **{field: part}) for own, part in zip(facts, rows, strict=True)]
+        own, covariates = start.shape[1], rows[0].shape[1] - 1
+        packs = max(len(arm.points) for arm in arms) // LANES + 1
+        super().__init__(callback, arms, own, covariates, 2 * (own + 1) * (packs + 1) + covariates)
+        self._sizes = sizes
+
+    def prior_part(self, data: Floats, eta: Floats) -> Floats:
+        return log_flattening(self._flattening[places(data)], eta[..., self.own :])
 
     @property
     def level(self) -> Floats:
@@ -242,21 +268,20 @@ class _Categories(RowKernel):
 
 
 class CategoryPatients(_Categories):
-    """For each arm, `categories` (patient) and `covariates` (patient, covariate). `shifts` are log follow-up times."""
+    """For each arm, `categories` (patient) and `covariates` (patient, covariate)."""
 
-    def __init__(
-        self, link: str, categories: Sequence[Ints], covariates: Sequence[Floats], start: Floats, shifts: Floats
-    ) -> None:
-        arms = []
-        for category, own, shift in zip(categories, covariates, shifts, strict=True):
-            rows = np.column_stack([np.ones(len(own)), own])
-            parts = [in_whole_packs(rows[category == k]) for k in range(start.shape[1] + 1)]
-            arms.append(ArmRows([shift, *(len(part) // LANES for part in parts)], np.vstack(parts)))
-        super().__init__(_OF_PATIENTS[link], arms, start, covariates[0].shape[1])
+    def __init__(self, settings: Settings, categories: Sequence[Ints], covariates: Sequence[Floats]) -> None:
+        packs, rows = [], []
+        for category, own in zip(categories, covariates, strict=True):
+            weighted = np.column_stack([np.ones(len(own)), own])
+            parts = [in_whole_packs(weighted[category == k]) for k in range(settings.start.shape[1] + 1)]
+            packs.append([len(part) // LANES for part in parts])
+            rows.append(np.vstack(parts))
+        super().__init__(_OF_PATIENTS[settings.link], settings, np.array(packs), rows, "rows")
 
     def arm_limits(self, place: int) -> ArmLimits:
         arm = self.arms[place]
-        category = np.repeat(np.arange(self.own + 1), LANES * np.array(arm.facts[_FIRST_CATEGORY:], np.intp))
+        category = np.repeat(np.arange(self.own + 1), LANES * self._sizes[place].astype(np.intp))
         return self._limits_from(place, category, arm.rows[:, _COVARIATES:])
 
     def arm_saturated(self, place: int) -> float:
@@ -272,21 +297,19 @@ class CategoryPatients(_Categories):
 class AveragedCategories(_Categories):
     """For each arm, `counts` (category) and `points` (point, weight or covariate)."""
 
-    def __init__(self, link: str, counts: Floats, points: Sequence[Floats], start: Floats, shifts: Floats) -> None:
-        arms = [ArmRows([shift, *own], points=part) for own, part, shift in zip(counts, points, shifts, strict=True)]
-        super().__init__(_AVERAGED[link], arms, start, points[0].shape[1] - 1)
-        self._counts = counts
+    def __init__(self, settings: Settings, counts: Floats, points: Sequence[Floats]) -> None:
+        super().__init__(_AVERAGED[settings.link], settings, counts, points, "points")
 
     def arm_limits(self, place: int) -> ArmLimits:
-        seen = np.flatnonzero(self._counts[place])
+        seen = np.flatnonzero(self._sizes[place])
         return self._limits_from(place, seen, np.zeros((len(seen), self.covariates)))
 
     def arm_saturated(self, place: int) -> float:
-        counts = self._counts[place]
+        counts = self._sizes[place]
         return float(xlogy(counts, counts / counts.sum()).sum())
 
     def arm_constant(self, place: int) -> float:
-        counts = self._counts[place]
+        counts = self._sizes[place]
         return float(gammaln(counts.sum() + 1) - gammaln(counts + 1).sum())
 
     def arm_data_points(self, place: int) -> int:

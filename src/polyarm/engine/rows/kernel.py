@@ -88,6 +88,13 @@ class RowKernel(Traits, OwnKernel):
     def arm_data_points(self, place: int) -> int:
         """How many free numbers the arm holds."""
 
+    def prior_part(self, data: Floats, eta: Floats) -> Floats:
+        """Whatever in the kernel's value belongs to the baseline's prior, and not to the likelihood."""
+        return np.zeros(eta.shape[:-1])
+
+    def deviance(self, data: Floats, eta: Floats, value: Floats) -> Floats:
+        return super().deviance(data, eta, value - self.prior_part(data, eta))
+
     @property
     def function(self) -> int:
         return self.callback.address

@@ -98,7 +98,8 @@ class ModelFit:
         for group, some, arms, eta in self._stretches():
             constant = traits_of(group.kernel).constant(group.data[some], eta.shape[3])
             order.append(arms)
-            values.append((evaluate(group.kernel, group.data[some], eta)[0] + constant).reshape(len(eta), -1))
+            value = evaluate(group.kernel, group.data[some], eta)[0] - _prior_part(group, group.data[some], eta)
+            values.append((value + constant).reshape(len(eta), -1))
         return np.asarray(np.hstack(values)[:, np.argsort(np.concatenate(order))])
 
     @cached_property
@@ -135,6 +136,8 @@ class ModelFit:
         found = np.empty((arm_count, 3))
         for group, arms, densities, inverses in predictive_densities(thinned):
             constant = traits_of(group.kernel).constant(group.data, group.start.shape[2]).ravel()
+            mean = thinned.means.predictors[group.predictors].reshape(group.start.shape)
+            constant = constant - _prior_part(group, group.data, mean).ravel()
             known = np.isfinite(inverses).mean(axis=1)
             densities, inverses = _filled(densities), _filled(inverses)
             log_weights, pareto_k = smoothed_weights(inverses)
@@ -146,6 +149,10 @@ class ModelFit:
             found[arm] = without.sum(), (within - without).sum(), pareto_k.max()
         elpd, p_loo, pareto_k = found[self.points["arm"]].T
         return self.points[["study", "treatment"]].assign(elpd=elpd, p_loo=p_loo, pareto_k=pareto_k)
+
+
+def _prior_part(group: Studies, data: Floats, eta: Floats) -> Floats:
+    return group.kernel.prior_part(data, eta) if isinstance(group.kernel, RowKernel) else np.zeros(eta.shape[:-1])
 
 
 def _filled(logs: Floats) -> Floats:
