@@ -1,7 +1,7 @@
 """`Adjustment`: a regression on the patients' own covariates, in which aggregate arms have made-up patients."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -9,10 +9,9 @@ import pandas as pd
 
 from polyarm.arrays import Floats, Ints
 from polyarm.data.network import Network
-from polyarm.data.patients import is_missing
 from polyarm.data.targets import Target
 from polyarm.errors import DataError, ModelError
-from polyarm.findings import counted, listed
+from polyarm.findings import listed
 from polyarm.model.effects.formulas import Covariates
 from polyarm.model.effects.regression import (
     BASELINE_RISK,
@@ -25,32 +24,14 @@ from polyarm.model.effects.regression import (
 )
 from polyarm.model.options import Model
 from polyarm.model.patients.cases import complete, has_own_covariates, patient_header
+from polyarm.model.patients.population import EVERYONE, Cohort, find_population, target_patients
 from polyarm.model.patients.summaries import Patterns, Summaries
-from polyarm.model.patients.units import check_units
 from polyarm.reading.targets import named_as_in
 
-EVERYONE = "all the network's patients"
-_MADE_UP, _FEWEST_MADE_UP, _MOST_MADE_UP = 4096, 512, 4_000_000  # for an arm at first, and at least; and in all
+_MADE_UP = 4096  # patients for an arm, at first
+_FEWEST_MADE_UP = 512
+_MOST_MADE_UP = 4_000_000  # in all the arms
 _MOST_LEVELS = 30
-
-
-@dataclass(frozen=True, eq=False)
-class Cohort:
-    """Weighted patients, real or made up. `matrix` has every column of the formulas, measured from the centre."""
-
-    name: str
-    frame: pd.DataFrame
-    matrix: Floats
-    weights: Floats
-    study: Ints | None  # each one's, if they are the network's
-
-    @cached_property
-    def means(self) -> Floats:
-        return np.asarray(self.weights @ self.matrix / self.weights.sum())
-
-    def take(self, rows: Ints, name: str) -> "Cohort":
-        study = None if self.study is None else self.study[rows]
-        return Cohort(name, self.frame.iloc[rows], self.matrix[rows], self.weights[rows], study)
 
 
 def patient_variables(network: Network, model: Model) -> dict[str, str]:
@@ -95,7 +76,7 @@ class Adjustment(Regression):
         patients, patient_arms = self._own_patients(variables)
         text = f"{self.formula.text} {self.prognostic.text}"
         types = {**patients.dtypes.to_dict(), **{name: values.dtype for name, values in self._of_arms.items()}}
-        self.categorical = {name for name in names if types[name] != float or f"C({name})" in text}
+        self.categorical = {name for name in names if types[name].kind != "f" or f"C({name})" in text}
         self.patterns = Patterns(patients, network.study[patient_arms], self.categorical, model)
         for name, levels in self.patterns.levels.items():
             if len(levels) > _MOST_LEVELS:
@@ -246,7 +227,7 @@ class Adjustment(Regression):
             return self.everyone
         if isinstance(population, Target):
             population = named_as_in(self.network, population)
-            frame = self._target_summaries(population) if len(population) == 1 else self._target_patients(population)
+            frame = target_patients(population, self, self.patterns, needs_sd=not self._is_linear)
             weights = np.ones(len(frame)) if population.weights is None else population.weights
             return Cohort(population.name, frame, self._matrix_for(frame, population.name), weights, None)
         rows = np.flatnonzero(self.everyone.study == find_population(studies, population))
@@ -261,63 +242,9 @@ class Adjustment(Regression):
             raise DataError(f"{listed(failed)} cannot be computed for some patients of {name}.")
         return matrix
 
-    def _summaries_of(self, target: Target) -> Summaries:
-        way_out = "A population needs it. For effects at some values alone, use --at."
-        return Summaries(target.columns, [target.name], np.array([np.nan]), np.array([not self._is_linear]), way_out)
-
-    def _target_summaries(self, target: Target) -> pd.DataFrame:
-        summaries = self._summaries_of(target)
-        frame = self.patterns.patients_like(summaries, 4 * _MADE_UP, 0)
-        for name in self._of_arms:
-            values = summaries.column(name)
-            if values is None or is_missing(values).any():
-                raise DataError(f"{target.name} needs a value of {name}.")
-            frame[name] = self.settle({name: values[0]})[name]
-        return frame
-
-    def _target_patients(self, target: Target) -> pd.DataFrame:
-        summaries, columns = self._summaries_of(target), {}
-        for name in self.headers:
-            values = summaries.column(name)
-            if values is None:
-                raise DataError(
-                    f"{target.name} has {counted(len(target), 'row')}, so they are taken as patients, and need a column "
-                    f"{name}. Summaries go in one row, as {name}_mean and {name}_sd or as a proportion."
-                )
-            if lacking := int(is_missing(values).sum()):
-                raise DataError(f"{name} is missing for {lacking:,} of the {len(target):,} patients of {target.name}.")
-            if values.dtype == object and name not in self.categorical:
-                raise DataError(f"{name} is numbers in the network, but holds text in {target.name}.")
-            if name not in self.categorical and name not in self._of_arms and target.weights is None:
-                self._check_patients(name, values, target.name)
-            columns[name] = pd.Series(values, dtype=values.dtype)
-        return pd.DataFrame(columns)
-
-    def _check_patients(self, name: str, values: Floats, source: str) -> None:
-        if levels := self.patterns.levels.get(name):
-            if not np.isin(values, levels).all():
-                raise DataError(f"The network's {name} is {levels[0]:g} or {levels[1]:g}, unlike that of {source}.")
-            return
-        own = self.observed[name].to_numpy()[self.is_own[self.arm]]
-        mean, sd = np.array([[values.mean()], [values.std() or np.nan]])
-        check_units(name, own, mean, sd, np.array([np.nan]), lambda _: source)
-
     def pinned(self, model: Model) -> Target:
         """The model's population as patients, so that it stays the same in a fit of other studies."""
-        cohort = self.cohort(replace(model, at=()))
-        columns = {
-            str(name): values.to_numpy(float if values.dtype == float else object)
-            for name, values in cohort.frame.items()
-        }
-        return Target(cohort.name, columns, cohort.weights)
-
-
-def find_population(studies: tuple[str, ...], name: str) -> int:
-    if name not in studies:
-        raise ModelError(
-            f"--population: there is no study {name!r}. Name one of {listed(studies, 30)}, or a .csv or .xlsx file."
-        )
-    return studies.index(name)
+        return self.cohort(replace(model, at=())).as_target()
 
 
 def _means_by(group: Ints, matrix: Floats, weights: Floats) -> Floats:

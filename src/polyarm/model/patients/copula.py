@@ -28,9 +28,10 @@ def _valid(correlations: Floats) -> Floats:
 
 
 def latent_correlations(columns: Sequence[Floats], study: Ints) -> Floats:
-    """Within studies. To first order, two covariates' scores have a covariance of the correlation times their variances.
+    """Within studies.
 
-    That is exact if one of them is continuous.
+    To first order, two covariates' scores have a covariance of the correlation times their variances. That is exact if
+    one of them is continuous.
     """
     products, variances = np.zeros((2, len(columns), len(columns)))
     stride = -(-len(study) // _MOST_PATIENTS)

@@ -61,9 +61,8 @@ def _check_proportions(name: str, shares: Floats, summaries: Summaries) -> None:
     if outside.any():
         example = shares.reshape(outside.shape)[outside][0]
         advice = f" If it is a percentage, write {example / 100:g}." if 1 < example <= 100 else ""
-        raise DataError(
-            f"{name} must be a proportion from 0 to 1, but is {example:g} in {summaries.named(outside.any(axis=1))}.{advice}"
-        )
+        where = summaries.named(outside.any(axis=1))
+        raise DataError(f"{name} must be a proportion from 0 to 1, but is {example:g} in {where}.{advice}")
 
 
 def _shares_of_two(name: str, levels: Sequence[Any], summaries: Summaries) -> Floats:
@@ -164,11 +163,21 @@ class Patterns:
         for k, (mean, sd) in enumerate(zip(means, sds, strict=True)):
             if need := impossible(family, mean, sd, top):
                 raise DataError(
-                    f"A {family} margin needs {need}, but {name} has mean {mean:g} and SD {sd:g} in {summaries.names[k]}."
+                    f"A {family} margin needs {need}, but {name} has mean {mean:g} and SD {sd:g} in "
+                    f"{summaries.names[k]}."
                 )
             grid = np.interp(scores, SCORES, margin(family, mean, sd, self._shapes[name], top))
             values[k] = _matched(grid, mean, sd)
         return values
+
+    def check_patients(self, name: str, values: Floats, source: str) -> None:
+        """Refuse other patients' numbers that are coded otherwise, or in another unit."""
+        if levels := self.levels.get(name):
+            if not np.isin(values, levels).all():
+                raise DataError(f"The network's {name} is {levels[0]:g} or {levels[1]:g}, unlike that of {source}.")
+            return
+        mean, sd = np.array([[values.mean()], [values.std() or np.nan]])
+        check_units(name, self._patients[name].to_numpy(), mean, sd, np.array([np.nan]), lambda _: source)
 
     def patients_like(self, summaries: Summaries, size: int, seed: int) -> pd.DataFrame:
         """`size` for each group, one group after another."""

@@ -15,12 +15,14 @@ from polyarm.model.design import Design
 from polyarm.model.effects.regression import describe_values
 from polyarm.model.effects.terms import find_treatment
 from polyarm.model.options import Model
-from polyarm.model.patients.adjustment import Adjustment, Cohort
+from polyarm.model.patients.adjustment import Adjustment
+from polyarm.model.patients.population import Cohort
 from polyarm.model.patients.quadrature import MOST_REFINEMENTS, Rule
 from polyarm.model.patients.rows import column_slopes
 from polyarm.results.absolute.baseline import Population, check_one_baseline
 
-_CHECKED_DRAWS, _NEWTON_STEPS, _NUDGE = 10, 8, 1e-4
+_CHECKED_DRAWS = 10
+_NEWTON_STEPS, _NUDGE, _SETTLED = 30, 1e-4, 1e-4  # the error after a step is about its square
 _NUMBERS_AT_ONCE = 200_000
 
 
@@ -186,6 +188,8 @@ class AdjustedPopulation(Population):
             here, above = (link.of(link.inside(mean_rate(baselines[:, matched] + step))) for step in (0.0, _NUDGE))
             step = (given.stated + self._log_time - here) * _NUDGE / np.maximum(above - here, 0.05 * _NUDGE)
             baselines = baselines + step
+            if np.abs(step).max() < _SETTLED:
+                break
         return baselines[:, None]
 
     def _part_rates(self, rules: Sequence[Sequence[Rule]], given: Parameters) -> Floats:

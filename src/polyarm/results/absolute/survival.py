@@ -10,7 +10,7 @@ from polyarm.errors import ModelError
 from polyarm.findings import listed
 from polyarm.model.design import Design
 from polyarm.model.options import Model
-from polyarm.model.patients.adjustment import EVERYONE, find_population
+from polyarm.model.patients.population import EVERYONE, find_population
 from polyarm.results.absolute.adjusted import AdjustedPopulation, anchor_arms
 
 
