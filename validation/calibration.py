@@ -18,16 +18,20 @@ from scipy import stats
 import polyarm as pa
 from polyarm.model.options import Sampling
 from polyarm.results.fitting import fit_with
-from validation.simulating import SCENARIOS, Scenario, draws_of, simulate
+from validation import simulating, simulating_patients
+from validation.simulating import SCENARIOS, Scenario
+from validation.simulating_patients import PATIENT_SCENARIOS
 
 RESULTS = Path(__file__).parent / "results" / "calibration.json"
 RANKS = 100  # from 99 draws, thinned
+FEWEST_KEPT = 400  # simulations
 LEVEL = 0.01  # for all the tests of a run together
 
 # Without the Jacobian of log tau, a gamma prior acts as one whose shape is 1 less. So this fit is that error, exactly.
 PLANTED = "planted error: no Jacobian for tau"
 _PLANTED_TRUTH = Scenario(tau=pa.Gamma(2, 6), patients=30)
 _PLANTED_MODEL = replace(_PLANTED_TRUTH, tau=pa.Gamma(1, 6)).model
+NAMES = [*SCENARIOS, *PATIENT_SCENARIOS, PLANTED]
 
 
 @dataclass(frozen=True)
@@ -51,15 +55,17 @@ def _p_values(ranks: np.ndarray) -> list[float]:
 
 
 def calibrate(name: str, simulations: int, draws: int = 750) -> Calibration:
-    scenario, model = (_PLANTED_TRUTH, _PLANTED_MODEL) if name == PLANTED else (SCENARIOS[name], SCENARIOS[name].model)
+    scenario = {**SCENARIOS, **PATIENT_SCENARIOS, PLANTED: _PLANTED_TRUTH}[name]
+    model = _PLANTED_MODEL if name == PLANTED else scenario.model
+    simulator = simulating_patients if name in PATIENT_SCENARIOS else simulating
     ranks: dict[str, list[int]] = {}
     unreliable = 0
     for seed in range(simulations):
-        network, truth = simulate(scenario, np.random.default_rng([zlib.crc32(name.encode()), seed]))
+        network, truth = simulator.simulate(scenario, np.random.default_rng([zlib.crc32(name.encode()), seed]))
         fit = fit_with(network, model, Sampling(draws=draws, chains=2, seed=seed, threads=1, ess=100))
         unreliable += not fit.reliable
         for quantity, value in truth.items():
-            flat = draws_of(fit, quantity).ravel()
+            flat = simulator.draws_of(fit, quantity).ravel()
             ranks.setdefault(quantity, []).append(int((flat[:: len(flat) // (RANKS - 1)][: RANKS - 1] < value).sum()))
     p_values = {quantity: _p_values(np.array(found)) for quantity, found in ranks.items()}
     worst = min(p_values, key=lambda quantity: min(p_values[quantity]))
@@ -68,18 +74,24 @@ def calibrate(name: str, simulations: int, draws: int = 750) -> Calibration:
     return Calibration(name, simulations, list(ranks), adjusted, worst, float(inside.mean()), unreliable)
 
 
+def _keep(result: Calibration) -> None:
+    kept = {item["scenario"]: item for item in [*json.loads(RESULTS.read_text("utf-8")), asdict(result)]}
+    RESULTS.write_text(json.dumps([kept[name] for name in NAMES if name in kept], indent=1) + "\n", "utf-8")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help="Scenarios; by default all, and the results are kept.")
-    parser.add_argument("--simulations", type=int, default=1000)
+    parser.add_argument("names", nargs="*", metavar="NAME", help="Scenarios; by default all.")
+    parser.add_argument("--simulations", type=int, default=1000, help=f"A run of under {FEWEST_KEPT} is not kept.")
+    parser.add_argument("--workers", type=int, help="Processes. Default: one a core.")
     arguments = parser.parse_args()
-    names, results = arguments.names or [*SCENARIOS, PLANTED], []
-    with ProcessPoolExecutor() as pool:
+    names, results = arguments.names or NAMES, []
+    with ProcessPoolExecutor(arguments.workers) as pool:
         for result in pool.map(partial(calibrate, simulations=arguments.simulations), names):
             print(result, flush=True)
             results.append(result)
-    if not arguments.names:
-        RESULTS.write_text(json.dumps([asdict(result) for result in results], indent=1) + "\n")
+            if arguments.simulations >= FEWEST_KEPT:
+                _keep(result)
     return int(any((result.p_value < LEVEL / len(names)) != (result.scenario == PLANTED) for result in results))
 
 

@@ -4,8 +4,8 @@ Patients are simulated, summarised as a trial report would, and given to `pa.rea
 of the posterior mean, over the mean posterior SD. A quantity fails if its 95% intervals cover less than 93% of the
 time, or its bias is 0.25 or more, beyond simulation error: that is, if the whole 95% confidence interval of the figure
 lies past the limit (Clopper and Pearson's for coverage, a normal one for bias). Where a comparator on the same data
-misses a limit, its own figure replaces that limit. A refused fit counts as a miss, and an unreliable one is judged with
-the rest.
+misses a limit, its own figure replaces that limit, unless it is the unadjusted analysis, which is there to show what
+adjustment mends. A refused fit counts as a miss, and an unreliable one is judged with the rest.
 """
 
 import argparse
@@ -21,11 +21,12 @@ import polyarm as pa
 from polyarm.analysis import Analysis, option_key
 from validation.truths import trials
 from validation.truths.judging import FAILS, Options, Result, Row, judge
+from validation.truths.populations import POPULATION_ROWS
 from validation.truths.rows import NETWORK_ROWS
 
 RESULTS = Path(__file__).parent / "results" / "coverage.json"
 SIMULATIONS = 400
-ROWS = {row.name: row for row in [*NETWORK_ROWS, *(Row.of_one_effect(*row) for row in trials.ROWS)]}
+ROWS = {row.name: row for row in [*NETWORK_ROWS, *POPULATION_ROWS, *(Row.of_one_effect(*row) for row in trials.ROWS)]}
 
 
 def _result(name: str, simulations: int, options: Options) -> Result:

@@ -94,7 +94,7 @@ SCENARIOS = {
 }
 
 
-def _positive(prior: Any, random: np.random.Generator, size: int) -> Floats:
+def draw_positive(prior: Any, random: np.random.Generator, size: int) -> Floats:
     if isinstance(prior, pa.Gamma):
         return random.gamma(prior.shape, 1 / prior.rate, size)
     return np.abs(random.normal(0, prior.sd, size))
@@ -131,7 +131,7 @@ class _Truth:
             self.levels[2] = self.levels[1]
             self.levels[1:3, 0] += random.normal(0, self.values["class_sd"], 2)
         self.slope = random.normal(0, SLOPE_SD) if "regression" in options else 0.0
-        self.taus = _positive(scenario.tau, random, 4) * (options.get("effects") != "common")
+        self.taus = draw_positive(scenario.tau, random, 4) * (options.get("effects") != "common")
         self.mean_baselines = np.full(len(scenario.designs), scenario.baseline)
         self.baseline_sd = BASELINE_SD
         if options.get("regression") == "~ baseline_risk" and "baselines" not in options:
@@ -142,7 +142,7 @@ class _Truth:
             self.baseline_sd = self.values["baseline_sd"] = abs(random.normal(0, BASELINE_SD))
         self.possible = True  # false if the prior, which is cut off or tilted, rejects this draw
         self.correlation = _lkj(2, random)
-        self.gap = _positive(GAP, random, 1)[0]
+        self.gap = draw_positive(GAP, random, 1)[0]
         self.doses = np.linspace(-1, 1, len(scenario.designs))
         self.predictors = [self._study(study) for study in range(len(scenario.designs))]
         self._name()
@@ -249,7 +249,7 @@ def _outcomes(truth: _Truth, study: int) -> dict[str, Any]:
             fair, poor = np.nan, fair + poor
         return dict(zip(CATEGORIES, (good, fair, poor), strict=True))
     if scenario.outcome == "patients":
-        sd = _positive(RESIDUAL_SD, random, 1)[0]
+        sd = draw_positive(RESIDUAL_SD, random, 1)[0]
         truth.values.setdefault("residual_sd", sd)
         spread = sd * np.sqrt(stats.chi2.rvs(n - 1, size=len(first), random_state=random) / (n - 1))
         return {"mean": random.normal(first, sd / np.sqrt(n)), "sd": spread, "n": n}

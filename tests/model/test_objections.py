@@ -28,8 +28,6 @@ def objected(network, regression=None, **options):
         ("saline", {}, "~ year", "--reference"),
         ("saline", {"reference": "Saline"}, "~ year + year^2", r"I\(year\*\*2\)"),
         ("observed_baseline", {}, "~ placebo_rate", "baseline_risk"),
-        ("ipd_age", {}, "~ age", "differ in age"),
-        ("ipd_ancova", {}, "~ PRE", "differ in PRE"),
         ("plus_in_name", {"components": "+"}, None, r"empty or repeated component in 'Vit B\+'"),
     ],
 )

@@ -44,11 +44,15 @@ class Simulation:
 
 @dataclass(frozen=True)
 class Row:
-    """`simulate` makes one set of data and analyses it, with any further options. `comparator` names a method."""
+    """`simulate` makes one set of data and analyses it, with any further options. `comparator` names a method.
+
+    One that `is_foil` is known to be wrong for these data, so its misses excuse none of polyarm's.
+    """
 
     name: str
     simulate: Callable[[np.random.Generator, Options], Simulation]
     comparator: str = ""
+    is_foil: bool = False
 
     @classmethod
     def of_one_effect(cls, name: str, estimate: Callable[[np.random.Generator], Sequence[float]]) -> "Row":
@@ -139,12 +143,12 @@ class Result:
         return not self.judgements or any(judgement.verdict == FAILS for judgement in self.judgements)
 
 
-def _judge_quantity(quantity: str, fitted: Sequence[Simulation], simulations: int) -> Judgement:
+def _judge_quantity(row: Row, quantity: str, fitted: Sequence[Simulation], simulations: int) -> Judgement:
     own = Performance.of([simulation.estimates[quantity] for simulation in fitted], simulations)
     comparator = None
     if quantity in fitted[0].compared:
         comparator = Performance.of([simulation.compared[quantity] for simulation in fitted], len(fitted))
-    return Judgement(quantity, own, comparator, verdict(own, comparator))
+    return Judgement(quantity, own, comparator, verdict(own, None if row.is_foil else comparator))
 
 
 def judge(row: Row, options: Options, simulations: Sequence[Simulation]) -> Result:
@@ -159,5 +163,5 @@ def judge(row: Row, options: Options, simulations: Sequence[Simulation]) -> Resu
         unreliable=sum(not simulation.reliable for simulation in fitted),
         refused=len(refusals),
         refusal=refusals[0] if refusals else "",
-        judgements=[_judge_quantity(quantity, fitted, len(simulations)) for quantity in quantities],
+        judgements=[_judge_quantity(row, quantity, fitted, len(simulations)) for quantity in quantities],
     )

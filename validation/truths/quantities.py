@@ -120,14 +120,14 @@ POPULATION_RISKS = _absolute("population", population_risk)
 STUDIES_RISKS = _absolute("these studies", studies_risk)
 
 
-def _estimate(quantity: Quantity, table: pd.DataFrame, simulated: Simulated) -> Estimate:
-    lines = [line for line in table.to_dict("records") if quantity.labels.items() <= line.items()]
+def estimate_in(table: pd.DataFrame, labels: dict[str, str], truth: float, centre: str = "mean") -> Estimate:
+    lines = [line for line in table.to_dict("records") if labels.items() <= line.items()]
     if len(lines) != 1:
-        raise LookupError(f"{quantity.table} has {len(lines)} lines for {quantity.labels}:\n{table}")
-    return Estimate(quantity.truth(simulated), *(lines[0][name] for name in (quantity.centre, "sd", "lower", "upper")))
+        raise LookupError(f"There are {len(lines)} lines for {labels} in:\n{table}")
+    return Estimate(truth, *(lines[0][name] for name in (centre, "sd", "lower", "upper")))
 
 
-def _fit(table: pd.DataFrame, options: Options) -> pa.Fit:
+def short_fit(table: pd.DataFrame | list[pd.DataFrame], options: Options) -> pa.Fit:
     """A short run or, if that is unreliable, one that goes on as long as polyarm sees fit."""
     analysis = Analysis().with_options({**SAMPLING, **options})
     network = pa.read(table, **analysis.read.changed())
@@ -148,9 +148,14 @@ def network_row(
 
     def simulate(random: np.random.Generator, options: Options) -> Simulation:
         simulated = Simulated(truth, random)
-        fit = _fit(simulated.table, {"reference": REFERENCE, "seed": random.integers(2**32), **stated, **options})
+        fit = short_fit(simulated.table, {"reference": REFERENCE, "seed": random.integers(2**32), **stated, **options})
         tables = {table: getattr(fit, table)() for table in {quantity.table for quantity in quantities}}
-        estimates = {quantity.name: _estimate(quantity, tables[quantity.table], simulated) for quantity in quantities}
+        estimates = {
+            quantity.name: estimate_in(
+                tables[quantity.table], quantity.labels, quantity.truth(simulated), quantity.centre
+            )
+            for quantity in quantities
+        }
         compared = {}
         if comparator:
             summary = comparator.estimate([study.arms for study in simulated.studies])
