@@ -23,7 +23,8 @@ _BUDGET_WORK = 1e10  # gradients times free parameters: a few minutes of one cor
 JUDGED_DRAWS = 25_000  # of each chain; diagnostics of a longer run are scaled up from these
 _POOR_EFFICIENCY = 0.1  # effective draws a draw, below which the quick attempt has failed
 _FEW_DIVERGENCES = 0.001
-_QUARTER_TURN, _ONE_STEP_PATH = math.pi / 2, 1.25
+_QUARTER_TURN = 1.5  # or nearly: a step that forgets where it began
+_ONE_STEP_PATH = 1.1  # below this, three steps give more effective draws for their cost
 
 
 @dataclass(frozen=True)
@@ -63,9 +64,9 @@ def tunings(problem: Problem, target_accept: float | None, unbounded: bool) -> l
         quick = Tuning(target_accept or (0.9 if problem.lkj is None else 0.95), True, (75, 150, 100), 7, 0.85, 2.5)
     else:
         quick = Tuning(target_accept or 0.8, True, (150,), 6, 0.85, 1.9)
-    if problem.own_kernels:  # many patients make the posterior so nearly normal that one quarter turn may do
-        quick = replace(quick, longest_step=_QUARTER_TURN, longest_path=min(quick.longest_path, _ONE_STEP_PATH))
     slowest = Tuning(max(target_accept or 0.0, 0.995), False, careful.windows, 11, 1.5, math.inf)
+    if problem.own_kernels and len(quick.windows) == 1:  # many patients make it so nearly normal that one step may do
+        return [replace(quick, longest_step=_QUARTER_TURN, longest_path=_ONE_STEP_PATH), quick, careful, slowest]
     return [quick, careful, slowest]
 
 

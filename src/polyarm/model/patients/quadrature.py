@@ -12,11 +12,12 @@ from typing import Self
 import numpy as np
 
 from polyarm.arrays import Floats, Ints
-from polyarm.data.gauss import gauss_rule
+from polyarm.engine.gauss import gauss_rule
 
 MOST_REFINEMENTS = 2
 
 _NEGLIGIBLE = 1e-10
+_ENOUGH = 1000  # patients, to choose how to split a group
 _NODES, _FURTHER_NODES = 6, 2  # along the direction; and how many more at each refinement
 
 
@@ -43,17 +44,18 @@ class Rule:
     @classmethod
     def along(cls, covariates: Floats, weights: Floats, direction: Floats, count: int) -> Self:
         """`covariates` (patient, covariate) are in units of about their SDs."""
-        lagrange = gauss_rule(covariates @ direction, weights, count)[1] * weights
+        columns, shares = np.ascontiguousarray(covariates.T), weights / weights.sum()
+        along = direction @ columns
+        lagrange = gauss_rule(along, weights, count)[1] * weights
         totals = lagrange.sum(axis=1)
-        means = lagrange @ covariates / totals[:, None]
+        means = lagrange @ columns.T / totals[:, None]
         # What a line along the direction leaves of each covariate.
-        shares = weights / weights.sum()
-        rest = covariates - shares @ covariates
+        rest = columns - (columns @ shares)[:, None]
         if len(totals) > 1:
-            along = rest @ direction
-            rest = rest - np.outer(along, (shares * along) @ rest / (shares @ along**2))
-        rest_means = lagrange @ rest / totals[:, None]
-        squares = np.array([(rest.T * own) @ rest for own in lagrange]) / totals[:, None, None]
+            along = along - along @ shares
+            rest -= (rest @ (shares * along) / (shares @ along**2))[:, None] * along
+        rest_means = lagrange @ rest.T / totals[:, None]
+        squares = np.stack([lagrange @ (rest * own).T for own in rest], axis=1) / totals[:, None, None]
         within = squares - rest_means[:, :, None] * rest_means[:, None, :]
         roots = _roots(within)[:, :, int(len(totals) > 1) :]
         # A node's covariance can have negative parts. Make up for dropping them, so that the whole is exact.
@@ -67,9 +69,16 @@ class Rule:
         """Each refinement has four times the groups, and more nodes in each."""
         groups = [np.arange(len(weights))]
         for _ in range(2 * refinement):
-            groups = [half for group in groups for half in _halves(covariates[group], direction, group) if len(half)]
+            groups = [
+                half
+                for group in groups
+                for half in _halves(covariates.take(group, axis=0), direction, group)
+                if len(half)
+            ]
         count = _NODES + _FURTHER_NODES * min(refinement, 1)
-        return cls.joined([cls.along(covariates[group], weights[group], direction, count) for group in groups])
+        return cls.joined(
+            [cls.along(covariates.take(group, axis=0), weights[group], direction, count) for group in groups]
+        )
 
     @classmethod
     def exact(cls, covariates: Floats, weights: Floats) -> Self:
@@ -104,9 +113,11 @@ class Rule:
 
 def _halves(covariates: Floats, direction: Floats, group: Ints) -> list[Ints]:
     """Either side of the mean, along the widest spread that is not the direction's."""
-    centred = covariates - covariates.mean(axis=0)
-    along = centred @ direction
-    if covariates.shape[1] > 1 and along @ along > _NEGLIGIBLE:
-        centred = centred - np.outer(along, along @ centred / (along @ along))
-    is_above = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1] > 0
+    some = covariates[:: len(covariates) // _ENOUGH + 1]
+    centre = some.mean(axis=0)
+    covariance, across = (some - centre).T @ (some - centre), np.eye(len(centre))
+    if len(centre) > 1 and direction @ covariance @ direction > _NEGLIGIBLE:
+        across -= np.outer(direction, direction @ covariance / (direction @ covariance @ direction))
+    widest = across @ np.linalg.eigh(across.T @ covariance @ across)[1][:, -1]
+    is_above = covariates @ widest > centre @ widest
     return [group[is_above], group[~is_above]]

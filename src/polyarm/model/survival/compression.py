@@ -6,7 +6,7 @@ Between knots their log likelihood is smooth in time, so Gauss's rule for the ti
 import numpy as np
 
 from polyarm.arrays import Floats
-from polyarm.data.gauss import gauss_rule
+from polyarm.engine.gauss import gauss_rule
 from polyarm.engine.rows.survival.kernel import Times
 
 _NODES, _MANY, _FURTHER_NODES = 5, 2000, 2  # in an interval; the times from which it has more; and how many more
