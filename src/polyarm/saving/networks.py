@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polyarm import thresholds
 from polyarm.analysis import origins_of
 from polyarm.arrays import Floats
 from polyarm.data.network import ARM_COLUMNS, Network
@@ -121,7 +122,10 @@ def _verify(fit: Fitted, arrays: Mapping[str, NDArray[Any]], record: Record) -> 
         saved = arrays[f"posterior/{name}"]
         for k, (axis, labels) in enumerate(axes.items()):
             saved = saved.take(_places(labels, now[name].axes[axis]), axis=2 + k)
-        if not np.allclose(saved, now[name].draws, rtol=0, atol=1e-8 * np.abs(saved).max()):
+        tolerance = 1e-8 * np.abs(saved).max()
+        if name == "effect" and fit.design.adjustment:  # a population's means can rest on made-up patients
+            tolerance += thresholds.INTEGRATION_ERROR * saved.std(axis=(0, 1))
+        if not (np.abs(saved - now[name].draws) <= tolerance).all():
             raise ModelError(
                 f"polyarm {__version__} gets another {name} from its draws. Use the version that saved it."
             )

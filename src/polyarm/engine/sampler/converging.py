@@ -66,7 +66,10 @@ def tunings(problem: Problem, target_accept: float | None, unbounded: bool) -> l
         quick = Tuning(target_accept or 0.8, True, (150,), 6, 0.85, 1.9)
     slowest = Tuning(max(target_accept or 0.0, 0.995), False, careful.windows, 11, 1.5, math.inf)
     if problem.own_kernels and len(quick.windows) == 1:  # many patients make it so nearly normal that one step may do
-        return [replace(quick, longest_step=_QUARTER_TURN, longest_path=_ONE_STEP_PATH), quick, careful, slowest]
+        one_step = replace(
+            quick, target_accept=target_accept or 0.7, longest_step=_QUARTER_TURN, longest_path=_ONE_STEP_PATH
+        )
+        return [one_step, quick, careful, slowest]
     return [quick, careful, slowest]
 
 
