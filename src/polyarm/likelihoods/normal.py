@@ -63,7 +63,10 @@ def _about_the_regression(network: Network, covariates: Mapping[int, Floats]) ->
     for study in np.unique(network.study[list(covariates)]):
         arms = np.flatnonzero(network.study == study)
         own = slice(*np.searchsorted(rows.arm, [arms[0], arms[-1] + 1]))
-        design, centred = np.vstack([covariates[arm] for arm in arms]), rows.outcome[own] - network.mean[rows.arm[own]]
+        design, centred = (
+            np.vstack([covariates[int(arm)] for arm in arms]),
+            rows.outcome[own] - network.mean[rows.arm[own]],
+        )
         slopes, _, rank, _ = np.linalg.lstsq(design, centred)
         df = len(centred) - len(arms)
         squares = np.bincount(rows.arm[own] - arms[0], (centred - design @ slopes) ** 2)

@@ -36,7 +36,7 @@ def arm_column(network: Network, name: str) -> "pd.Series[float] | pd.Series[str
 
 def check_numbers(name: str, values: "pd.Series[float] | pd.Series[str]") -> None:
     if values.dtype != float and 0.5 <= pd.to_numeric(values, errors="coerce").notna().mean() < 1:
-        words = sorted(set(values[pd.to_numeric(values, errors="coerce").isna()]))
+        words = sorted(set(map(str, values[pd.to_numeric(values, errors="coerce").isna()])))
         raise DataError(f"{name} is mostly numbers, but also holds {listed([repr(word) for word in words])}.")
 
 
@@ -96,7 +96,7 @@ class Regression:
         if name not in self.categorical:
             return float(np.average(self.observed[name], weights=weights))
         codes, levels = pd.factorize(self.observed[name])
-        totals = dict(zip(levels.tolist(), np.bincount(codes, weights).round(6), strict=True))
+        totals: dict[float | str, float] = dict(zip(levels.tolist(), np.bincount(codes, weights).round(6), strict=True))
         return min(totals, key=lambda level: (-totals[level], level))
 
     @property

@@ -22,6 +22,7 @@ from polyarm.results.model_fit.smoothing import smoothed_weights
 from polyarm.results.posterior import Posterior
 
 _MOST_DRAWS, _NUMBERS_AT_ONCE = 10_000, 1_000_000
+_MISFIT_STRIDE = 4
 _PATIENT_DRAWS = 2000  # where each costs a pass over the patients
 _LOO_NUMBERS, _LOO_DRAWS = 500_000, (1000, 5000)  # arms times draws; the fewest and most draws
 _LEAST_KNOWN = 0.95
@@ -74,18 +75,23 @@ class ModelFit:
 
     @cached_property
     def arm_points(self) -> pd.DataFrame:
-        """`points`, for judging each one's fit. Single patients' deviances are not chi-squared, so an arm of them
-        has that of its level alone."""
-        table = self.points.set_index("arm", drop=False)
-        for group, some, arms, eta in self._stretches() if self.posterior.design.rows else ():
+        """`points`, for judging each one's fit.
+
+        Single patients' deviances are not chi-squared, so an arm of them has that of its level alone.
+        """
+        table = self.points.copy()
+        if self.posterior.design.rows is None:
+            return table
+        for group, some, arms, eta in self._stretches():
             if isinstance(group.kernel, RowKernel) and group.kernel.is_of_patients:
-                mean = group.kernel.misfit(group.data[some], eta[::4]).mean(axis=0).ravel()
-                best = group.kernel.misfit(group.data[some], eta[::4].mean(axis=0)).ravel()
-                residuals = np.sign(table.loc[arms, "residual"]) * np.sqrt(mean)
-                own = {"residual_deviance": mean, "leverage": mean - best, "data_points": 1, "residual": residuals}
-                for name, values in own.items():
-                    table.loc[arms, name] = values
-        return table.reset_index(drop=True)
+                chosen, fewer = table["arm"].isin(arms), eta[::_MISFIT_STRIDE]
+                mean = group.kernel.misfit(group.data[some], fewer).mean(axis=0).ravel()
+                best = group.kernel.misfit(group.data[some], fewer.mean(axis=0)).ravel()
+                table.loc[chosen, "residual_deviance"] = mean
+                table.loc[chosen, "leverage"] = mean - best
+                table.loc[chosen, "data_points"] = 1
+                table.loc[chosen, "residual"] = np.sign(table.loc[chosen, "residual"]) * np.sqrt(mean)
+        return table
 
     def totals(self) -> dict[str, float]:
         deviance, leverage = (float(self.points[name].sum()) for name in ("residual_deviance", "leverage"))
