@@ -154,14 +154,18 @@ def test_a_covariate_that_follows_the_true_control_rate_closely_is_accepted(coun
 
 @pytest.mark.parametrize("likelihood", ["binomial", "poisson", "normal"])
 @pytest.mark.parametrize("others", [0, 12])
-def test_only_covariates_that_differ_within_an_arm_of_patients_are_refused(likelihood, others):
+def test_only_covariates_that_differ_within_an_arm_of_patients_are_the_patients_own(likelihood, others):
     rng = np.random.default_rng(3)
     study, arm = np.repeat(np.arange(4), 40), np.tile(np.repeat([0, 1], 20), 4)
     table = pd.DataFrame({"study": study, "treatment": np.where(arm, "Drug", "Placebo")})
     table = table.assign(outcome=rng.integers(0, 2, 160), **{f"lab_{k}": rng.normal(size=160) for k in range(others)})
     table = table.assign(age=rng.normal(60, 9, 160), year=2000 + study, dose=arm * (1 + study))
     network = pa.read(table, likelihood=likelihood)
-    assert "differ in age," in objected(network, "~ year + log(age)")
+    assert not objected(network, "~ year + log(age)")
+    assert build_design(network, pa.Model(regression="~ year + log(age)")).adjustment.prognostic_columns.names == [
+        "log(age)"
+    ]
+    assert build_design(network, pa.Model(regression="~ year")).adjustment is None
     assert not objected(network, "~ year")
     assert others or not objected(network, "~ dose")
 

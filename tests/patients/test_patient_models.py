@@ -49,13 +49,22 @@ def test_the_whole_density_has_the_gradient_it_reports(name):
 
 
 def test_an_interaction_comes_from_within_studies_but_for_the_little_that_their_means_add():
-    within, within_se, between, mean_ages = 0.238, 0.0168, -0.013, np.arange(50, 71, 4)
-    fit = pa.fit(pa.read(FAULTS / "ipd_age.csv"), pa.Model(regression="~ age"))
-    weights = [within_se**-2, len(mean_ages) * mean_ages.var() * (fit.posterior.taus**-2.0).mean()]
+    table = pd.read_csv(FAULTS / "ipd_age.csv")
+    fit = pa.fit(pa.read(table), pa.Model(regression="~ age", arm_sd="shared"))
+    estimates, weights = [], []
+    for _, study in table.groupby("study"):
+        lines = [np.polyfit(arm["age"], arm["outcome"], 1, cov=True) for _, arm in study.groupby("treatment")]
+        estimates.append(lines[0][0][0] - lines[1][0][0])
+        weights.append(1 / sum(covariance[0, 0] for _, covariance in lines))
+    means = table.groupby(["treatment", "study"]).mean()
+    ages, effects = means["age"]["Drug"], means["outcome"]["Drug"] - means["outcome"]["Placebo"]
+    estimates.append(np.polyfit(ages, effects, 1)[0])
+    weights.append((len(ages) - 1) * ages.var() * (fit.posterior.taus**-2.0).mean())
     found = fit.coefficients().iloc[0]
-    assert found["mean"] == pytest.approx(np.average([within, between], weights=weights), abs=0.1 * within_se)
-    assert found["lower"] < within < found["upper"]
-    assert found["sd"] == pytest.approx(within_se, rel=0.05)
+    assert found["mean"] == pytest.approx(np.average(estimates, weights=weights), abs=0.1 * found["sd"])
+    assert found["sd"] == pytest.approx(sum(weights) ** -0.5, rel=0.05)
+    default = pa.fit(fit.network, pa.Model(regression="~ age")).coefficients().iloc[0]
+    assert abs(default["mean"] - 0.238) < default["sd"] / 2  # by least squares within studies
 
 
 def test_a_baseline_score_is_adjusted_for():

@@ -22,7 +22,7 @@ def built(patients=PATIENTS, arms=ARMS, **options):
 def test_missing_values_stop_the_fit_with_counts_by_study_unless_complete_cases_are_asked_for():
     lacking = PATIENTS.assign(age=PATIENTS["age"].mask(PATIENTS.index.isin([0, 1, 150, 399])))
     with pytest.raises(
-        pa.DataError, match="age is missing for 3 of 200 in Trial 1.* 1 of 200 in Trial 2.*--complete-cases"
+        pa.DataError, match=r"age is missing for 3 of 200 in Trial 1.* 1 of 200 in Trial 2.*--complete-cases"
     ):
         built(lacking)
     kept, dropped = built(lacking, complete_cases=True), built(lacking.dropna())

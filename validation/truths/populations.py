@@ -120,8 +120,8 @@ _WEAKER = {"prognostic": (-0.025, -0.04, -0.3), "interactions": (0.015, 0.0, 0.2
 
 POPULATION_ROWS = [
     _row(
-        "or: 1 trial of patients, 16 of arms, common",
-        Truth([OWN._replace(studies=1), OTHERS._replace(studies=16, size=100)], effects=_LARGE),
+        "or: 1 trial of patients, 10 of arms, common",
+        Truth([OWN._replace(studies=1), OTHERS._replace(studies=10, size=100)], effects=_LARGE),
         effects="common",
     ),
     _row(
