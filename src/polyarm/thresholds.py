@@ -73,5 +73,16 @@ ASSUMED_ICC = 2.0  # the factor, each way, on an intracluster correlation
 AGREES_RANKS, AGREES_RATES, AGREES_EFFECTS = 0.015, 0.05, 0.03  # a proportion; of the mean rate; link-scale units
 
 # Averaging over covariates may move a figure by 0.05 posterior SDs. Its error is itself estimated, so aim below that.
-INTEGRATION_ERROR = 0.04
+INTEGRATION_ERROR, INTEGRATION_LIMIT = 0.04, 0.05
 COMPRESSION_ERROR = 0.01  # of the log likelihood, where a few weighted times stand for many
+
+# Population adjustment
+THIN_OVERLAP, POOR_OVERLAP = 0.5, 0.1  # shares of the patients that are left in effect by weighting them
+ENOUGH_PATIENTS, HARDLY_ANY = 100, 10  # in effect: overlap is not poor from the first, and serious below the second
+SOME_OUTSIDE, MANY_OUTSIDE = 0.05, 0.2  # shares of a population beyond the patients' range: thin, and poor
+CARRIED = 0.25  # SDs of a modifier, from which a study's patients are unlike the population's
+STRONG_INTERACTION = 2.0  # times USUAL_SD, for an SD of a covariate
+COVARIATE_CORRELATIONS = (0.0, 0.5)
+MANY_INCOMPLETE = 0.05  # the share of an arm that is left out
+ATTENUATED = 0.9  # a marginal effect as a share of the conditional one
+OVERDISPERSED, MUCH_OVERDISPERSED = 1.2, 2.0  # the variance of counts over a Poisson's

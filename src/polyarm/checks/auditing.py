@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from typing import Any
 
+from polyarm.checks.adjustment import interactions, margins, overlap, patients, unadjusted
 from polyarm.checks.auditee import Auditee
 from polyarm.checks.certainty import bias_thresholds, contributions, drafting, risk_of_bias, transitivity
 from polyarm.checks.check import Check, Outcome, links_of, run_checks
@@ -62,6 +63,9 @@ CHECKS: list[Check[Auditee]] = [
     other_baselines.CHECK,
     tau_prior.CHECK,
     assumptions.CHECK,
+    patients.CHECK,
+    overlap.CHECK,
+    interactions.CHECK,
     Check("reading", lambda auditee: auditee.fit.network.notes, links={"data": ["arms"]}),
     correction.CHECK,
     ranking.CHECK,
@@ -74,12 +78,15 @@ CHECKS: list[Check[Auditee]] = [
     residuals.CHECK,
     small_study.CHECK,
     designs.CHECK,
+    unadjusted.CHECK,
+    margins.CHECK,
     constants.CHECK,
     assumed_values.CHECK,
     prior.CHECK,
     collapsed.CHECK,
     effects_model.CHECK,
     models.CHECK,
+    overlap.THREAT,
     inconsistency.CHECK,
     influence.CHECK,
     publication_bias.CHECK,

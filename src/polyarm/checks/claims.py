@@ -10,8 +10,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from polyarm import thresholds
-from polyarm.arrays import Bools, Floats
+from polyarm.arrays import Bools, Floats, Ints
 from polyarm.checks.evidence.normal import Intervals
+from polyarm.data.targets import Target
 from polyarm.refits.answers import Answer
 from polyarm.refits.claiming import Kind, claim_of, contrast_rows, margin_of, relation_of
 from polyarm.rendering.columns import UNBOUNDED
@@ -32,13 +33,37 @@ THREATS = {
     "small_study": "publication bias",
     "risk_of_bias": "the studies' risk of bias",
     "assumed_values": "the assumed values",
+    "adjustment": "the adjustment",
+    "overlap": "extrapolation to other patients",
+    "interactions": "the source of the interactions",
+    "margins": "the covariates' distributions",
 }
 
 
+def modifiers(fit: Fitted) -> Ints:
+    """The columns of a regression that differ between the patients of an arm, and modify the effects."""
+    adjustment = fit.design.adjustment
+    return adjustment.varying[adjustment.varying < len(adjustment.columns)] if adjustment else np.zeros(0, np.intp)
+
+
+def has_summaries(fit: Fitted) -> bool:
+    """Whether an adjustment knows the covariates of a study, or of its population, only by their summaries."""
+    adjustment, population = fit.design.adjustment, fit.model.population
+    is_summarised = isinstance(population, Target) and len(population) == 1
+    return adjustment is not None and (is_summarised or not adjustment.is_own.all())
+
+
 def threats_to(fit: Fitted) -> dict[str, str]:
-    """Risk of bias is among them only if the studies are rated, and assumed values only if there are some."""
+    """Those that the data and the model can meet."""
     made = fit.network.conversions
-    applies = {"risk_of_bias": bool(fit.model.risk_of_bias), "assumed_values": made is not None and made.assumes}
+    applies = {
+        "risk_of_bias": bool(fit.model.risk_of_bias),
+        "assumed_values": made is not None and made.assumes,
+        "adjustment": fit.design.adjustment is not None,
+        "overlap": len(modifiers(fit)) > 0,
+        "interactions": len(modifiers(fit)) > 0,
+        "margins": has_summaries(fit),
+    }
     return {check: words for check, words in THREATS.items() if applies.get(check, True)}
 
 

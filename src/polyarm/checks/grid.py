@@ -22,6 +22,10 @@ _ADVICE = {
     "small_study": "Search for unpublished trials, and report the large trials by themselves.",
     "risk_of_bias": "Report both analyses, and prefer the one without the studies at high risk.",
     "assumed_values": "Ask the studies' authors for the real values, or report the results over this range.",
+    "adjustment": "Say whether the covariates were chosen beforehand, and report both analyses.",
+    "overlap": "Let the interactions curve, and report a population that the patients cover too.",
+    "interactions": "Look for what else differs between the studies, and report the effects in their own populations.",
+    "margins": "Ask the studies' authors for more than the means and SDs, or report both.",
 }
 
 

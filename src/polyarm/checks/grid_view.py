@@ -31,6 +31,10 @@ _QUESTIONS = {
     "inconsistency": "Does the claim survive if direct and indirect evidence are allowed to disagree?",
     "small_study": "Does the claim survive if studies that found nothing went unpublished?",
     "risk_of_bias": "Does the claim survive without the studies at high risk of bias?",
+    "adjustment": "Does the claim stand without the adjustment too?",
+    "overlap": "Do the patient rows cover the populations that the claim's evidence is carried between?",
+    "interactions": "Does the claim survive slopes from within studies alone, and a borrowed slope being wrong?",
+    "margins": "Would other shapes or correlations for the summarised covariates change the claim?",
 }
 
 

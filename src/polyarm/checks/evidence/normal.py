@@ -18,6 +18,7 @@ from scipy.special import ndtr
 from polyarm import thresholds
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.data.geometry import arm_pairs
+from polyarm.likelihoods.measures import Scale
 from polyarm.results.arm_estimates import arm_estimates, telling_pairs
 from polyarm.results.fitted import Fitted
 from polyarm.thresholds import Z_95
@@ -71,6 +72,17 @@ def normalised(log_weights: Floats) -> Floats:
     return np.asarray(weights / weights.sum(axis=0))
 
 
+def usual_sd(scale: Scale) -> float:
+    """Of heterogeneity or inconsistency."""
+    sd = thresholds.USUAL_SD * scale.unit
+    return sd / thresholds.LOG_ODDS_AN_SD if scale.in_outcome_units or scale.is_standardised else sd
+
+
+def sd_grid(usual: float) -> tuple[Floats, Floats]:
+    """Values of an SD, and the log of their weights under a half Student t about its usual size."""
+    return _GRID * usual, np.log(_GRID) - (_PRIOR_DF + 1) / 2 * np.log1p(_GRID**2 / _PRIOR_DF)
+
+
 def indicators(labels: Ints) -> sparse.csr_array:
     """(row, label): one where the row has that label."""
     return sparse.csr_array((np.ones(len(labels)), (np.arange(len(labels)), labels)))
@@ -105,11 +117,8 @@ class Arms:
         telling &= known[first] & known[second]
         rows = np.flatnonzero(known & np.isin(network.study, network.study[first[telling]]))
         study = np.unique(network.study[rows], return_inverse=True)[1]
-        usual_sd = thresholds.USUAL_SD * design.scale.unit
-        if design.scale.in_outcome_units or design.scale.is_standardised:
-            usual_sd /= thresholds.LOG_ODDS_AN_SD
         x = design.arms_in_population(fit.model)[rows]
-        return cls(rows, study, network.treatment[rows], y[rows], variance[rows], x, usual_sd)
+        return cls(rows, study, network.treatment[rows], y[rows], variance[rows], x, usual_sd(design.scale))
 
     @property
     def contrast_count(self) -> int:
@@ -127,8 +136,7 @@ class Arms:
         return np.split(values, np.flatnonzero(np.diff(self.study)) + 1)
 
     def sd_grid(self) -> tuple[Floats, Floats]:
-        """Values of an SD, and the log of their weights under a half Student t about its usual size."""
-        return _GRID * self.usual_sd, np.log(_GRID) - (_PRIOR_DF + 1) / 2 * np.log1p(_GRID**2 / _PRIOR_DF)
+        return sd_grid(self.usual_sd)
 
     def select(self, keep: Bools) -> "Arms":
         """With the arms marked in `keep`, which are those of whole studies."""

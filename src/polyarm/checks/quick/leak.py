@@ -13,8 +13,8 @@ from polyarm import thresholds
 from polyarm.arrays import Floats, Ints
 from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check, Output, Table, table_view
+from polyarm.checks.evidence.quadratic import FLAT, coefficient_priors, deviation_covariance, integrated, inverse
 from polyarm.data.geometry import comparisons
-from polyarm.engine.coordinates.expansion import normal_stand_in
 from polyarm.findings import Finding
 from polyarm.refits.jobs import Audited
 from polyarm.rendering.columns import Fixed, labels
@@ -22,25 +22,11 @@ from polyarm.rendering.numbers import figure
 from polyarm.rendering.sections import Section
 from polyarm.results.direct import comparison_order
 from polyarm.results.fitted import Fitted
-from polyarm.results.model_fit.quadratics import Expanded, deviation_factors, expansions
+from polyarm.results.model_fit.quadratics import Expanded, expansions
 from polyarm.results.wording import frame, rows_of
 from polyarm.thresholds import Z_95
 
-_FLAT = 1e-6  # what is left of a prior's precision when it stands for a flat one
 _LONGEST_MOVE = 4.0  # units of the link scale; the 95% interval of an arm without events has no end
-
-
-def _precision(fit: Fitted, part: Expanded, share: float) -> Floats:
-    """(study, predictor, predictor): of a study's results about X beta, at `share` of its baseline's prior."""
-    group, weights = part.group, part.without_baselines(share)[0]
-    identity, cross = np.eye(group.z.shape[2]), weights @ group.z
-    if fit.design.problem.lkj is None:
-        covariance = group.variances(fit.posterior.taus.mean(axis=(0, 1)))[:, :, None] * identity
-    else:
-        factors = deviation_factors(fit.posterior)
-        covariance = (factors @ factors.swapaxes(1, 2)).mean(axis=0)
-    spread = identity + covariance @ group.z.swapaxes(1, 2) @ cross
-    return np.asarray(weights - cross @ np.linalg.solve(spread, covariance @ cross.swapaxes(1, 2)))
 
 
 def _moves(fit: Fitted, part: Expanded) -> tuple[Floats, Ints]:
@@ -62,22 +48,16 @@ def _moves(fit: Fitted, part: Expanded) -> tuple[Floats, Ints]:
 
 def _responses(fit: Fitted, parts: list[Expanded], moves: list[Floats], share: float) -> Floats:
     """(coefficient, move): the change in the posterior mean."""
-    problem, posterior, prior = fit.design.problem, fit.posterior, []
-    sds = posterior.means.coefficient_sds
-    for group in problem.coefficients:  # a sampled SD is part of the model, and stays
-        stated = normal_stand_in(group.prior)[1] * share
-        prior += [stated if group.sampled_sd is None else sds[group.sampled_sd] ** -2] * group.count
+    prior = coefficient_priors(fit, share)[1]
     total, pulls = np.diag(prior), []
     for part, move in zip(parts, moves, strict=True):
         columns, x = part.group.columns, part.group.x
-        weighted = x.swapaxes(1, 2) @ _precision(fit, part, share)
+        weighted = x.swapaxes(1, 2) @ integrated(part, deviation_covariance(fit, part), share).weights
         np.add.at(total, (columns[:, :, None], columns[:, None, :]), weighted @ x)
         pull = np.zeros((len(prior), len(x), move.shape[2]))
         np.add.at(pull, (columns, np.arange(len(x))[:, None]), weighted @ move)
         pulls.append(pull.reshape(len(prior), -1))
-    units = np.maximum(np.diag(total), 1e-300) ** -0.5
-    inverse = np.linalg.pinv(units[:, None] * total * units, 1e-14, hermitian=True)
-    return np.asarray((units[:, None] * inverse * units) @ np.hstack(pulls))
+    return np.asarray(inverse(total) @ np.hstack(pulls))
 
 
 def _applies(auditee: Auditee) -> bool:
@@ -92,7 +72,7 @@ def _run(auditee: Auditee) -> Iterator[Output]:
     moves, moved = zip(*(_moves(fit, part) for part in parts), strict=True)
     arms = np.concatenate([own.ravel() for own in moved])
     levels = fit.design.lift(fit.design.levels(fit.model))
-    leaks = levels @ (_responses(fit, parts, list(moves), 1.0) - _responses(fit, parts, list(moves), _FLAT))
+    leaks = levels @ (_responses(fit, parts, list(moves), 1.0) - _responses(fit, parts, list(moves), FLAT))
     covariance = np.atleast_2d(np.cov(fit.posterior.coefficients.reshape(-1, levels.shape[2]), rowvar=False))
     cluster, records = fit.estimates.support.cluster, []
     order = comparison_order(network, fit.model)

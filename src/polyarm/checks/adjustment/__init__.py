@@ -1,0 +1,1 @@
+"""The audit of a regression on the patients' own covariates."""
