@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from audited import found, only, outcome
 from scipy.optimize import minimize
+from scipy.stats import linregress
 
 import polyarm as pa
 from polyarm.checks.adjustment import interactions, margins, overlap, patients, unadjusted
@@ -54,11 +55,22 @@ def test_only_the_threats_that_a_model_can_meet():
     assert not new & set(threats_to(fit(network, regression=None)))
 
 
+def pooled_slope(treatment):
+    """The arms' least-squares slopes on age, pooled by inverse variance; and the variance of that."""
+    arms = pd.read_csv(FAULTS / "ipd_age.csv").query("treatment == @treatment").groupby("study")
+    lines = [linregress(arm["age"], arm["outcome"]) for _, arm in arms]
+    weights = np.array([own.stderr**-2 for own in lines])
+    return np.average([own.slope for own in lines], weights=weights), 1 / weights.sum()
+
+
 def test_a_plain_fit_tells_of_a_conflict_between_the_slopes():
     fitted = fit(pa.read(FAULTS / "ipd_age.csv"), regression="~ age")
     assert only(fitted.findings, "interactions.conflict").severity == "serious"
     (row,) = run(interactions.CHECK, fitted).tables["interactions"].itertuples()
-    assert [row.within_lower, row.within_median, row.within_upper] == pytest.approx([0.205, 0.238, 0.271], abs=0.003)
+    (drug, drug_variance), (placebo, placebo_variance) = map(pooled_slope, ("Drug", "Placebo"))
+    sd = np.sqrt(drug_variance + placebo_variance)
+    assert row.within_median == pytest.approx(drug - placebo, abs=0.25 * sd)
+    assert (row.within_upper - row.within_lower) / 3.92 == pytest.approx(sd, rel=0.1)
     assert not found(straight().findings, "interactions")
 
 

@@ -60,7 +60,7 @@ class Audit(Audited, Result):
         pooled one. Empty below ten studies. `small_study` has the test: `outcome studies slope se p_value`.
 
     The manual has the columns of `contributions`, `study_contributions`, `thresholds`, `certainty`,
-    `summary_of_findings`, `risk_of_bias` and `transitivity`.
+    `summary_of_findings`, `risk_of_bias`, `transitivity`, `adjustment`, `overlap` and `interactions`.
     """
 
     fit: Fit
