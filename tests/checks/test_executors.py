@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 import pytest
 from audited import binary, only
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import polyarm as pa
 from polyarm.cli.main import main
@@ -156,3 +157,14 @@ def test_cores_are_counted_by_affinity():
         assert core_count() == 1
     finally:
         os.sched_setaffinity(0, allowed)
+
+
+def test_linear_algebra_has_one_thread_while_jobs_run_and_the_users_number_afterwards():
+    def counts():
+        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        before = counts()
+        during = run_jobs([counts, lambda: run_jobs([counts], None, "inner")[0], counts], None, "outer", 1)
+        assert [1 in own for own in during] == [True] * 3
+        assert counts() == before

@@ -8,6 +8,7 @@ import pandas as pd
 
 from polyarm.checks.claims import Judgement
 from polyarm.findings import Finding
+from polyarm.jobs.blas import one_blas_thread
 from polyarm.refits.jobs import Audited
 from polyarm.rendering.sections import Section
 from polyarm.views.arranging import Links
@@ -91,6 +92,7 @@ def table_view(key: str, show: Callable[[Audited], Iterable[Section]] = nothing,
     return View(key, lambda audit: audit.tables[key], show, lambda audit: len(audit.tables[key]), **fields)
 
 
+@one_blas_thread()
 def run_checks(checks: Iterable[Check[Subject]], subject: Subject) -> Outcome:
     """A check that breaks down must not lose the fit or the other checks, so it becomes a finding."""
     outcome = Outcome()

@@ -1,6 +1,7 @@
 """The `polyarm` command. Exit status: 0 with results, 2 for bad input, 3 when sampling could not be made reliable."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -42,6 +43,7 @@ def build_parser(command: str | None) -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # before NumPy loads and starts threads: see `jobs/blas.py`
     prepare_streams()
     arguments = build_parser(words[0]).parse_args(words)
     try:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from polyarm.errors import InputError
+from polyarm.jobs.blas import one_blas_thread
 from polyarm.jobs.clusters import ClusterWatch
 from polyarm.jobs.progress import progress_bar
 
@@ -47,6 +48,7 @@ def _cancel(futures: "Sequence[Future[Result]]", watch: ClusterWatch) -> None:
             future.cancel()
 
 
+@one_blas_thread()
 def run_jobs(
     jobs: Sequence[Callable[[], Result]], executor: Executor | None, description: str, threads: int | None = None
 ) -> list[Result | Failure]:

@@ -13,6 +13,7 @@ from polyarm.engine.sampler.chains import Draws
 from polyarm.engine.sampler.converging import Request, Run, sample
 from polyarm.engine.simd.compiling import on_first_compilation
 from polyarm.errors import ModelError
+from polyarm.jobs.blas import one_blas_thread
 from polyarm.jobs.progress import progress_bar
 from polyarm.model.design import Design, build_design
 from polyarm.model.objections import objections
@@ -40,6 +41,7 @@ def run_sampler(
         return sample(problem, request, watched, unbounded=unbounded, progress=progress)
 
 
+@one_blas_thread()
 def fit_with(
     network: Network, model: Model, options: Sampling, *, is_refit: bool = False, most_gradients: float = math.inf
 ) -> Fitted:

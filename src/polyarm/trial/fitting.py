@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from polyarm.errors import ModelError
+from polyarm.jobs.blas import one_blas_thread
 from polyarm.results.fitting import run_sampler
 from polyarm.trial.design import build_trial_design
 from polyarm.trial.fitted import FittedTrial, TrialOptions
@@ -13,6 +14,7 @@ from polyarm.trial.reading.patients import read_trial
 _MANY_ROWS = 20_000  # beyond this a draw is dear, and the posterior so near to normal that few are needed
 
 
+@one_blas_thread()
 def fit_trial_with(formula: str, data: Any, chosen: TrialOptions) -> FittedTrial:
     design = build_trial_design(read_trial(formula, data, chosen.reading), chosen.priors)
     check_rule(chosen.rule, design.data.scale)
