@@ -18,12 +18,15 @@ from polyarm.rendering.columns import UNBOUNDED
 from polyarm.rendering.spreadsheets import write_csv, write_workbook
 from polyarm.results.description import conditional_whom, marginal_whom
 from polyarm.results.named_draws import named_draws
+from polyarm.results.survival.joint_draws import curve_columns
+from polyarm.results.survival.tables import no_curves
+from polyarm.results.survival.wording import effect_measure
 from polyarm.trial.named_draws import trial_draws
 
 
 def _columns(fit: Fit | TrialFit) -> Iterator[tuple[str, Floats]]:
     """An effect's name gives its scale; the spreads and coefficients have the names of their tables' rows."""
-    measure = fit.design.scale.link_label.replace(" ", "_")
+    measure = (effect_measure(fit.design) if isinstance(fit, Fit) else fit.design.scale.link_label).replace(" ", "_")
     prefixes = {"effect": measure, "marginal_effect": f"marginal_{measure}", "absolute": fit.design.scale.natural}
     if isinstance(fit, Fit) and fit.design.adjustment:
         prefixes["effect"] = f"conditional_{measure}"
@@ -37,9 +40,12 @@ def _columns(fit: Fit | TrialFit) -> Iterator[tuple[str, Floats]]:
 
 def _populations(fit: Fit | TrialFit) -> dict[str, str]:
     """In a model of patients: whom the draws are for, and the marginal ones if that differs."""
-    if not (isinstance(fit, Fit) and fit.design.adjustment):
+    if not (isinstance(fit, Fit) and fit.design.rows):
         return {}
-    conditional, marginal = conditional_whom(fit), marginal_whom(fit)
+    conditional = conditional_whom(fit)
+    marginal = marginal_whom(fit) if no_curves(fit.posterior) else fit.curves.draws.population.with_baseline
+    if fit.design.adjustment is None:
+        return {"population": marginal} if marginal else {}
     if not marginal:
         return {"population": conditional}
     if marginal == conditional or not fit.design.adjustment.columns:
@@ -54,7 +60,10 @@ def _of_fit(fit: Fit | TrialFit, count: int | None) -> pd.DataFrame:
     except ValueError as error:
         raise InputError(f"--count: {error} For more, fit with more --draws.") from None
     chain, draw = np.divmod(np.arange(count) * chains * length // count, length)
-    names, columns = zip(*((name, draws[chain, draw]) for name, draws in _columns(fit)), strict=True)
+    chosen = [(name, draws[chain, draw]) for name, draws in _columns(fit)]
+    if isinstance(fit, Fit) and fit.design.shapes and (fit.model.times or not no_curves(fit.posterior)):
+        chosen += curve_columns(fit.curves, chain, draw)
+    names, columns = zip(*chosen, strict=True)
     return pd.DataFrame({"chain": chain, "draw": draw, **_populations(fit)}).join(
         pd.DataFrame(np.column_stack(columns), columns=list(names))
     )
@@ -83,6 +92,9 @@ def joint_draws(result: Result, count: int | None = None) -> pd.DataFrame:
 
     With patients' own covariates an effect's name starts with `conditional_` or `marginal_`, and the column
     `population` says whom the draws are for. `fit.reported(population=...)` gives them for another.
+
+    A survival model adds `restricted_mean[B, 36]`, `median_survival[B]` and, for each of its `times`, columns like
+    `survival[B, 12]`: up to ten million numbers. The name of one that is extrapolated ends in "(beyond follow-up)".
     """
     check_is_result(result, "joint_draws")
     if isinstance(result, Review) and result.analysis.outcomes:

@@ -37,6 +37,12 @@ EXAMPLES = {
         ("multiarm_binary.csv", "multiarm.toml"),
         "polyarm fit multiarm.toml",
     ),
+    "survival": Example(
+        "4 simulated trials of survival: patient rows, digitised curves, and hazards that cross",
+        ("survival_patients.csv", "survival_curves.csv", "survival_at_risk.csv", "survival.toml"),
+        "polyarm reconstruct survival_curves.csv --at-risk survival_at_risk.csv -o survival_rebuilt.csv && "
+        "polyarm report survival.toml -o survival.html",
+    ),
     "three_arm": Example(
         "one trial with three arms of ten patients",
         ("three_arm.csv",),

@@ -1,5 +1,6 @@
 """`Model`, `Priors` and `Sampling`: everything that a user chooses about a fit."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -17,6 +18,8 @@ SurvivalFamily: TypeAlias = Literal[
 Hazards: TypeAlias = Literal["proportional", "varying", "by_arm"]
 Values: TypeAlias = tuple[tuple[str, float | str], ...]
 
+_MOST_TIMES = 20_000  # of a grid
+
 
 def prior_option(description: str) -> Any:
     return option(None, parse_prior, description, metavar="PRIOR")
@@ -29,6 +32,24 @@ def _number_or_level(value: Any) -> float | str:
 def _numbers(value: Any) -> tuple[float, ...]:
     items = names(value) if isinstance(value, str) else value if hasattr(value, "__iter__") else [value]
     return tuple(number()(item) for item in items)
+
+
+def _grid(grid: str) -> list[float]:
+    """FROM:TO:STEP, where the step may be a fraction such as 1/12."""
+    parts = re.fullmatch(r"([^:]+):([^:]+):([^:/]+)(?:/([^:/]+))?", grid)
+    if parts is None:
+        raise ValueError(f"expected FROM:TO:STEP, such as 0:480:1, got {grid!r}.")
+    first = number(0)(parts[1])
+    last = number(first)(parts[2])
+    step = number(0, ends=False)(parts[3]) / number(0, ends=False)(parts[4] or 1)
+    if last - first >= _MOST_TIMES * step:
+        raise ValueError(f"{grid} is more than {_MOST_TIMES:,} times.")
+    return [float(f"{first + k * step:.12g}") for k in range(int((last - first) / step + 1e-9) + 1)]
+
+
+def _times(value: Any) -> tuple[float, ...]:
+    items = names(value) if isinstance(value, str) else value if hasattr(value, "__iter__") else [value]
+    return _numbers([time for item in items for time in (_grid(item) if ":" in str(item) else [item])])
 
 
 def _population(value: Any) -> str | Target:
@@ -212,7 +233,11 @@ class Model(Options):
         metavar="STUDY|FILE",
     )
     times: tuple[float, ...] = option(
-        (), _numbers, "The times at which survival curves are given. Default: within follow-up.", metavar="TIME,..."
+        (),
+        _times,
+        "The times at which survival curves are given, or a grid such as 0:480:1 or 0:40:1/12. Default: within "
+        "follow-up.",
+        metavar="TIME,...|FROM:TO:STEP",
     )
     horizon: float | None = option(
         None,

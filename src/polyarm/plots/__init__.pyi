@@ -20,7 +20,11 @@ from .regression.populations import covariates as covariates
 from .scatters import deviance as deviance
 from .study_forests import comparisons as comparisons
 from .study_forests import studies as studies
+from .survival.population import hazard_ratios as hazard_ratios
+from .survival.population import survival as survival
 from .survival.reconstruction import reconstruction as reconstruction
+from .survival.studies import kaplan_meier as kaplan_meier
+from .survival.studies import log_cumulative_hazards as log_cumulative_hazards
 from .sweeps import sensitivity as sensitivity
 from .trials import arms as arms
 from .trials import contrasts as contrasts

@@ -15,6 +15,7 @@ from polyarm.rendering.sections import Section
 from polyarm.results.absolute.adjusted import AdjustedPopulation
 from polyarm.results.fitted import Fitted
 from polyarm.results.sampled import AnyDesign, Sampled
+from polyarm.results.survival.wording import better_words, describe_curves, describe_effects, describe_effects_briefly
 from polyarm.results.wording import in_words
 
 _STAR = "* Bounded only by the zero correction"
@@ -40,7 +41,7 @@ def describe_data(fit: Fitted) -> str:
     network = analysed_network(fit)
     sizes = [counted(len(network.studies), "study", "studies"), counted(len(network.treatments), "treatment")]
     sizes += [counted(round(network.patients.sum()), "patient")] if np.isfinite(network.n).all() else []
-    better = f"; {network.better} is better" if network.better else ""
+    better = f"; {better_words(fit.design)}" if network.better else ""
     incomplete = f", leaving out {count:,} with a missing covariate" if (count := patients_left_out(fit)) else ""
     return f"{listed(sizes)}{incomplete}. The reference is {network.reference}{better}."
 
@@ -64,7 +65,9 @@ def _describe_adjustment(fit: Fitted, adjustment: Adjustment) -> list[str]:
 def describe_model(fit: Fitted) -> str:
     network, model, scale = fit.network, fit.model, fit.design.scale
     likelihoods = []
-    if not network.is_contrast.all():
+    if fit.design.shapes:
+        likelihoods.append(describe_curves(fit.design))
+    elif not network.is_contrast.all():
         likelihoods.append(fit.design.likelihood.describe(fit.design.observations, scale))
     if network.is_contrast.any():
         likelihoods.append("normal likelihood for contrasts")
@@ -139,18 +142,19 @@ def describe_marginal(fit: Fitted) -> str:
 
 
 def describe_at(fit: Fitted) -> str:
-    """Where a regression's effects hold; nothing without one."""
+    """Where a regression's effects hold, and what a survival model's compare; nothing for another model."""
     if fit.design.adjustment:
-        return f" Effects are {describe_conditional(fit)}."
-    return _at(_reported_values(fit))
+        return f" Effects are {describe_conditional(fit)}.{describe_effects(fit.design)}"
+    return _at(_reported_values(fit)) + describe_effects(fit.design)
 
 
 def describe_condition(fit: Fitted) -> str:
     """Likewise, within a sentence."""
+    compared = describe_effects_briefly(fit.design)
     if fit.design.adjustment:
-        return f" ({describe_conditional(fit)})"
+        return f"{compared} ({describe_conditional(fit)})"
     values = _reported_values(fit)
-    return f" at {in_words(describe_values(values))}" if values else ""
+    return f"{compared} at {in_words(describe_values(values))}" if values else compared
 
 
 def describe_each(fits: Mapping[str, Fitted]) -> str:

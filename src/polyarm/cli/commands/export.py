@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_argument("--tables", metavar="PATH", help="Every table: in a workbook (.xlsx), or as CSV in a folder.")
     flags.add_argument("--audit", action="store_true", help="Run the audit, and add its verdict, findings and tables.")
     flags.add_argument("--league", action="store_true", help="Include every pair's diagnostics above 20 treatments.")
-    flags.add_argument("--joint-draws", metavar="FILE", help="Relative and absolute effects, as .csv or .xlsx.")
+    flags.add_argument("--joint-draws", metavar="FILE", help="Effects, rates or survival at --times, as .csv or .xlsx.")
     flags.add_argument("--count", metavar="N", type=int, help="How many of those draws. Default: all.")
     flags.add_argument("--jags", metavar="FOLDER", help="A binomial or multinomial model as a JAGS program.")
     add_source(parser)

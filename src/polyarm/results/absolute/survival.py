@@ -42,10 +42,17 @@ class SurvivalPopulation(AdjustedPopulation):
             return f"the patients of {listed(list(map(str, names)))}"
         return f"{EVERYONE} in studies with times" if self.design.network.is_contrast.any() else EVERYONE
 
-    def __str__(self) -> str:
+    @property
+    def with_baseline(self) -> str:
+        """`whom`, and whose baseline hazard they have if it is not their own."""
         if self.design.adjustment is not None and self.model.absolute_studies:
             return f"{self.whom}, with the baseline hazard of {listed(self.model.absolute_studies)}"
-        return f"{self.whom}, with each study's own baseline hazard" if len(self.studies) > 1 else self.whom
+        return self.whom
+
+    def __str__(self) -> str:
+        if self.with_baseline == self.whom and len(self.studies) > 1:
+            return f"{self.whom}, with each study's own baseline hazard"
+        return self.with_baseline
 
     @cached_property
     def shares(self) -> Floats:

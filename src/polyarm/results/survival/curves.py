@@ -1,14 +1,14 @@
 """Draws of survival curves, averaged over a population. They come from the kernel that was fitted."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from polyarm import thresholds
-from polyarm.arrays import Bools, Floats
+from polyarm.arrays import Bools, Floats, Ints
 from polyarm.engine.rows.survival.kernel import Survival, SurvivalArm, Times
 from polyarm.errors import ModelError
 from polyarm.model.patients.quadrature import MOST_REFINEMENTS, Rule
@@ -111,6 +111,11 @@ class CurveDraws:
     def thinned(self, most: int) -> "CurveDraws":
         """To about `most` draws, with the same population and the same points for its covariates."""
         return CurveDraws(self.posterior.thinned(most), self.population, self._rules)
+
+    def picked(self, chain: Ints, draw: Ints) -> "CurveDraws":
+        """Likewise, for these draws of these chains."""
+        posterior = replace(self.posterior, values=self.posterior.values[chain, draw][None])
+        return CurveDraws(posterior, self.population, self._rules)
 
     @cached_property
     def _terms(self) -> Floats:

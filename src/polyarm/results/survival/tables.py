@@ -1,8 +1,8 @@
 """Tables of a population's survival curves. A treatment without a curve has no row."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from polyarm.results.estimates import Estimates, summary_table
 from polyarm.results.posterior import UNRELATED, Posterior
 from polyarm.results.survival.curves import CurveDraws
 
+_NUMBERS_AT_ONCE = 4_000_000
 _ENDLESS = 1e100  # stands for an infinite time while draws are sorted
 
 
@@ -94,8 +95,13 @@ class CurveEstimates:
         kept = self.draws.has_curve[first] & self.draws.has_curve[second]
         return first[kept], second[kept]
 
-    def survival(self) -> pd.DataFrame:
-        times = self.draws.times
+    def _over_time(self, times: Floats, table: Callable[[Floats], pd.DataFrame]) -> pd.DataFrame:
+        """Made for a few times at once, so that a long grid fits in memory. Each treatment's rows stay together."""
+        numbers = len(times) * len(self.draws.has_curve) * self.estimates.posterior.count
+        whole = pd.concat(map(table, np.array_split(times, min(1 + numbers // _NUMBERS_AT_ONCE, max(len(times), 1)))))
+        return whole.iloc[np.argsort(pd.factorize(whole["treatment"])[0], kind="stable")].reset_index(drop=True)
+
+    def _survival(self, times: Floats) -> pd.DataFrame:
         treatment, time = np.repeat(self._shown, len(times)), np.tile(times, len(self._shown))
         return self._table(
             {"treatment": self._names(treatment), "time": list(time)},
@@ -104,11 +110,11 @@ class CurveEstimates:
             beyond_follow_up=time > self.draws.follow_up[treatment],
         )
 
-    def hazard_ratios(self, first: Ints, second: Ints) -> pd.DataFrame:
-        """As logs. A hazard need not be finite at time 0, which has no row."""
-        first, second = self._with_curves(first, second)
-        times = self.draws.times[self.draws.times > 0]
-        log_hazards = self.draws.log_hazards(times)
+    def survival(self, times: Floats | None = None) -> pd.DataFrame:
+        return self._over_time(self.draws.times if times is None else times, self._survival)
+
+    def _hazard_ratios(self, first: Ints, second: Ints, times: Floats) -> pd.DataFrame:
+        log_hazards = self.draws.log_hazards(times) if len(times) else self.draws.survival(times)
         treatment, versus = np.repeat(first, len(times)), np.repeat(second, len(times))
         time = np.tile(times, len(first))
         return self._table(
@@ -118,9 +124,19 @@ class CurveEstimates:
             beyond_follow_up=time > np.minimum(self.draws.follow_up[treatment], self.draws.follow_up[versus]),
         )
 
+    def hazard_ratios(self, first: Ints, second: Ints, times: Floats | None = None) -> pd.DataFrame:
+        """As logs. A hazard need not be finite at time 0, which has no row."""
+        times = self.draws.times if times is None else times
+        return self._over_time(times[times > 0], partial(self._hazard_ratios, *self._with_curves(first, second)))
+
     @cached_property
     def _p_reached(self) -> Floats:
         return np.asarray((self.draws.median <= self.draws.follow_up).mean(axis=0))
+
+    @property
+    def median_is_beyond(self) -> Bools:
+        """For each treatment: whether its curve is more likely than not to be above a half when follow-up ends."""
+        return self._p_reached < 0.5
 
     def medians(self) -> pd.DataFrame:
         shown = self._shown
@@ -128,7 +144,7 @@ class CurveEstimates:
             {"treatment": self._names(shown)},
             self.draws.median[:, shown],
             bounded=self.bounded[shown],
-            beyond_follow_up=self._p_reached[shown] < 0.5,
+            beyond_follow_up=self.median_is_beyond[shown],
             p_reached=self._p_reached[shown],
             follow_up=self.draws.follow_up[shown],
         )
@@ -160,7 +176,7 @@ class CurveEstimates:
 
         horizon = self.draws.horizon
         means = table("restricted_mean", self.areas, horizon, horizon > self.draws.follow_up)
-        medians = table("median", self.draws.median, np.nan, self._p_reached < 0.5)
+        medians = table("median", self.draws.median, np.nan, self.median_is_beyond)
         return pd.concat([means, medians], ignore_index=True)
 
     def ranks(self) -> pd.DataFrame:

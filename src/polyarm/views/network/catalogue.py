@@ -23,6 +23,7 @@ from polyarm.views.further import FurtherTables
 from polyarm.views.network import absolute, effects, heterogeneity, league, population, ranks
 from polyarm.views.network.effects import is_network
 from polyarm.views.network.population import as_conditional, as_marginal, is_adjusted
+from polyarm.views.survival.catalogue import SURVIVAL_VIEWS, is_survival
 
 
 def _of_effects(key: str, frame: Callable[[Fitted], pd.DataFrame], *parts: Any, **named: Any) -> View[Fitted]:
@@ -51,7 +52,7 @@ def _standard(further: FurtherTables) -> list[View[Fitted]]:
             "marginal_effects",
             population.marginal_effects,
             population.show_marginal,
-            is_adjusted,
+            lambda fit: is_adjusted(fit) and not is_survival(fit),
             lambda fit: as_marginal(fit, with_ratios(population.marginal_effects(fit), fit.design.scale)),
             population.marginal_figures,
             ["marginal_effects"],
@@ -64,7 +65,7 @@ def _standard(further: FurtherTables) -> list[View[Fitted]]:
             lambda fit: fit.model.split,
             lambda fit: as_conditional(fit, fit.node_split()),
         ),
-        View("heterogeneity", Fitted.heterogeneity, heterogeneity.show_heterogeneity),
+        View("heterogeneity", heterogeneity.between_studies, heterogeneity.show_heterogeneity),
         View("i_squared", Fitted.i_squared),
         _of_effects(
             "predictions",
@@ -89,6 +90,7 @@ def _standard(further: FurtherTables) -> list[View[Fitted]]:
         ),
         View("cutpoints", Fitted.cutpoints, effects.show_cutpoints, lambda fit: fit.design.gap_count),
         View("residual_sds", Fitted.residual_sds),
+        *SURVIVAL_VIEWS,
         View(
             "absolute",
             absolute.rates,

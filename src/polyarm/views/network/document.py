@@ -27,6 +27,7 @@ from polyarm.views.network.catalogue import DIAGNOSTICS, EVIDENCE, LEAGUE, check
 from polyarm.views.network.methods import network_methods
 from polyarm.views.network.population import arms_table, population_facts
 from polyarm.views.network.variations import VARIATION_VIEWS, variation_methods
+from polyarm.views.survival.catalogue import curve_facts, key_to_curves
 
 _TASKS = {
     "Search and selection": "The question, the sources and dates searched, and why studies were included or not.",
@@ -96,6 +97,7 @@ class NetworkDocument(Document):
             "centre": regression.centre if regression else None,
             "at": regression.settle(dict(fit.model.at)) if regression else None,
             **population_facts(fit),
+            **curve_facts(fit),
             "absolute_baseline": str(population) if population else None,
             "model_fit": fit.dic(),
         }
@@ -111,6 +113,7 @@ class NetworkDocument(Document):
             "effects": f"The {fit.design.scale.link_label} against the comparator.{describe_at(fit)}",
             "marginal_effects": describe_marginal(fit) if marginal_whom(fit) else "",
             "absolute": f"The {fit.design.scale.natural}. Baseline: {population}." if population else "",
+            **key_to_curves(fit),
         }
 
     def recipe(self) -> Section:

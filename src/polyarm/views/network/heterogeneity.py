@@ -4,6 +4,7 @@ import math
 from bisect import bisect
 from collections.abc import Iterator
 
+import pandas as pd
 from scipy.special import stdtrit
 
 from polyarm.model.parameters import Spread
@@ -22,6 +23,7 @@ _NAMES: dict[str, tuple[str, str]] = {
     "class_sd": ("class_sd", "SD within a class"),
     "interaction_sd": ("interaction_sd", "SD of the slopes"),
     "baseline_sd": ("baseline_sd", "SD of the baselines"),
+    "spline_sd": ("spline_sd", "SD of the hazard's random walk"),
 }
 
 
@@ -52,8 +54,18 @@ def _meaning(fit: Fitted, tau: Row, subject: str) -> str:
     return told
 
 
+def _spreads(fit: Fitted) -> list[Spread]:
+    """Without the SDs that only smooth a survival curve, which are among its shapes."""
+    return [spread for spread in fit.design.spreads if spread.kind != "spline_sd"]
+
+
+def between_studies(fit: Fitted) -> pd.DataFrame:
+    table = fit.estimates.spreads()
+    return table[table["parameter"].isin([spread.name for spread in _spreads(fit)])].reset_index(drop=True)
+
+
 def show_heterogeneity(fit: Fitted) -> Iterator[Section]:
-    spreads, table = fit.design.spreads, fit.heterogeneity()
+    spreads, table = _spreads(fit), between_studies(fit)
     if table.empty:
         return
     table = table.assign(parameter=list(map(spread_words, spreads)))

@@ -12,6 +12,7 @@ from polyarm.results.wording import in_words
 from polyarm.views.methods import SUMMARY, priors_sentence, sampling_sentences
 from polyarm.views.network.adjustment import adjustment_sentences, estimand_sentences
 from polyarm.views.network.conversions import conversion_sentences
+from polyarm.views.survival.methods import curve_result_sentences, curve_sentences
 
 _HETEROGENEITY = {
     "shared": "one between-study standard deviation (tau) for all comparisons",
@@ -37,7 +38,9 @@ def _data(fit: Fitted) -> Iterator[str]:
     yield from conversion_sentences(network)
     if fit.model.outcome_name:
         yield f"The outcome was {fit.model.outcome_name}."
-    if not network.is_contrast.all():
+    if fit.design.shapes:
+        yield from curve_sentences(fit)
+    elif not network.is_contrast.all():
         design = fit.design
         categories = f", over the categories {listed(network.categories, 30)}" if network.categories else ""
         yield f"Each arm had {design.likelihood.with_link(design.scale)}{categories}."
@@ -104,6 +107,7 @@ def _reporting(fit: Fitted, checks: Sequence[str]) -> Iterator[str]:
     yield f"Effects are {fit.design.scale.label}s, {SUMMARY}."
     if fit.design.adjustment:
         yield from estimand_sentences(fit)
+    yield from curve_result_sentences(fit)
     if fit.is_consistent:
         if fit.posterior.population:
             yield f"Absolute results rest on this baseline: {fit.posterior.population}."
@@ -117,8 +121,9 @@ def _reporting(fit: Fitted, checks: Sequence[str]) -> Iterator[str]:
             where = "the same baseline" if baseline == str(fit.posterior.population) else f"this baseline: {baseline}"
             yield f"Effects on cumulative outcomes are at {where}."
         if network.better and len(network.treatments) > 2:
+            outcome = "hazard" if fit.design.shapes else "outcome"
             yield (
-                f"Treatments were ranked in each draw, a {network.better} outcome being better, to give the "
+                f"Treatments were ranked in each draw, a {network.better} {outcome} being better, to give the "
                 "probability of being best and the surface under the cumulative ranking curve (SUCRA)."
             )
         if fit.unbounded:

@@ -1,0 +1,1 @@
+"""What a survival model adds to the results of a network."""
