@@ -8,7 +8,7 @@ from polyarm.rendering.numbers import figure
 from polyarm.results.survival.curves import CurveDraws
 
 BEYOND = "beyond follow-up"
-_LONGEST_TIME = 7  # characters
+_LONGEST_TIME = 5  # characters
 
 
 def time_text(time: float) -> str:
@@ -69,7 +69,7 @@ def describe_effects_briefly(design: Design) -> str:
     """Likewise, within a sentence."""
     if design.shapes is None or design.shapes.curves.model.hazards == "proportional":
         return ""
-    return f" (of the {_compared(design.shapes.curves)})"
+    return f" (by the {_compared(design.shapes.curves)})"
 
 
 def effect_measure(design: Design) -> str:
