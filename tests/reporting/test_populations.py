@@ -122,6 +122,11 @@ def test_without_a_baseline_it_says_how_to_give_one(fit):
     assert not [name for name in pa.joint_draws(there, 2) if name.startswith(("marginal", "risk"))]
 
 
+def test_a_risk_that_was_given_adds_no_decimals(fit):
+    rates = next(item for item in fit.reported(absolute_rate=0.05).sections() if item.key == "absolute")
+    assert rates.rows[-1][1] == "5.0% (5.0% to 5.0%)"
+
+
 def test_the_covariates_are_those_of_the_studies(fit):
     table = pd.DataFrame(fit.to_dict()["covariates"]).dropna(subset="study").query("covariate == 'age'")
     ages = PATIENTS.groupby("study")["age"]

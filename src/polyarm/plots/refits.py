@@ -20,6 +20,7 @@ from polyarm.plots.scatters import dots, name_points, plane, stand_out
 from polyarm.plots.selecting import capped, chosen_outcome, effect_ruler, of_outcome, on_outcome
 from polyarm.refits.jobs import Audited
 from polyarm.rendering.numbers import p_text
+from polyarm.results.description import describe_at
 from polyarm.results.fitted import Fitted
 from polyarm.results.wording import effect_form, rows_of
 
@@ -72,6 +73,7 @@ def node_splits(audit: Audited, *, among: Sequence[str] | None = None) -> Figure
         ]
     notes = [
         "A small p says that direct and indirect evidence disagree; the adjusted p allows for the number of tests.",
+        describe_at(fit),
         _left_out(shown, table, _MOST_SPLITS, "smallest p"),
     ]
     ruler = effect_ruler(fit, sided=fit.design.effect_width == 1)
@@ -112,6 +114,7 @@ def influence(audit: Audited, *, among: Sequence[str] | None = None) -> Figure:
     against = f" against {fit.network.reference}" if fit.is_consistent else ""
     about = f"{scale.label}{against}{on_outcome(outcome_label(fit))}"
     notes = [f"The last column is the {about}, without the study: its median and 95% credible interval."]
+    notes.append(describe_at(fit))
     notes.append(_left_out(shown, known, _MOST_STUDIES, "largest moves"))
     if unknown := len(table) - len(known):
         notes.append(f"Not shown: {counted(unknown, 'study', 'studies')} without which there is no comparable fit.")
@@ -164,6 +167,8 @@ def funnel(audit: Audited, *, outcome: str | None = None) -> Figure:
     widest_se = 1.08 * table["se"].max()
     reach = padded(0, max(table["centred"].abs().max(), 1.96 * widest_se))[1]
     notes = [f"Outcome: {name}."] if (name := outcome_label(fit, outcome)) else []
+    if fit.design.adjustment:
+        notes.append(describe_at(fit))
     notes.append("Without heterogeneity or bias, 95% of studies lie within the dashed lines.")
     notes += [f"Test of asymmetry: p {p_text(test.p_value)}." for test in rows_of(tests) if pd.notna(test.p_value)]
     if alone.any():

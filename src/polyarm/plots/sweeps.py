@@ -24,6 +24,7 @@ from polyarm.refits.sweeping import Cell, Sweep
 from polyarm.rendering.columns import UNBOUNDED
 from polyarm.rendering.numbers import percent
 from polyarm.rendering.screens import is_narrow
+from polyarm.results.description import describe_at
 from polyarm.results.wording import rows_of
 
 _PANELS, _MOST_VARIANTS = 3, 60
@@ -180,6 +181,7 @@ def sensitivity(
         f"Against {versus}." if versus else "",
         f"Outcome: {outcome}." if outcome else "",
         "Medians and 95% credible intervals.",
+        "" if isinstance(result, Sweep) else describe_at(result.fit),
         "The dotted line is the fit's own median." if refits.own in refits.variants else "",
         "P(best) is among the treatments that the data bound in each refit." if loose else "",
         only(_MOST_VARIANTS, len(refits.variants), "refits"),

@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 Form: TypeAlias = Literal["difference", "ratio", "risk", "significant"]
 
 _HUGE_RATIO = 10_000
+_ROUNDING = 1e-9  # relative to a figure that was given, the width that solving for it leaves
 _MOST_RATIO_DECIMALS = 4
 
 
@@ -73,7 +74,9 @@ def column_decimals(estimates: Sequence[Sequence[float]], form: Form) -> int | N
     """One number of decimals for estimates that stand in a column, each a median and its bounds."""
     if form in ("risk", "difference"):
         deserved = [
-            _deserved_decimals(median, lower, upper, form) for median, lower, upper in estimates if lower < upper
+            _deserved_decimals(median, lower, upper, form)
+            for median, lower, upper in estimates
+            if upper - lower > _ROUNDING * abs(median)
         ]
         return None if None in deserved else max(filter(None, deserved), default=0 if deserved else 1)
     decimals = 2

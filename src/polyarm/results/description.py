@@ -135,7 +135,7 @@ def describe_conditional(fit: Fitted) -> str:
 def describe_marginal(fit: Fitted) -> str:
     """Of a model of patients that has a baseline."""
     population, natural = fit.posterior.population, fit.design.scale.natural
-    told = f"Effects are marginal: they compare the average {natural}s of {marginal_whom(fit)}."
+    told = f"Effects are marginal: they compare {natural}s averaged over {marginal_whom(fit)}."
     if fit.model.absolute_studies or fit.model.absolute_rate or fit.model.absolute_baseline:
         return f"{told} Baseline: {population}."
     return told

@@ -109,6 +109,8 @@ def named_draws(fit: Fitted) -> dict[str, Quantity]:
     cluster = fit.estimates.support.cluster
     axes = {"treatment": fit.network.treatments, "outcome": tuple(filter(None, fit.posterior.rate_outcomes))}
     meaning = f"{fit.design.scale.natural}, with the baseline from {population}"
+    if fit.design.adjustment:
+        meaning = f"{fit.design.scale.natural}, marginal. Baseline: {population}"
     bounded = (cluster == cluster[population.treatment]) & population.bounded
     absolute = _quantity(fit.posterior.rates, axes, meaning, bounded)
     effects = {"effect": found["effect"]}

@@ -15,7 +15,7 @@ from polyarm.rendering.html.pictures import Picture
 from polyarm.rendering.pages import Page, Table, capped, colour, headed, least_width, tables_of
 from polyarm.version import __version__
 
-_PHONE_CHARACTERS = 56
+_PHONE_CHARACTERS = 55
 _SEAL = re.compile(rb"<!-- SHA-256 of the rest of this file: (\w+) -->\n")
 
 

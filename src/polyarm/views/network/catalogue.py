@@ -77,7 +77,7 @@ def _standard(further: FurtherTables) -> list[View[Fitted]]:
             "coefficients",
             effects.coefficients,
             effects.show_coefficients,
-            figures=effects.bubble_figures,
+            figures=lambda fit: () if effects.has_many_bubbles(fit) else effects.bubble_figures(fit),
             figure_names=effects.numbered("bubble", effects.MOST_BUBBLES),
         ),
         View(
@@ -227,6 +227,13 @@ LEAGUE = View[Fitted](
     figure_names=effects.numbered("league"),
 )
 DIAGNOSTICS: tuple[View[Fitted], ...] = (
+    View(
+        "bubbles",
+        applies=effects.has_many_bubbles,
+        figures=effects.bubble_figures,
+        heading="Effects by each covariate",
+        place="appendix",
+    ),
     View(
         "comparisons",
         applies=is_network,

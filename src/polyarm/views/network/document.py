@@ -1,5 +1,6 @@
 """The document of a network's fit or audit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -20,15 +21,18 @@ from polyarm.results.description import (
     patients_left_out,
 )
 from polyarm.results.fitted import Fitted
+from polyarm.views.arranging import Arrangement
 from polyarm.views.catalogue import Catalogue, View
 from polyarm.views.document import Document, data_section
 from polyarm.views.further import FurtherTables
 from polyarm.views.network.catalogue import DIAGNOSTICS, EVIDENCE, LEAGUE, check_further, network_views
 from polyarm.views.network.methods import network_methods
-from polyarm.views.network.population import arms_table, population_facts
+from polyarm.views.network.population import arms_for_reading, population_facts
 from polyarm.views.network.variations import VARIATION_VIEWS, variation_methods
 from polyarm.views.survival.catalogue import curve_facts, key_to_curves
 
+# The audit's views whose tables have effects, or claims about them.
+_OF_EFFECTS = ("claims", "direct", "prior", "effects_model", "node_splits", "influence")
 _TASKS = {
     "Search and selection": "The question, the sources and dates searched, and why studies were included or not.",
     "Outcome": "Its definition and time point, and whether the studies measured it alike.",
@@ -80,6 +84,17 @@ class NetworkDocument(Document):
     @property
     def _is_pairwise(self) -> bool:
         return len(self.fit.network.treatments) == 2
+
+    def _arranged(self, sections: Sequence[Section], *, verbose: bool = False) -> Arrangement:
+        """In a model of patients, the claims and the checks' tables of effects say what those are."""
+        if self.fit.design.adjustment:
+            sections = [self._with_condition(item) if item.key in _OF_EFFECTS else item for item in sections]
+        return super()._arranged(sections, verbose=verbose)
+
+    def _with_condition(self, section: Section) -> Section:
+        if section.frame is None:
+            return section
+        return replace(section, below=[*section.below, describe_at(self.fit).strip()])
 
     def facts(self) -> dict[str, Any]:
         fit, network, regression = self.fit, self.fit.network, self.fit.design.regression
@@ -136,8 +151,8 @@ class NetworkDocument(Document):
         above = f"One row for each arm{', before the zero correction' if self.fit.model.zero_correction else ''}."
         if self.fit.network.patient_rows:
             before = ", before incomplete cases were left out" if patients_left_out(self.fit) else ""
-            above += f" An arm with patient rows has their totals and means{before}. No patient's own row is given."
-        return data_section(arms_table(self.fit), 3 if self.fit.network.classes else 2, above)
+            above += f" An arm with patient rows has their totals{before}. No patient's own row is given."
+        return data_section(arms_for_reading(self.fit), 3 if self.fit.network.classes else 2, above)
 
     def methods(self) -> list[str]:
         return [*network_methods(self.fit, self.checked_by), *variation_methods(self.variations)]

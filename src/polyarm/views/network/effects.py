@@ -137,7 +137,7 @@ def _adjusted_coefficients(fit: Fitted, adjustment: Adjustment) -> Section:
         above += "of the outcome, on every treatment."
     if table["kind"].isin(["class", "component", "difference"]).any() and adjustment.columns:
         above += f" The others are for a patient with {describe_values(adjustment.centre)}."
-    return estimate_section("Coefficients", [above], table, ["kind", "parameter"])
+    return estimate_section("Coefficients", [above], table, ["parameter", "kind"])
 
 
 def show_coefficients(fit: Fitted) -> Iterator[Section]:
@@ -147,6 +147,11 @@ def show_coefficients(fit: Fitted) -> Iterator[Section]:
         table = fit.coefficients().assign(parameter=lambda own: own["parameter"].map(in_words))
         above = [f"As {fit.design.scale.link_label}s; a slope is for one unit of its covariate."]
         yield estimate_section("Coefficients", above, table, ["parameter", "category"])
+
+
+def has_many_bubbles(fit: Fitted) -> bool:
+    """In a model of patients, which often has several modifiers, their figures would crowd out the results."""
+    return fit.design.adjustment is not None and len(fit.design.adjustment.modifiers) > 1
 
 
 def bubble_figures(fit: Fitted) -> Iterator[Drawing]:

@@ -1,5 +1,6 @@
 """What a model of patients adds: marginal effects, whom they are for, and the covariates of each study."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -25,7 +26,7 @@ from polyarm.results.wording import rows_of
 from polyarm.views.estimates import effects_section
 from polyarm.views.network.effects import arranged
 
-_COLUMNS_AT_ONCE, _MOST_STUDIES = 5, 60
+_COLUMNS_AT_ONCE, _MOST_STUDIES = 4, 60
 _FEWEST_SUMMARISED = 3
 _TITLE = "Marginal effects"
 
@@ -60,6 +61,17 @@ def arms_table(fit: Fitted) -> pd.DataFrame:
     return table.assign(
         **{name: table[name].mask(is_tiny) for name in network.patient_rows.covariates if name in table}
     )
+
+
+def arms_for_reading(fit: Fitted) -> pd.DataFrame:
+    """For a page. It has no room for the means of patients' covariates, or for every digit of their outcomes'."""
+    table, rows = arms_table(fit), fit.network.patient_rows
+    if rows is None:
+        return table
+    summaries = [f"{name}{ending}" for name in rows.covariates for ending in ("", "_mean", "_sd")]
+    table = table.drop(columns=[name for name in summaries if name in fit.network.covariates], errors="ignore")
+    derived = [name for name in ("mean", "sd", "se", "exposure") if name in table]
+    return table.assign(**{name: table[name].map(lambda value: float(f"{value:.6g}")) for name in derived})
 
 
 def marginal_effects(fit: Fitted) -> pd.DataFrame:
@@ -109,8 +121,9 @@ def show_covariates(fit: Fitted) -> Iterator[Section]:
         above[0] += f" Left out for a missing covariate: {listed(incomplete, 30)}."
     leading = [Label("study"), Label("source", "from"), Fixed("patients", decimals=0)]
     title = "Covariates by study"
-    for start in range(0, len(columns), _COLUMNS_AT_ONCE):
-        shown = [*(leading[:1] if start else leading), *columns[start : start + _COLUMNS_AT_ONCE]]
+    step = math.ceil(len(columns) / math.ceil(len(columns) / _COLUMNS_AT_ONCE))
+    for start in range(0, len(columns), step):
+        shown = [*(leading[:1] if start else leading), *columns[start : start + step]]
         yield Section(
             f"{title}, continued" if start else title, [] if start else above, table, shown, most=_MOST_STUDIES
         )
