@@ -42,7 +42,8 @@ def _draw(axes: Axes, rows: pd.DataFrame) -> None:
         centres = rows["share"]
     else:
         ends = rows[["minimum", "maximum"]].stack().dropna().to_numpy(float)
-        apply_to_covariate(axes, *(padded(ends.min(), ends.max(), 0.08) if len(ends) else (0, 1)), ticks=4)
+        low, high = padded(ends.min(), ends.max(), 0.08) if len(ends) else (0.0, 1.0)
+        apply_to_covariate(axes, low, high, ticks=4)
         axes.hlines(middles, rows["minimum"], rows["maximum"], LIGHT, linewidth=2.5)
         centres = rows["mean"]
     axes.plot(centres, middles, "o", color=BLUE, markersize=4)

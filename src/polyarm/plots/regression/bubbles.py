@@ -101,7 +101,7 @@ def _bubble_places(
         jitter = 0.5 * (np.arange(len(crude)) * 0.618 % 1) - 0.4
         return np.array([levels.index(level) for level in column.iloc[crude["arm"]]]) + jitter, levels
     ends = usual_range(fit, name) if is_adjusted else regression.observed_range(name)
-    return column.to_numpy(float)[crude["arm"]], np.linspace(*ends, 21).tolist()
+    return np.asarray(column, float)[crude["arm"]], np.linspace(*ends, 21).tolist()
 
 
 def _crude_bubbles(fit: Fitted, regression: Regression, name: str, names: list[str], outcome: str | None) -> _Bubbles:

@@ -9,7 +9,8 @@ import pandas as pd
 
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.errors import ModelError
-from polyarm.model.patients.adjustment import Adjustment, Cohort
+from polyarm.model.patients.adjustment import Adjustment
+from polyarm.model.patients.population import Cohort
 from polyarm.results.fitted import Fitted
 from polyarm.results.wording import frame, rows_of
 
