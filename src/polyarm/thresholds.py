@@ -57,6 +57,14 @@ LARGEST_BIAS = 6.907755  # that a threshold can be: a ratio of 1,000, or 3.8 SDs
 EVERY_PAIR_TREATMENTS = 20  # up to which contributions are given for every pair, and not only for the claims
 MOSTLY_HIGH_RISK = 0.5  # the share of an estimate's evidence at high risk of bias above which that is a finding
 
+# Survival curves
+FEW_EVENTS = 5  # in an arm, below which its hazards are not tested
+FAMILY_DRAWS = 500  # for each of four chains, in the comparison of families
+SLIGHT_ELPD = 4.0  # within which two models fit about equally well, whatever its standard error
+SLIGHT_ELPD_ERRORS, PLAIN_ELPD_ERRORS = 2.0, 3.0  # within which they do too; and beyond which one is plainly worse
+EXTRAPOLATED = 0.1  # the share of a gain beyond follow-up from which that is a caution
+LONGER_HORIZON = 2.0  # times the longest follow-up: the horizon that an audit tries if none is beyond follow-up
+
 # A review
 UNREPORTED = 0.25  # the share of its studies that may lack an outcome without a caution
 

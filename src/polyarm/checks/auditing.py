@@ -41,6 +41,7 @@ from polyarm.checks.refitting import (
     tau_prior,
 )
 from polyarm.checks.refitting.splitting import directed_splits
+from polyarm.checks.survival import events, extrapolation, hazards
 from polyarm.checks.threats import small_study as publication_bias
 from polyarm.checks.variations import of_variations
 from polyarm.checks.verdict import verdict
@@ -59,6 +60,9 @@ CHECKS: list[Check[Auditee]] = [
     Check("sampling", lambda auditee: auditee.fit.sampling_findings, links={"sampling": ["convergence"]}),
     Check("refit", lambda auditee: auditee.fit.outdated, links={"refit": ["relative_effects"]}),
     unbounded.CHECK,
+    events.CHECK,
+    hazards.TESTS,
+    extrapolation.SHARES,
     baseline.CHECK,
     other_baselines.CHECK,
     tau_prior.CHECK,
@@ -80,6 +84,8 @@ CHECKS: list[Check[Auditee]] = [
     designs.CHECK,
     unadjusted.CHECK,
     margins.CHECK,
+    hazards.REFITS,
+    extrapolation.REFITS,
     constants.CHECK,
     assumed_values.CHECK,
     prior.CHECK,

@@ -37,6 +37,8 @@ THREATS = {
     "overlap": "extrapolation to other patients",
     "interactions": "the source of the interactions",
     "margins": "the covariates' distributions",
+    "hazards": "effects that change with time",
+    "extrapolation": "extrapolation in time",
 }
 
 
@@ -63,6 +65,8 @@ def threats_to(fit: Fitted) -> dict[str, str]:
         "overlap": len(modifiers(fit)) > 0,
         "interactions": len(modifiers(fit)) > 0,
         "margins": has_summaries(fit),
+        "hazards": fit.design.shapes is not None,
+        "extrapolation": fit.design.shapes is not None,
     }
     return {check: words for check, words in THREATS.items() if applies.get(check, True)}
 

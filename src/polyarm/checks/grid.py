@@ -26,6 +26,8 @@ _ADVICE = {
     "overlap": "Let the interactions curve, and report a population that the patients cover too.",
     "interactions": "Look for what else differs between the studies, and report the effects in their own populations.",
     "margins": "Ask the studies' authors for more than the means and SDs, or report both.",
+    "hazards": "Report the curves and their restricted means, from a model that lets hazards vary.",
+    "extrapolation": "Report the gain within follow-up, and its range over the models that fit.",
 }
 
 

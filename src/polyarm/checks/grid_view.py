@@ -35,6 +35,8 @@ _QUESTIONS = {
     "overlap": "Do the patient rows cover the populations that the claim's evidence is carried between?",
     "interactions": "Does the claim survive slopes from within studies alone, and a borrowed slope being wrong?",
     "margins": "Would other shapes or correlations for the summarised covariates change the claim?",
+    "hazards": "Does the claim survive as a gain in restricted mean, and at each time, if hazards are free to vary?",
+    "extrapolation": "Does the claim survive as a gain in restricted mean under each model that fits well?",
 }
 
 

@@ -20,6 +20,7 @@ from .regression.populations import covariates as covariates
 from .scatters import deviance as deviance
 from .study_forests import comparisons as comparisons
 from .study_forests import studies as studies
+from .survival.audit import extrapolation as extrapolation
 from .survival.population import hazard_ratios as hazard_ratios
 from .survival.population import survival as survival
 from .survival.reconstruction import reconstruction as reconstruction

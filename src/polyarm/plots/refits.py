@@ -30,6 +30,7 @@ _ABSENT = {
     "correction": "no study has a zero cell",
     "node_splits": "no comparison has both direct and indirect evidence that can be split",
     "funnel": "that needs ten studies",
+    "extrapolation_models": "that needs survival curves for a population",
 }
 
 

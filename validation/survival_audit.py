@@ -1,0 +1,224 @@
+"""The errors of the `hazards` check on simulated networks of curves: `python -m validation.survival_audit`.
+
+A network has 2 to 5 treatments and 2 to 7 studies of 60 to 400 patients an arm. Its hazards are Weibull, log-logistic
+or bathtub-shaped, with a median of about 12 months. Censoring is light or heavy. A third of the networks have times in
+whole months, a quarter delayed entry, and half a tau of 0.2; half of those are fitted with common effects all the same.
+Only this check is run: its tests, and its refits where they could change the count.
+"""
+
+import argparse
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import polyarm as pa
+from polyarm.arrays import Floats
+from polyarm.checks.auditee import Auditee
+from polyarm.checks.check import run_checks
+from polyarm.checks.survival import hazards
+from validation.coverage import markdown_head, markdown_line
+
+RESULTS = Path(__file__).parent / "results" / "survival_audit.json"
+MOST_FALSE, LEAST_FOUND = 0.1, 0.9
+GRID = np.concatenate([[0.0], np.geomspace(1e-3, 1, 60)[:-1], np.linspace(1, 300, 1200)])  # months
+CLEARLY = 0.08  # the least by which each of two clearly crossing curves is at some time above the other
+BASELINES: dict[str, Callable[[Floats, float], Floats]] = {  # cumulative hazards, of time over the median and a shape
+    "Weibull": lambda t, shape: np.log(2) * t**shape,
+    "log-logistic": lambda t, shape: np.log1p(t ** (1 + shape)),
+    "bathtub": lambda t, shape: 0.5 * t**0.5 + 0.2 * t ** (1 + shape),
+}
+KINDS = {  # and how many networks of each
+    "proportional": 200,
+    "proportional, adjusted": 50,
+    "constant time ratio": 50,
+    "crossing": 100,
+    "crossing in one study": 100,
+    "no gain": 60,
+}
+_SOUND = ("proportional", "proportional, adjusted", "constant time ratio")
+
+
+@dataclass(frozen=True)
+class Setting:
+    baseline: str
+    size: int
+    length: float  # of follow-up, of which the last half is lost to some
+    has_ties: bool
+    has_entry: bool
+    tau: float
+    effects: str
+
+    @classmethod
+    def drawn(cls, random: np.random.Generator) -> "Setting":
+        tau = float(random.choice([0.0, 0.2]))
+        return cls(
+            baseline=str(random.choice(list(BASELINES))),
+            size=int(random.choice([60, 150, 400])),
+            length=float(random.choice([24, 48])),
+            has_ties=random.random() < 1 / 3,
+            has_entry=random.random() < 1 / 4,
+            tau=tau,
+            effects="random" if tau and random.random() < 0.5 else "common",
+        )
+
+
+def _changed(control: Floats, early: float, late: float, turn: float) -> Floats:
+    """With one hazard ratio until the control's cumulative hazard is `turn`, and another after."""
+    return np.asarray(early * np.minimum(control, turn) + late * np.maximum(control - turn, 0))
+
+
+def _crossing(control: Floats, length: float, random: np.random.Generator) -> Floats:
+    """Within the first three quarters of follow-up."""
+    while True:
+        ratios = np.exp(random.uniform([0.3, -1.6], [1.1, -0.4]) * random.choice([-1, 1]))
+        treated = _changed(control, ratios[0], ratios[1], random.uniform(0.05, 0.6))
+        gaps = (np.exp(-treated) - np.exp(-control))[0.75 * length >= GRID]
+        if min(gaps.max(), -gaps.min()) >= CLEARLY:
+            return treated
+
+
+def _without_gain(control: Floats, length: float) -> Floats:
+    """Early benefit, and just the late harm that leaves the restricted mean at the end of follow-up unchanged."""
+    within, low, high = length >= GRID, 1.0, 200.0
+    for _ in range(30):
+        middle = (low * high) ** 0.5
+        gaps = np.exp(-_changed(control, 0.4, middle, 0.25)) - np.exp(-control)
+        low, high = (middle, high) if np.trapezoid(gaps[within], GRID[within]) > 0 else (low, middle)
+    return _changed(control, 0.4, high, 0.25)
+
+
+def patients(cumulative: Floats, setting: Setting, random: np.random.Generator, slope: float = 0.0) -> pd.DataFrame:
+    """Of one arm. `slope` is the log hazard ratio of a standard normal covariate."""
+    x = random.normal(size=setting.size)
+    event = np.interp(random.exponential(size=setting.size) * np.exp(-slope * x), cumulative, GRID)
+    end = np.minimum(random.uniform(0.5, 1, setting.size) * setting.length, random.exponential(100, setting.size))
+    table = pd.DataFrame({"time": np.minimum(event, end), "status": 1 * (event <= end), "x": x})
+    if setting.has_ties:
+        table["time"] = np.ceil(table["time"])
+    if setting.has_entry and not slope:
+        table["entry"] = random.integers(0, 5, setting.size).astype(float)
+        table = table[table["entry"] < table["time"]]
+    return table
+
+
+def _designs(random: np.random.Generator, least: int) -> list[list[int]]:
+    """A tree, and then any pairs or triples."""
+    count = int(random.integers(2, 6))
+    designs = [[int(random.integers(t)), t] for t in range(1, count)]
+    for _ in range(max(int(random.integers(1, 4)), least - len(designs))):
+        designs.append(sorted(random.choice(count, min(random.choice([2, 2, 3]), count), replace=False).tolist()))
+    return designs
+
+
+def simulated(kind: str, seed: int) -> tuple[pa.Network, pa.Model, Setting]:
+    """Any fault is in treatment B. With "no gain", every study compares it with A."""
+    random = np.random.default_rng([seed, list(KINDS).index(kind)])
+    setting, tables, summaries = Setting.drawn(random), [], []
+    designs, effects = _designs(random, 4 if kind == "crossing in one study" else 2), random.normal(-0.3, 0.3, 5)
+    effects[0] = 0.0
+    if kind == "no gain":
+        designs = [[0, 1]] * len(designs)
+    crossing_seed = int(random.integers(2**32))
+    for s, design in enumerate(designs):
+        times, shape = GRID / random.uniform(9, 15), random.uniform(0.7, 1.5)
+        control = BASELINES[setting.baseline](times, shape)
+        for t in design:
+            ratio = np.exp(effects[t] + random.normal(0, setting.tau / 2**0.5))
+            cumulative = ratio * control
+            if kind == "constant time ratio":
+                cumulative = BASELINES[setting.baseline](ratio * times, shape)
+            elif kind == "no gain":
+                cumulative = _without_gain(control, setting.length) if t else control
+            elif kind == "crossing" or (kind == "crossing in one study" and s == 0):
+                if t == 1:
+                    cumulative = _crossing(control, setting.length, np.random.default_rng(crossing_seed))
+                elif t == 0:
+                    cumulative = control
+            labels = {"study": f"S{s + 1}", "treatment": "ABCDE"[t]}
+            is_adjusted = kind == "proportional, adjusted"
+            table = patients(cumulative, setting, random, 1.0 if is_adjusted else 0.0).assign(**labels)
+            if is_adjusted and s % 2:
+                summaries.append(labels | {"x_mean": table["x"].mean(), "x_sd": table["x"].std()})
+            tables.append(table if is_adjusted and not s % 2 else table.drop(columns="x"))
+    options: dict[str, Any] = {"effects": setting.effects}
+    sources = [pd.concat(tables)]
+    if summaries:
+        sources = [pd.concat([own for own in tables if ("x" in own) == has]) for has in (True, False)]
+        sources.append(pd.DataFrame(summaries))
+        options["prognostic"] = "~ x"
+    if kind == "constant time ratio":
+        options["survival"] = str(random.choice(["log_normal", "log_logistic", "generalised_gamma"]))
+    return pa.read(sources, reference="A", better="lower"), pa.Model(**options), setting
+
+
+def examined(kind: str, seed: int) -> dict[str, Any]:
+    network, model, setting = simulated(kind, seed)
+    auditee = Auditee(pa.fit(network, model, seed=seed, draws=500, ess=200, threads=1))
+    outcome = run_checks([hazards.TESTS], auditee)
+    claims = [claim for claim in auditee.claims if claim.sign]
+    record = {"kind": kind, "baseline": setting.baseline, "size": setting.size, "unasked": bool(outcome.findings)}
+    statuses = []
+    if claims if kind == "no gain" else kind in _SOUND or not outcome.findings:
+        refitted = run_checks([hazards.REFITS], auditee)
+        outcome.findings += refitted.findings
+        statuses = [item.status for item in refitted.judgements if item.claim in claims]
+        record["fails"] = any(item.status == "fails" for item in refitted.judgements)
+    own = [item for item in outcome.findings if item.check == "hazards"]
+    return record | {
+        "found": bool(own) or record.get("fails", False),
+        "serious": any(item.severity == "serious" for item in own),
+        "named": any("B" in item.subjects for item in own),
+        "claims": len(statuses),
+        "hold": statuses.count("holds"),
+        "incomplete": bool(auditee.lost) or len(own) < len(outcome.findings),
+    }
+
+
+def _summary(name: str, rows: pd.DataFrame) -> dict[str, Any]:
+    counts = rows[["unasked", "found", "serious", "named", "claims", "hold", "incomplete"]].sum()
+    return {"networks": name, "count": len(rows), **{str(key): int(value) for key, value in counts.items()}}
+
+
+def table(records: Sequence[dict[str, Any]]) -> str:
+    header = (
+        "Networks",
+        "Count",
+        "In the fit",
+        "With the audit",
+        "Serious",
+        "Naming B",
+        "Claims",
+        "Hold",
+        "Incomplete",
+    )
+    return "\n".join([markdown_head(*header), *(markdown_line(list(record.values())) for record in records)])
+
+
+def main(command: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--share", type=float, default=1.0, help="Of the networks. A run of fewer is not kept.")
+    parser.add_argument("--first", type=int, default=0, help="The first seed. A run from another is not kept.")
+    arguments = parser.parse_args(command)
+    records, passed = [], True
+    for kind, count in KINDS.items():
+        seeds = range(arguments.first, arguments.first + round(count * arguments.share))
+        rows = pd.DataFrame([examined(kind, seed) for seed in seeds])
+        records.append(_summary(kind, rows))
+        if kind in _SOUND:
+            passed &= rows["found"].mean() <= MOST_FALSE
+        elif kind != "no gain":
+            passed &= rows["found"].mean() >= LEAST_FOUND
+            records += [_summary(f"{kind}, {size} an arm", own) for size, own in rows.groupby("size")]
+    print(table(records))
+    if arguments.share == 1 and not arguments.first:
+        RESULTS.write_text(json.dumps(records, indent=1) + "\n", "utf-8")
+    return int(not passed)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
