@@ -3,13 +3,18 @@
 A network has 2 to 5 treatments and 2 to 7 studies of 60 to 400 patients an arm. Its hazards are Weibull, log-logistic
 or bathtub-shaped, with a median of about 12 months. Censoring is light or heavy. A third of the networks have times in
 whole months, a quarter delayed entry, and half a tau of 0.2; half of those are fitted with common effects all the same.
-Only this check is run: its tests, and its refits where they could change the count.
+
+Crossing curves each lie above the other by at least 8 points. That is less than a standard error in the smallest
+trials, so they count as clear if both gaps are also 1.5 standard errors of one trial. With "no gain" the restricted
+means are equal at the end of follow-up, but so many patients drop out that the hazard ratio favours B.
+
+Only this check is run. Its refits are made for the proportional networks and the false claims.
 """
 
 import argparse
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +31,7 @@ from validation.coverage import markdown_head, markdown_line
 RESULTS = Path(__file__).parent / "results" / "survival_audit.json"
 MOST_FALSE, LEAST_FOUND = 0.1, 0.9
 GRID = np.concatenate([[0.0], np.geomspace(1e-3, 1, 60)[:-1], np.linspace(1, 300, 1200)])  # months
-CLEARLY = 0.08  # the least by which each of two clearly crossing curves is at some time above the other
+LEAST_GAP, CLEAR_ERRORS = 0.08, 1.5
 BASELINES: dict[str, Callable[[Floats, float], Floats]] = {  # cumulative hazards, of time over the median and a shape
     "Weibull": lambda t, shape: np.log(2) * t**shape,
     "log-logistic": lambda t, shape: np.log1p(t ** (1 + shape)),
@@ -38,7 +43,7 @@ KINDS = {  # and how many networks of each
     "constant time ratio": 50,
     "crossing": 100,
     "crossing in one study": 100,
-    "no gain": 60,
+    "no gain": 50,
 }
 _SOUND = ("proportional", "proportional, adjusted", "constant time ratio")
 
@@ -52,6 +57,8 @@ class Setting:
     has_entry: bool
     tau: float
     effects: str
+    dropout: float = 100.0  # its mean time
+    gap: float = 0.0  # the largest of its crossing studies
 
     @classmethod
     def drawn(cls, random: np.random.Generator) -> "Setting":
@@ -72,31 +79,38 @@ def _changed(control: Floats, early: float, late: float, turn: float) -> Floats:
     return np.asarray(early * np.minimum(control, turn) + late * np.maximum(control - turn, 0))
 
 
+def _gap(control: Floats, treated: Floats, length: float) -> float:
+    """The lesser of the most by which each curve is above the other, in the first three quarters of follow-up."""
+    gaps = (np.exp(-treated) - np.exp(-control))[0.75 * length >= GRID]
+    return float(min(gaps.max(), -gaps.min()))
+
+
 def _crossing(control: Floats, length: float, random: np.random.Generator) -> Floats:
-    """Within the first three quarters of follow-up."""
     while True:
         ratios = np.exp(random.uniform([0.3, -1.6], [1.1, -0.4]) * random.choice([-1, 1]))
         treated = _changed(control, ratios[0], ratios[1], random.uniform(0.05, 0.6))
-        gaps = (np.exp(-treated) - np.exp(-control))[0.75 * length >= GRID]
-        if min(gaps.max(), -gaps.min()) >= CLEARLY:
+        if _gap(control, treated, length) >= LEAST_GAP:
             return treated
 
 
-def _without_gain(control: Floats, length: float) -> Floats:
-    """Early benefit, and just the late harm that leaves the restricted mean at the end of follow-up unchanged."""
-    within, low, high = length >= GRID, 1.0, 200.0
+def _without_gain(control: Floats, length: float, random: np.random.Generator) -> Floats:
+    """Early benefit, and just the later harm that undoes it."""
+    early, within = random.uniform(0.4, 0.7), length >= GRID
+    low, high = 1.0, 100.0
     for _ in range(30):
-        middle = (low * high) ** 0.5
-        gaps = np.exp(-_changed(control, 0.4, middle, 0.25)) - np.exp(-control)
+        middle = (low + high) / 2
+        gaps = np.exp(-_changed(control, early, middle, 0.7)) - np.exp(-control)
         low, high = (middle, high) if np.trapezoid(gaps[within], GRID[within]) > 0 else (low, middle)
-    return _changed(control, 0.4, high, 0.25)
+    return _changed(control, early, high, 0.7)
 
 
 def patients(cumulative: Floats, setting: Setting, random: np.random.Generator, slope: float = 0.0) -> pd.DataFrame:
     """Of one arm. `slope` is the log hazard ratio of a standard normal covariate."""
     x = random.normal(size=setting.size)
     event = np.interp(random.exponential(size=setting.size) * np.exp(-slope * x), cumulative, GRID)
-    end = np.minimum(random.uniform(0.5, 1, setting.size) * setting.length, random.exponential(100, setting.size))
+    end = np.minimum(
+        random.uniform(0.5, 1, setting.size) * setting.length, random.exponential(setting.dropout, setting.size)
+    )
     table = pd.DataFrame({"time": np.minimum(event, end), "status": 1 * (event <= end), "x": x})
     if setting.has_ties:
         table["time"] = np.ceil(table["time"])
@@ -123,6 +137,7 @@ def simulated(kind: str, seed: int) -> tuple[pa.Network, pa.Model, Setting]:
     effects[0] = 0.0
     if kind == "no gain":
         designs = [[0, 1]] * len(designs)
+        setting = replace(setting, size=400, length=48.0, effects="common", dropout=12.0)
     crossing_seed = int(random.integers(2**32))
     for s, design in enumerate(designs):
         times, shape = GRID / random.uniform(9, 15), random.uniform(0.7, 1.5)
@@ -133,10 +148,14 @@ def simulated(kind: str, seed: int) -> tuple[pa.Network, pa.Model, Setting]:
             if kind == "constant time ratio":
                 cumulative = BASELINES[setting.baseline](ratio * times, shape)
             elif kind == "no gain":
-                cumulative = _without_gain(control, setting.length) if t else control
+                cumulative = (
+                    _without_gain(control, setting.length, np.random.default_rng(crossing_seed)) if t else control
+                )
             elif kind == "crossing" or (kind == "crossing in one study" and s == 0):
                 if t == 1:
                     cumulative = _crossing(control, setting.length, np.random.default_rng(crossing_seed))
+                    if 0 in design:
+                        setting = replace(setting, gap=max(setting.gap, _gap(control, cumulative, setting.length)))
                 elif t == 0:
                     cumulative = control
             labels = {"study": f"S{s + 1}", "treatment": "ABCDE"[t]}
@@ -161,9 +180,10 @@ def examined(kind: str, seed: int) -> dict[str, Any]:
     auditee = Auditee(pa.fit(network, model, seed=seed, draws=500, ess=200, threads=1))
     outcome = run_checks([hazards.TESTS], auditee)
     claims = [claim for claim in auditee.claims if claim.sign]
-    record = {"kind": kind, "baseline": setting.baseline, "size": setting.size, "unasked": bool(outcome.findings)}
+    record = {"kind": kind, "size": setting.size, "unasked": bool(outcome.findings)}
+    record["clear"] = setting.gap >= CLEAR_ERRORS * (0.5 / setting.size) ** 0.5
     statuses = []
-    if claims if kind == "no gain" else kind in _SOUND or not outcome.findings:
+    if kind == "proportional" or (kind == "no gain" and claims):
         refitted = run_checks([hazards.REFITS], auditee)
         outcome.findings += refitted.findings
         statuses = [item.status for item in refitted.judgements if item.claim in claims]
@@ -209,10 +229,12 @@ def main(command: Sequence[str] | None = None) -> int:
         seeds = range(arguments.first, arguments.first + round(count * arguments.share))
         rows = pd.DataFrame([examined(kind, seed) for seed in seeds])
         records.append(_summary(kind, rows))
+        print(f"{kind}: {rows['found'].sum()} of {len(rows)}", flush=True)
         if kind in _SOUND:
             passed &= rows["found"].mean() <= MOST_FALSE
         elif kind != "no gain":
-            passed &= rows["found"].mean() >= LEAST_FOUND
+            passed &= rows["found"][rows["clear"]].mean() >= LEAST_FOUND
+            records.append(_summary(f"{kind}, clear", rows[rows["clear"]]))
             records += [_summary(f"{kind}, {size} an arm", own) for size, own in rows.groupby("size")]
     print(table(records))
     if arguments.share == 1 and not arguments.first:

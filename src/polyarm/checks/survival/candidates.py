@@ -42,10 +42,6 @@ class Choice(NamedTuple):
     def flags(self) -> str:
         return f"--survival {self.family} --hazards {self.hazards}"
 
-    def most_flexible(self, hazards: Hazards) -> "Choice":
-        """Of the families whose effects are of the same kind."""
-        return Choice("generalised_gamma" if FAMILIES[self.family].is_accelerated else "m_spline", hazards)
-
 
 CHOICES = [
     Choice(name, hazards)
@@ -116,6 +112,11 @@ class Candidates:
     def own(self) -> Choice:
         return Choice.of(self.auditee.fit.model)
 
+    @property
+    def constant(self) -> Choice:
+        """The fit's own family, with effects that do not change with time."""
+        return self.own._replace(hazards="proportional")
+
     @cached_property
     def horizons(self) -> Horizons | None:
         return Horizons.of(self.auditee.fit)
@@ -146,7 +147,7 @@ class Candidates:
         return self.horizons.for_extrapolation
 
     def _job(self, choice: Choice) -> partial[Candidate]:
-        tested = self.own.hazards != "proportional" and choice == self.own.most_flexible("proportional")
+        tested = choice == self.constant and choice != self.own
         if choice == self.own and not self.left_out:
             fit = self.horizons.fit if self.horizons else self.auditee.fit
             few = fit.with_draws(fit.posterior.thinned(2 * _LOO_DRAWS).compact())

@@ -72,6 +72,7 @@ def _show(audit: Audited) -> Iterator[Section]:
         "errors. A good fit within follow-up is no evidence of one beyond it."
     )
     below = [f"Not fitted, {row.model}: {row.failure}" for row in rows_of(table) if row.failure]
+    below.append("Splines with varying hazards share their knots, which alone can make them fit better or worse.")
     if left_out := network.study_names(network.is_contrast):
         below.append(f"Most of these models cannot take a hazard ratio, so all are fitted without {listed(left_out)}.")
     table = table[table["failure"].isna()]

@@ -9,7 +9,7 @@ from polyarm import thresholds
 from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check, Method, Output, Table, table_view
 from polyarm.checks.claims import Claim, Judgement
-from polyarm.checks.survival.candidates import FREE, Candidate, Candidates, Choice, Shortfall, usable
+from polyarm.checks.survival.candidates import FREE, Candidate, Candidates, Choice, usable
 from polyarm.checks.survival.gains import Tested, by_gain, by_ratio
 from polyarm.checks.survival.horizons import Horizons
 from polyarm.checks.survival.trends import trend_tests
@@ -130,28 +130,17 @@ def _judged(claim: Claim, candidates: Candidates, models: dict[Choice, Candidate
 
 
 def _run_refits(auditee: Auditee) -> Iterator[Output]:
-    fit, candidates = auditee.fit, Candidates(auditee)
-    constant, varying = candidates.own.most_flexible("proportional"), candidates.own.most_flexible("varying")
-    models = usable(candidates.fitted("hazards", [FREE, varying, constant, candidates.own]))
-    is_assumed = candidates.own.hazards == "proportional"
-    if is_assumed:
-        tests = trend_tests(fit)
-    else:
-        tests = models[constant].trends if constant in models else None
-        if tests is not None and len(tests):
-            yield Table("hazards", tests)
-    is_placed = tests is not None and bool((tests["p_adjusted"] < thresholds.SHOWN).any())
-    shortfall = Shortfall.of(models[constant], models[varying]) if {constant, varying} <= models.keys() else None
-    fits_better = shortfall is not None and shortfall.is_plain and not is_placed
-    if fits_better and is_assumed:
-        message = (
-            f"The data contradict {_assumption(fit)}: the {varying} predicts the patients better than the {constant} "
-            f"does, by an elpd of {shortfall}. No study shows a clear trend, so an effect may rise and then fall. "
-            "Look at the hazard ratios over time, and report restricted means. Use --hazards varying."
-        )
-        yield Finding("hazards.varying_fits_better", "caution", (), message)
+    """A fit whose hazards vary cannot be tested itself, so a refit with constant effects says where they do."""
+    candidates = Candidates(auditee)
+    is_assumed = candidates.own == candidates.constant
+    models = usable(candidates.fitted("hazards", [FREE, candidates.own, candidates.constant]))
+    tests = trend_tests(auditee.fit) if is_assumed else None
+    if not is_assumed and candidates.constant in models:
+        tests = models[candidates.constant].trends
+        assert tests is not None
+        yield Table("hazards", tests)
     for claim in auditee.claims:
-        is_shown = fits_better or (tests is not None and _is_shown_for(auditee, claim, tests))
+        is_shown = tests is not None and _is_shown_for(auditee, claim, tests)
         yield _judged(claim, candidates, models, is_shown=is_shown)
     if FREE in models:
         yield Method("restricted means under hazards that vary")
@@ -180,8 +169,5 @@ def _assumes_constant(auditee: Auditee) -> bool:
     return auditee.fit.design.shapes is not None and auditee.fit.model.hazards == "proportional"
 
 
-_LINKS = {"hazards": ["hazards"], "hazards.varying_fits_better": ["survival_models", "hazards"]}
-TESTS = Check(
-    "hazards", _run_tests, [table_view("hazards", _show)], _assumes_constant, can_be_serious=True, links=_LINKS
-)
+TESTS = Check("hazards", _run_tests, [table_view("hazards", _show)], _assumes_constant, can_be_serious=True)
 REFITS = Check("hazards", _run_refits, applies=lambda auditee: auditee.fit.design.shapes, refits=True)

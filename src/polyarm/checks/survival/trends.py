@@ -82,7 +82,7 @@ class _Cox:
         levels = np.zeros(self.at_risk.shape[1])
         for _ in range(_NEWTON_STEPS):
             chances = self._chances(levels)
-            covariance = np.linalg.inv(self._information(chances, 1.0, _RIDGE))
+            covariance: Floats = np.asarray(np.linalg.inv(self._information(chances, 1.0, _RIDGE)), float)
             step = covariance @ (self.lever @ (self.failed - chances) - _RIDGE * levels)
             levels += step / max(np.abs(step).max() * np.abs(self.lever).max(initial=1.0), 1.0)
             if np.abs(step).max() < 1e-6:
@@ -97,7 +97,7 @@ class _Cox:
         chances = self._chances(levels)
         crossed = self._information(chances, shares)
         own = np.linalg.inv(self._information(chances, shares**2, _TINY) - crossed @ covariance @ crossed)
-        return own @ ((shares * self.lever) @ (self.failed - chances)), own
+        return own @ ((shares * self.lever) @ (self.failed - chances)), np.asarray(own, float)
 
 
 def _as_fitted(fit: Fitted, arms: Ints, groups: Sequence[PatientRows]) -> _Cox:
