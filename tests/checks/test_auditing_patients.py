@@ -10,6 +10,7 @@ import pytest
 from audited import found, only, outcome
 
 import polyarm as pa
+from polyarm.checks.adjustment import interactions
 from polyarm.checks.auditee import Auditee
 from polyarm.checks.refitting import constants, influence
 from polyarm.refits.outliers import observed
@@ -95,3 +96,15 @@ def test_a_zero_cell_needs_no_correction():
     assert found(fit.findings, "data.zero_cells")
     assert [item.status for item in outcome(constants.CHECK, Auditee(fit)).judgements] == ["holds"]
     pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(fit)).residual_deviance(), fit.residual_deviance())
+
+
+def test_survival_curves_leave_out_their_shapes():
+    """A study's shape has no part in predicting its effect, nor in the slopes within studies."""
+    patients = trials("count", (0, 0.5, 1), ["patients"] * 3).tables()[0]
+    rates = np.exp(0.4 * patients["severity"] * (1 + (patients["treatment"] == "A")))
+    times = np.random.default_rng(0).exponential(1 / rates)
+    table = patients[["study", "treatment", "severity"]].assign(time=np.minimum(times, 1), status=1 * (times < 1))
+    auditee = Auditee(pa.fit(pa.read(table), COMMON, draws=300))
+    assert outcome(influence.CHECK, auditee).tables["influence"]["p_value"].min(skipna=False) > 0.01
+    (row,) = outcome(interactions.CHECK, auditee).tables["interactions"].itertuples()
+    assert row.within_lower < 0.4 < row.within_upper < row.within_lower + 0.4

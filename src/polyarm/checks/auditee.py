@@ -136,6 +136,8 @@ class Auditee:
         model, adjustment = self.model(), self.fit.design.adjustment
         if adjustment and self.fit.is_consistent:
             model = replace(model, population=adjustment.pinned(model), absolute_studies=())
+        else:  # any population is only a baseline hazard, which no effect depends on
+            model = replace(model, population=None)
         return replace(
             model,
             absolute_studies=tuple(name for name in model.absolute_studies if name in part.studies),

@@ -25,6 +25,7 @@ from polyarm.results.fitted import Fitted
 from polyarm.results.wording import FEW_ROWS, capitalised, frame
 
 _NAME, _CURVED = "overlap", "curved interactions"
+_TARGET = "the population"
 _FEEDS = 0.02  # the share of an estimate's evidence from which a study counts
 
 
@@ -84,7 +85,10 @@ class _Coverage:
         )
 
     def reaching(self, claim: Claim, shares: Floats | None) -> list[tuple[str, Balance]]:
-        """The populations that a claim's evidence is carried from or to. `shares` are the studies' in each contrast."""
+        """The populations that a claim's evidence is carried from or to, each with a clause on its balance.
+
+        `shares` are the studies' in each of its contrasts.
+        """
         design, columns, index = self.fit.design, modifiers(self.fit), self.fit.network.treatments.index
         means = self.adjustment.study_means[:, columns] / self.adjustment.all_spreads[columns]
         weights = np.ones(len(means)) if shares is None else shares.max(axis=0)
@@ -94,10 +98,10 @@ class _Coverage:
         if follows_target:
             end = (self.adjustment.cohort(self.fit.model).means / self.adjustment.all_spreads)[columns]
         is_carried = (weights > min(_FEEDS, weights.max() / 2)) & (np.abs(means - end).max(axis=1) > thresholds.CARRIED)
-        found = [(self.fit.network.studies[s], own) for s, own in self.studies.items() if is_carried[s]]
+        found = [(_weighted(self.fit.network.studies[s], own), own) for s, own in self.studies.items() if is_carried[s]]
         if follows_target and is_carried.any():
             groups = {None, *(self._group.get(name) for name in (claim.treatment, *claim.rivals))}
-            found += [(self.name, own) for group, own in self.target.items() if group in groups]
+            found += [(_weighted(_TARGET, own, key), own) for key, own in self.target.items() if key in groups]
         return found
 
 
@@ -129,7 +133,7 @@ def _findings(coverage: _Coverage) -> Iterator[Finding]:
         severity: Severity = "serious" if is_modified and own.effective < thresholds.HARDLY_ANY else "caution"
         message = (
             f"The {'results' if is_modified else 'absolute and marginal results'} for {coverage.name} are an "
-            f"extrapolation from the patient rows. {_described(coverage.name, own, group)} The data cannot check the "
+            f"extrapolation from the patient rows. {_described(_TARGET, own, group)} The data cannot check the "
             "model there. Report a population that the patients cover too."
         )
         yield Finding("overlap.target", severity, (), message)
@@ -165,8 +169,7 @@ def _curved(auditee: Auditee, adjustment: Adjustment) -> Answer | None:
 def _judged(claim: Claim, reaching: list[tuple[str, Balance]], curved: Answer | None) -> Judgement:
     if not reaching:
         return Judgement(claim, _NAME, "holds", "its evidence needs no carrying to other patients")
-    name, own = max(reaching, key=lambda item: (item[1].overlap, -item[1].effective / item[1].patients))
-    weighted = _weighted(name, own)
+    weighted, own = max(reaching, key=lambda item: (item[1].overlap, -item[1].effective / item[1].patients))
     if own.overlap == Overlap.GOOD:
         return Judgement(claim, _NAME, "holds", f"it needs no extrapolation: at worst, {weighted}")
     refitted = claim.under(curved) if curved else None

@@ -17,7 +17,6 @@ from polyarm.arrays import Bools, Floats, Ints
 from polyarm.checks.claims import modifiers
 from polyarm.checks.evidence.normal import Intervals, normalised, sd_grid, usual_sd
 from polyarm.checks.evidence.quadratic import FLAT, coefficient_priors, deviation_covariance, integrated, inverse
-from polyarm.engine.coordinates.expansion import times
 from polyarm.engine.rows.kernel import RowKernel
 from polyarm.model.patients.adjustment import Adjustment
 from polyarm.results.fitted import Fitted
@@ -168,17 +167,18 @@ class Slopes:
         return self.freed(np.zeros(0, np.intp), np.zeros(0), rows, np.zeros((len(rows), 0))).intervals
 
     def _of_patients(self, parts: Sequence[Expanded]) -> tuple[Floats, Floats]:
-        """The information and score of arms of patients, each with a level, and any shape or SD, of its own."""
+        """The information and score of arms of patients, each with a level of its own."""
         count = self.fit.design.problem.coefficient_count
         information, score = np.zeros((count, count)), np.zeros(count)
-        width, slope_count = self.fit.design.predictor_width, len(self.adjustment.varying)
         for part in parts:
-            is_slope = np.tile(np.arange(width) >= width - slope_count, part.arms.shape[1])
-            x, cross = self._x(part)[:, is_slope], part.weights[:, is_slope][:, :, ~is_slope]
-            gain = cross @ np.linalg.pinv(part.weights[:, ~is_slope][:, :, ~is_slope], 1e-10, hermitian=True)
-            weights = part.weights[:, is_slope][:, :, is_slope] - gain @ cross.swapaxes(1, 2)
+            group, x = part.group, self._x(part)
+            assert isinstance(group.kernel, RowKernel)
+            levels = np.kron(np.eye(part.arms.shape[1]), group.kernel.level[:, None])
+            b = np.dstack([np.tile(levels, (len(x), 1, 1)), group.b[:, :, 1:]])
+            flat = np.zeros((len(x), b.shape[2]))
+            weights, linear = replace(part, group=replace(group, b=b), prior=(flat, flat)).without_baselines()
             information += np.tensordot(x, weights @ x, ((0, 1), (0, 1)))
-            score += np.tensordot(part.linear[:, is_slope] - times(gain, part.linear[:, ~is_slope]), x, 2)
+            score += np.tensordot(linear, x, 2)
         return information, score
 
     def _expanded_at(self, part: Expanded, coefficients: Floats) -> Expanded:

@@ -90,7 +90,8 @@ def _findings(fit: Fitted, table: pd.DataFrame) -> Iterator[Finding]:
         )
         subjects = dict.fromkeys(row.name for row in found if row.quantity == "effect")
         yield Finding("contraction.effect", "caution", tuple(subjects), message)
-    found = weak(thresholds.SPREAD_CONTRACTION, "spread")
+    of_shapes = {spread.name for spread in fit.design.spreads if spread.kind == "spline_sd"}  # they set no interval
+    found = [row for row in weak(thresholds.SPREAD_CONTRACTION, "spread") if row.name not in of_shapes]
     if fit.design.problem.taus and not spare_contrasts(fit):
         found = [row for row in found if row.name not in fit.design.heterogeneity.names]
     if found:

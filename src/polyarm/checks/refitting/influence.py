@@ -18,6 +18,7 @@ from polyarm.checks.threats.refits import by_studies
 from polyarm.data.geometry import connected_parts, cutting_studies
 from polyarm.data.network import Network
 from polyarm.findings import Finding, counted, listed
+from polyarm.model.design import Design
 from polyarm.model.effects.components import is_additive
 from polyarm.model.options import Model, Sampling
 from polyarm.refits.answers import Answer, Leader, answer
@@ -68,13 +69,23 @@ def _resampled(shared: Fitted, chosen: Ints, study: Observed) -> Without:
     return Without(answer(others), study.p_value(others.posterior))
 
 
+def _on_effects(design: Design) -> tuple[Ints, list[str]]:
+    """The places in a draw, and the names, of what predicts a study's effects. The shapes of curves do not."""
+    places, everywhere = design.problem.places, np.arange(design.problem.places.width)
+    coefficients = np.flatnonzero(design.lift(design.terms.arms).any(axis=(0, 1)))
+    spreads = np.arange(len(design.hyperparameter_names) - len(design.terms.sds))
+    names = [*(design.coefficient_names[k] for k in coefficients), *design.hyperparameter_names[: len(spreads)]]
+    return np.append(everywhere[places.coefficients][coefficients], everywhere[places.hyperparameters][spreads]), names
+
+
 def _refitted(shared: Fitted, network: Network, model: Model, sampling: Sampling, study: Observed) -> Without:
     others = refit(network, model, sampling)
-    same = all(
-        getattr(others.design, name) == getattr(shared.design, name)
-        for name in ("coefficient_names", "hyperparameter_names")
-    )
-    return Without(answer(others), study.p_value(replace(shared.posterior, values=others.values)) if same else math.nan)
+    (here, names), (there, their_names) = _on_effects(shared.design), _on_effects(others.design)
+    if names != their_names:
+        return Without(answer(others), math.nan)
+    values = np.zeros((*others.posterior.shape, shared.values.shape[2]))
+    values[:, :, here] = others.values[:, :, there]
+    return Without(answer(others), study.p_value(replace(shared.posterior, values=values)))
 
 
 def _weights(thinned: Fitted, wanted: set[int]) -> Iterator[tuple[int, float, Ints | None]]:

@@ -24,7 +24,7 @@ from polyarm.results.fitted import Fitted
 from polyarm.results.wording import prior_words
 
 _LOCATIONS = ("effects", "baseline")
-_SPREADS = ("tau", "class_sd", "interaction_sd", "baseline_sd")
+_SPREADS = ("tau", "class_sd", "interaction_sd", "baseline_sd", "spline_sd")
 _SEVERAL, _PLACEMENT = "several", "placement"
 _FEW_STUDIES = 4
 
@@ -66,7 +66,7 @@ def _rescaled(fit: Fitted, name: str, prior: Prior) -> dict[str, Prior]:
     if isinstance(prior, LKJ):
         return {"narrower": LKJ(prior.eta * thresholds.WIDER)}
     natural = name == "baseline" and fit.model.priors.baseline_scale == "natural"
-    if natural or name not in (*_LOCATIONS, *_SPREADS, "coefficients"):
+    if natural or name not in (*_LOCATIONS, *_SPREADS, "coefficients", "shape"):
         return {}
     factor = shrink = thresholds.WIDER_SPREAD if name in _SPREADS else thresholds.WIDER
     if name in _LOCATIONS:  # stop at the weakly informative prior, or halve one that is no wider than that
