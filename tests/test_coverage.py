@@ -14,6 +14,7 @@ from validation.truths.comparators import CONDITIONAL_COMMON, CONDITIONAL_RANDOM
 from validation.truths.judging import AS_COMPARATOR, FAILS, PASSES, Estimate, Row, Simulation, judge
 from validation.truths.networks import REFERENCE, Simulated, Truth
 from validation.truths.patients import Arm, Continuous, LogNormal, Plan, Recurrent, Survival
+from validation.truths.populations import POPULATION_ROWS
 from validation.truths.quantities import population_risk
 from validation.truths.rows import CONDITIONAL_ROWS, NETWORK_ROWS, PAIR
 
@@ -51,6 +52,14 @@ def test_a_comparator_excuses_only_the_limit_that_it_misses_too(theirs, expected
         return Simulation({"effect": normal_estimate(random, 0.7)}, {"effect": normal_estimate(random, **theirs)})
 
     assert judged(simulate).judgements[0].verdict == expected
+
+
+def test_a_foil_excuses_nothing():
+    def simulate(random, _):
+        return Simulation({"effect": normal_estimate(random, 0.7)}, {"effect": normal_estimate(random, 3.0)})
+
+    row = Row("planted", simulate, "unadjusted", is_foil=True)
+    assert judge(row, {}, row.run(range(400), {})).fails
 
 
 def test_refusals_count_as_misses_and_unreliable_fits_are_kept():
@@ -95,7 +104,7 @@ def test_a_simulation_depends_only_on_its_row_and_number():
     assert replace(row, name="another").run([1], {}) != [second]
 
 
-@pytest.mark.parametrize("row", NETWORK_ROWS, ids=lambda row: row.name)
+@pytest.mark.parametrize("row", [*NETWORK_ROWS, *POPULATION_ROWS], ids=lambda row: row.name)
 def test_each_row_is_fitted_and_gives_its_quantities(row):
     [simulation] = row.run([0], {})
     assert not simulation.refusal

@@ -26,6 +26,14 @@ def test_a_case_fails_under_a_model_that_is_not_its_own(shared):
     assert {figure.origin for figure in figures if not figure.agrees} == {"publication", "multinma"}
 
 
+def test_a_case_of_patients_fails_in_another_population(shared):
+    case = CASES["plaque_psoriasis_binary_common"]
+    heavier = {"target": case["populations"]["target"] | {"weight_mean": 120}}
+    missed = [figure for figure in check_case({**case, "populations": heavier}) if not figure.agrees]
+    assert missed
+    assert all(figure.label.endswith("target") for figure in missed)
+
+
 def test_myeloma_matches_the_paper():
     table = published.myeloma_beside_paper(published.fit_myeloma())
     assert len(table) == 16

@@ -1,7 +1,7 @@
 """Write `docs/validation.md`, with polyarm's figure beside each published one: `python -m validation.page`.
 
-The sections on coverage, the baseline prior, calibration and awkward networks come
- from the results that their own commands keep.
+The sections on coverage, the baseline prior, averaging, calibration and awkward networks come from the results that
+their own commands keep.
 """
 
 import json
@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from validation import awkward, calibration, conditional, coverage, published
-from validation.agreement import DRAWS, SPLIT_DRAWS, Figure, check_case
+from validation import awkward, calibration, conditional, coverage, integration, published
+from validation.agreement import DRAWS, PATIENT_DRAWS, SPLIT_DRAWS, Figure, check_case
 from validation.cases import UNSUPPORTED, load_cases
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "validation.md"
@@ -105,7 +105,8 @@ def _cases() -> str:
     return f"""## Reference cases
 
 Figures from publications, as transcribed in multinma's tests, and from the output of multinma 0.8.0 and gemtc 0.8-4,
-beside 4 × {DRAWS:,} draws ({SPLIT_DRAWS:,} for a node split) under the same priors, with arms' SDs
+beside 4 × {DRAWS:,} draws ({SPLIT_DRAWS:,} for a node split, {PATIENT_DRAWS:,} with patient rows)
+under the same priors, with arms' SDs
 known and baselines independent, as in those programs.
 Where a source has a tolerance, a table agrees if each difference is
 under it or the mean difference is under that share of the mean size. Otherwise each figure must agree within its
@@ -114,6 +115,9 @@ rounding plus four combined Monte Carlo errors. Rows that the cases mark as doub
 Two figures of `atrial_fibrillation_class_interactions` lie at the edge of their rule, so a run can fall on either side.
 The published upper bound of the anti-platelet slope is 0.93, with a tolerance of 0.05; 400,000 draws give 0.876, a
 miss, and multinma gives 0.87. multinma's mean tau is 0.16; 200,000 draws give 0.181, and JAGS gives 0.180.
+
+The psoriasis cases depart from multinma in two ways. The two-parameter binomial counts an arm's rarer outcome, and the
+baseline prior sits at the reference arm's mean covariates.
 
 Not fitted: {left_out}.
 
@@ -153,6 +157,16 @@ conditional likelihood, which has no baselines, in {coverage.SIMULATIONS} simula
 Figures are in posterior SDs, and the target for the mean distance is {conditional.MOST_DISTANCE}.
 
 {conditional.table(json.loads(conditional.RESULTS.read_text("utf-8")))}"""
+
+
+def _integration() -> str:
+    method = " ".join(str(integration.__doc__).split("\n\n")[1].split())
+    return f"""## Averaging over aggregate arms
+
+`python -m validation.integration` checks the error of averaging over covariates. {method} The limit is
+{integration.MOST_MOVE}.
+
+{integration.table(json.loads(integration.RESULTS.read_text("utf-8")))}"""
 
 
 def _calibration() -> str:
@@ -201,7 +215,8 @@ def main() -> None:
         "small models against quadrature and closed forms.\n`python -m validation.independent` sets the extensions "
         "beside PyMC, and [the page on claims](claims.md#how-far-to-trust-it) has the audit's error rates."
     )
-    sections = [_coverage(), _conditional(), _myeloma(), _multiarm(), _calibration(), _awkward(), _cases()]
+    kept = [_coverage(), _conditional(), _integration()]
+    sections = [*kept, _myeloma(), _multiarm(), _calibration(), _awkward(), _cases()]
     PAGE.write_text("\n\n".join([head, *sections]) + "\n", "utf-8")
 
 

@@ -14,8 +14,10 @@ import polyarm as pa
 from polyarm.engine.coordinates.approximation import choose_coordinates
 from polyarm.engine.sampler import target
 from polyarm.engine.sampler.packing import lay_out
+from polyarm.examples import EXAMPLES
 from polyarm.model.design import build_design
 from polyarm.results.support import Support, rows_bounded
+from validation import example
 from validation.simulating_patients import PATIENT_SCENARIOS, simulate
 from validation.truths.cohorts import COVARIATES, Continuous
 from validation.truths.populations import OTHERS, OWN
@@ -202,3 +204,13 @@ def test_far_more_points_change_the_log_likelihood_as_little_as_the_fit_says(fit
     eta = fit.posterior.thinned(200).predictors[:, :, arms]
     used, better = (own.averaged.evaluate(rows.places[arms], eta)[0].sum(axis=2) for own in (rows, finer))
     assert 0 < np.std(used - better) < 2 * fit.integration_error < 0.1
+
+
+def test_a_stated_risk_is_met_exactly(fit):
+    assert np.ptp(fit.reported(absolute_rate=0.29).posterior.rates[:, :, fit.network.reference_index]) == 0
+
+
+def test_the_bundled_example_is_what_its_simulation_gives():
+    for name, table in example.tables().items():
+        bundled = pd.read_csv(EXAMPLES["patients"].folder / name)
+        pd.testing.assert_frame_equal(bundled, table, check_dtype=False)

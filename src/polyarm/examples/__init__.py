@@ -14,6 +14,7 @@ class Example:
     about: str
     files: tuple[str, ...]
     command: str
+    folder: Path = FOLDER
 
 
 EXAMPLES = {
@@ -31,6 +32,12 @@ EXAMPLES = {
         "a simulated review of 4 treatments: three outcomes, two scenarios, subgroups and risk of bias",
         ("review.csv", "review.toml"),
         "polyarm report review.toml -o review.html",
+    ),
+    "patients": Example(
+        "simulated patient rows and aggregate arms, adjusted to a target population",
+        ("patients.toml", "patients.csv", "patients_arms.csv", "patients_target.csv"),
+        "polyarm audit patients.toml",
+        FOLDER / "patients",
     ),
     "multiarm": Example(
         "24 simulated multi-arm trials, for the LKJ model",
@@ -53,7 +60,8 @@ EXAMPLES = {
 
 def write_example(name: str, folder: Path) -> list[Path]:
     """Copy an example's files into a folder, unless that would replace a file with other content."""
-    contents = {folder / file: (FOLDER / file).read_bytes() for file in EXAMPLES[name].files}
+    example = EXAMPLES[name]
+    contents = {folder / file: (example.folder / file).read_bytes() for file in example.files}
     for path, content in contents.items():
         if path.exists() and path.read_bytes() != content:
             raise InputError(f"{path} is already here and differs from the example's. Move it, or use another folder.")

@@ -207,7 +207,10 @@ class AdjustedPopulation(Population):
             _NUMBERS_AT_ONCE // max(len(rule.weights) * (1 + rule.roots.shape[2]) for own in rules for rule in own), 1
         )
         stretches = (given.some(slice(first, first + step)) for first in range(0, len(given.terms), step))
-        return np.concatenate([self._part_rates(rules, some).sum(axis=0) for some in stretches])
+        rates = np.concatenate([self._part_rates(rules, some).sum(axis=0) for some in stretches])
+        if given.stated is not None:  # exactly, or what Newton's method leaves would pass for uncertainty
+            rates[:, self.treatment, -given.stated.shape[1] :] = self.rates_of(given.stated)
+        return rates
 
     def _figures(self, rates: Floats) -> Floats:
         """The rates and the marginal effects, on the link scale."""
