@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from polyarm.data.kaplan_meier import kaplan_meier
-from polyarm.examples import FOLDER
+from polyarm.examples import EXAMPLES
 
 SEED, YEAR = 1, 12.0  # times are in months
 TREATMENTS = {"Standard": (1.0, 1.3), "Targeted": (0.7, 1.3), "Immune": (0.85, 0.75)}  # the ratio at a year; the shape
@@ -60,7 +60,7 @@ def tables() -> dict[str, pd.DataFrame]:
     return {f"survival_{name}.csv": pd.concat(own, ignore_index=True) for name, own in parts.items()}
 
 
-def main(folder: Path = FOLDER) -> None:
+def main(folder: Path = EXAMPLES["survival"].folder) -> None:
     for name, table in tables().items():
         table.to_csv(folder / name, index=False, lineterminator="\n")
 

@@ -49,6 +49,7 @@ EXAMPLES = {
         ("survival_patients.csv", "survival_curves.csv", "survival_at_risk.csv", "survival.toml"),
         "polyarm reconstruct survival_curves.csv --at-risk survival_at_risk.csv -o survival_rebuilt.csv && "
         "polyarm report survival.toml -o survival.html",
+        FOLDER / "survival",
     ),
     "three_arm": Example(
         "one trial with three arms of ten patients",
