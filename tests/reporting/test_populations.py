@@ -9,7 +9,10 @@ import pytest
 from matplotlib.text import Text
 
 import polyarm as pa
+from polyarm.rendering.columns import Label, Status
 from polyarm.rendering.html.page import as_html
+from polyarm.rendering.pages import tables_of
+from polyarm.rendering.sections import Section
 from polyarm.results.description import describe_condition, describe_each
 
 STUDIES = {"S1": ("AB", 45), "S2": ("AC", 60), "S3": ("ABC", 52), "S4": ("AB", 66)}
@@ -220,3 +223,13 @@ def test_dic_and_loo_agree_on_what_a_covariate_explains(continuous):
     assert worse["model"] == "male"
     assert worse["dic_difference"] == pytest.approx(-2 * worse["elpd_difference"], rel=0.05)
     assert 0 < worse["elpd_difference_se"] < -worse["elpd_difference"] / 5
+
+
+def test_a_grid_of_many_threats_takes_several_tables():
+    threats = list("abcdefghijk")
+    cells = pd.DataFrame([{"claim": "B is better", **{name: name for name in threats}}])
+    tables = tables_of(Section("Claims", (), cells, [Label("claim"), *map(Status, threats)]))
+    assert [[cell.text for cell in table.rows[0][1]] for table in tables] == [
+        ["B is better", *threats[:6]],
+        ["B is better", *threats[6:]],
+    ]

@@ -13,6 +13,7 @@ from polyarm.rendering.columns import Cell, Column, Heat, Status
 from polyarm.rendering.sections import Drawing, Section
 
 _MOST_ROWS = 600
+_MOST_STATUSES = 7  # side by side on a printed page
 _BLUE, _ORANGE = (0x6F, 0xB1, 0xDC), (0xF0, 0xA8, 0x60)
 
 
@@ -56,6 +57,18 @@ class Table:
     kind: str
 
 
+def _in_pieces(grid: Table) -> list[Table]:
+    """Each has the first column, and as many of the others as fit a page."""
+    count = len(grid.columns) - 1
+    step = math.ceil(count / math.ceil(count / _MOST_STATUSES))
+    pieces = []
+    for start in range(1, count + 1, step):
+        own = slice(start, start + step)
+        rows = [(anchor if start == 1 else "", [cells[0], *cells[own]]) for anchor, cells in grid.rows]
+        pieces.append(replace(grid, columns=[grid.columns[0], *grid.columns[own]], rows=rows))
+    return pieces
+
+
 def tables_of(section: Section) -> list[Table]:
     columns = section.shown_columns
     if not section.cells:
@@ -68,6 +81,8 @@ def tables_of(section: Section) -> list[Table]:
     elif any(isinstance(column, Status) for column in columns):
         kind = "grid"
     rows = [(record.get("anchor", ""), cells) for record, cells in zip(section.records, section.cells, strict=True)]
+    if kind == "grid":
+        return _in_pieces(Table(section.outcome, columns, rows, kind))
     runs = [(outcome, list(own)) for outcome, own in groupby(rows, lambda row: row[1][0].text)]
     outcomes = [outcome for outcome, _ in runs]
     is_grouped = len(outcomes) == len(set(outcomes)) < len(rows) and all(outcomes)

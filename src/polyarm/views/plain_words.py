@@ -56,8 +56,9 @@ _TERMS = {
     r"[Cc]ontraction": "Contraction is how far the data narrow a prior, from 0 (not at all) to 1.",
     r"[Pp]osterior": "The posterior is what the model concludes from the priors and the data together.",
     r"\bleaks?\b|Leak": "A leak is a pull of one arm's results on the comparison of two others, through a prior.",
-    r"R-hat|MCSE|effective sample size": "The results come from simulated draws. R-hat is below 1.01 if separate runs "
-    "agree; the effective sample size (ESS) is how many independent draws they are worth; MCSE is the error left.",
+    r"R-hat|MCSE|smallest effective sample size": "The results come from simulated draws. R-hat is below 1.01 if "
+    "separate runs agree; the effective sample size (ESS) is how many independent draws they are worth; MCSE is the "
+    "error left.",
 }
 
 
