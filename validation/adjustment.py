@@ -24,7 +24,7 @@ from validation.false_alarms import each_seed
 MOST_FALSE_ALARMS, MOST_FALSE_REASSURANCE = 0.05, 0.1
 PLAIN_Z = 5
 _DRAWS = 1000
-_THREATS = (unadjusted.CHECK, overlap.THREAT, margins.CHECK)
+_THREATS = (unadjusted.CHECK, overlap.THREAT, interactions.THREAT, margins.CHECK)
 
 
 def _trials(random: np.random.Generator, outcome: str) -> Trials:
@@ -119,7 +119,7 @@ FAULTS = (
 def faulty(fault: Fault, seed: int) -> tuple[bool, str]:
     """Whether its check has a caution or serious finding, and the status of a claim that the drug differs."""
     fit = fault.plant(_trials(np.random.default_rng([seed, 5]), OUTCOMES[seed % 2]))
-    checks = [check for check in (interactions.CHECK, overlap.CHECK, overlap.THREAT) if check.name == fault.check]
+    checks = [check for check in CHECKS if check.name == fault.check]
     outcome = run_checks(checks, Auditee(fit))
     own = [item for item in outcome.judgements if (item.claim.treatment, item.claim.versus) == ("Drug", "Placebo")]
     status = next((item.status for item in own if item.claim.is_decided), "none")

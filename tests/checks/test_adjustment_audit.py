@@ -93,14 +93,14 @@ def test_the_approximate_slopes_are_those_of_a_refit_with_the_studies_means(kind
 
 
 def test_a_claim_from_ecological_bias_fails():
-    assert status(interactions.CHECK, ecological(Trials(np.random.default_rng(0), "continuous"))) == "fails"
-    assert status(interactions.CHECK, straight()) == "holds"
+    assert status(interactions.THREAT, ecological(Trials(np.random.default_rng(0), "continuous"))) == "fails"
+    assert status(interactions.THREAT, straight()) == "holds"
 
 
 def test_a_borrowed_slope_matters_only_away_from_the_treatments_own_studies():
     fitted = borrowed(0.8, 0.0, Trials(np.random.default_rng(0), "continuous"))
     assert only(fitted.findings, "interactions.borrowed", "caution").subjects == ("Drug",)
-    assert status(interactions.CHECK, fitted) != "holds"
+    assert status(interactions.THREAT, fitted) != "holds"
     (row,) = run(interactions.CHECK, fitted.reported(population="S3")).tables["borrowed_interactions"].itertuples()
     assert row.own_upper - row.own_lower < 1.3 * (row.upper - row.lower)
 

@@ -24,7 +24,10 @@ def claims(audit):
 def test_each_claim_meets_each_threat():
     table = example_audit("smoking").tables["claims"]
     assert list(table) == ["treatment", "versus", "outcome", "claim", "check", "status", "evidence"]
-    assert list(table["check"]) == [name for name in THREATS if name not in ("risk_of_bias", "assumed_values")] * 4
+    assert (
+        list(table["check"])
+        == ["prior", "correction", "influence", "heterogeneity", "inconsistency", "small_study"] * 4
+    )
     assert list(claims(example_audit("smoking")).values()) == ["better", "better", "undecided", "best"]
 
 

@@ -11,11 +11,10 @@ import polyarm as pa
 from polyarm import plots
 from polyarm.checks.auditee import Auditee
 from polyarm.checks.certainty.risk_of_bias import CHECK
-from polyarm.checks.claims import THREATS
 from polyarm.data.ratings import HIGH, LOW, SHARE_COLUMNS, UNKNOWN
 from polyarm.plots.drawing.style import RATING_COLOURS
 
-OTHERS = [name for name in THREATS if name not in ("risk_of_bias", "assumed_values")]
+OTHERS = ["prior", "correction", "influence", "heterogeneity", "inconsistency", "small_study"]
 
 
 def rated(*studies, **model):

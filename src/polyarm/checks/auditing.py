@@ -93,6 +93,7 @@ CHECKS: list[Check[Auditee]] = [
     effects_model.CHECK,
     models.CHECK,
     overlap.THREAT,
+    interactions.THREAT,
     inconsistency.CHECK,
     influence.CHECK,
     publication_bias.CHECK,

@@ -119,18 +119,27 @@ def _borrowed(found: Sources, claims: Sequence[Claim]) -> Iterator[Output]:
         yield Table("borrowed_interactions", frame(records))
 
 
-def _run(auditee: Auditee) -> Iterator[Output]:
+def _sources(auditee: Auditee) -> Sources:
     assert auditee.fit.design.adjustment is not None
-    found = Sources(auditee.fit, auditee.fit.design.adjustment)
-    if not found.listed:
-        return
-    claims = [claim for claim in auditee.claims if claim.is_bounded]
+    return Sources(auditee.fit, auditee.fit.design.adjustment)
+
+
+def _applies(auditee: Auditee) -> bool:
+    return bool(len(modifiers(auditee.fit)) and _sources(auditee).listed)
+
+
+def _run(auditee: Auditee) -> Iterator[Output]:
+    found, claims = _sources(auditee), [claim for claim in auditee.claims if claim.is_bounded]
     yield from (*_conflicts(found), *_only_between(found), *_borrowed(found, claims))
     yield Table(_NAME, found.table)
-    yield from (_judged(found, claim) for claim in claims)
     yield Method("separating the interactions within studies from those between them")
     if found.borrowers.any():
         yield Method("allowing treatments without patient rows interactions of their own")
+
+
+def _judge(auditee: Auditee) -> Iterator[Judgement]:
+    found = _sources(auditee)
+    return (_judged(found, claim) for claim in auditee.claims if claim.is_bounded)
 
 
 def _show(audit: Audited) -> Iterator[Section]:
@@ -167,10 +176,11 @@ CHECK: Check[Auditee] = Check(
     _NAME,
     _run,
     [table_view(_NAME, _show), table_view("borrowed_interactions", _show_borrowed)],
-    applies=lambda auditee: len(modifiers(auditee.fit)),
+    applies=_applies,
     can_be_serious=True,
     links={
         _NAME: [_NAME, "borrowed_interactions", "coefficients"],
         "interactions.borrowed": ["borrowed_interactions", "coefficients"],
     },
 )
+THREAT: Check[Auditee] = Check(_NAME, _judge, applies=_applies, refits=True)
