@@ -60,9 +60,12 @@ class Fit(Fitted, Result):
         fits = [self, *(item.fit for item in self.scenarios if item.fit)]
         return list(dict.fromkeys(origin for fit in fits for origin in origins_of(fit.network, fit.model)))
 
-    def save(self, path: PathLike) -> None:
-        """Write the data, model and draws as one NetCDF file, which `polyarm.load` and ArviZ open."""
-        save(self, path)
+    def save(self, path: PathLike, *, log_likelihood: bool = False) -> None:
+        """Write the data, model and draws as one NetCDF file, which `polyarm.load` and ArviZ open.
+
+        With `log_likelihood` it also holds the densities behind `loo`, from which `arviz.loo` gets the same answer.
+        """
+        save(self, path, log_likelihood=log_likelihood)
 
 
 def fit_analysis(network: Network, analysis: Analysis, known: Collection[str]) -> Fit:

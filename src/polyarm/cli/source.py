@@ -30,6 +30,8 @@ def add_source(parser: argparse.ArgumentParser, *, save: bool = True) -> None:
     parser.add_argument("source", nargs="+", action=OneOrSeveral, metavar="SOURCE", help=about)
     if save:
         add_save_flag(parser)
+        about = "With --save, add each point's log likelihood, for arviz.loo."
+        parser.add_argument("--log-likelihood", action="store_true", help=about)
     for title, group in zip(("data", "model", "priors", "sampling"), GROUPS, strict=True):
         add_flags(parser, title, group)
 
@@ -54,6 +56,8 @@ def check_command_outputs(arguments: argparse.Namespace, outputs: Sequence[Outpu
     """These and the file of `--save`, against each other and all that the command reads."""
     if arguments.save is not None:
         outputs = [*outputs, Output(arguments.save, SAVED_FIT)]
+    elif getattr(arguments, "log_likelihood", False):
+        raise InputError("--log-likelihood adds to a saved fit. Give --save FILE too, or --loo for polyarm's own LOO.")
     check_outputs(outputs, [*source_files(arguments), *origins])
 
 
@@ -72,7 +76,7 @@ def fit_source(arguments: argparse.Namespace, outputs: Sequence[Output] = ()) ->
         )
     result = source.fit()
     if arguments.save is not None:
-        result.save(arguments.save)
+        result.save(arguments.save, log_likelihood=arguments.log_likelihood)
     return result
 
 

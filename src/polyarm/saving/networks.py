@@ -38,6 +38,8 @@ from polyarm.version import __version__
 if TYPE_CHECKING:
     import xarray as xr
 
+_MOST_LOG_LIKELIHOODS = 50_000_000  # 400 MB, in a file that is built in memory
+
 
 def _names(design: Design) -> dict[str, Sequence[str]]:
     return {"coefficient": design.coefficient_names, "hyperparameter": design.hyperparameter_names}
@@ -81,7 +83,29 @@ def _observed(network: Network) -> "xr.Dataset":
     return xr.Dataset({name: (("arm", "category")[: a.ndim], a) for name, a in columns.items()}, coordinates)
 
 
-def save(fit: Fitted, path: PathLike) -> None:
+def _log_likelihood(fit: Fitted) -> "xr.Dataset":
+    """For ArviZ alone: `load` does not read it."""
+    import xarray as xr
+
+    points, draws = fit.deviance.loo_point_count(), fit.posterior.count
+    if points * draws > _MOST_LOG_LIKELIHOODS:
+        raise ModelError(
+            f"A saved log likelihood may hold {_MOST_LOG_LIKELIHOODS:,} numbers, and this one has {points:,} points "
+            f"with {draws:,} draws each. Ask for fewer --draws, or save without it and use fit.loo() or --loo."
+        )
+    arms, values = fit.deviance.loo_log_likelihood()
+    network = fit.network
+    treatments = np.where(network.is_contrast, "", netcdf_labels(network.treatments)[network.treatment])
+    coordinates = {
+        **{name: np.arange(size) for name, size in zip((*SAMPLE, "point"), values.shape, strict=True)},
+        "study": ("point", netcdf_labels(network.studies)[network.study[arms]]),
+        "treatment": ("point", treatments[arms]),
+    }
+    about = "log density of a patient, or of an arm or contrasts with their study's own parameters integrated out"
+    return xr.Dataset({"outcome": ((*SAMPLE, "point"), values, {"long_name": about})}, coordinates)
+
+
+def save(fit: Fitted, path: PathLike, *, log_likelihood: bool = False) -> None:
     rows, about_rows = format2.additions(fit.network, fit.model)
     record = _record(fit)
     if fit.network.sources:
@@ -90,6 +114,8 @@ def save(fit: Fitted, path: PathLike) -> None:
         record |= {"kind": NETWORK_KIND, **about_rows}
     groups = common_groups(named_draws(fit), fit.diverged, _parameters(fit), record)
     groups |= {"observed_data": _observed(fit.network), **rows}
+    if log_likelihood:
+        groups["log_likelihood"] = _log_likelihood(fit)
     version = FORMAT_WITH_ROWS if rows else FORMAT
     write_container(path, groups, *origins_of(fit.network, fit.model), version=version, kind=record.get("kind", ""))
 

@@ -18,7 +18,7 @@ from polyarm.rendering.text import as_text
 if TYPE_CHECKING:
     from polyarm.api.result import Result
 
-_OF_NETWORK = {*OPTIONS, "audit", "league", "jags"}
+_OF_NETWORK = {*OPTIONS, "audit", "league", "jags", "log_likelihood"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -16,6 +16,7 @@ from polyarm.arrays import Floats, Ints
 from polyarm.engine.kernels.likelihoods import evaluate, traits_of
 from polyarm.engine.problem import Studies
 from polyarm.engine.rows.kernel import RowKernel, places
+from polyarm.errors import ModelError
 from polyarm.results.model_fit.loo import predictive_densities
 from polyarm.results.model_fit.patient_loo import patient_densities
 from polyarm.results.model_fit.smoothing import smoothed_weights
@@ -111,17 +112,11 @@ class ModelFit:
     @cached_property
     def patient_loo(self) -> dict[int, tuple[Floats, Floats, Floats]]:
         """For each arm of patients, `patient_densities`; each patient has an equal share of the arm's constant."""
-        rows, found = self.posterior.design.rows, {}
-        if rows is None:
-            return {}
-        predictors = self.posterior.thinned(_PATIENT_DRAWS).predictors
-        for arm in np.flatnonzero(~self.posterior.design.network.is_contrast).tolist():
-            kernel, place = rows.kernel_of(arm), int(places(rows.places[arm]))
-            if kernel.is_of_patients:
-                eta = predictors[:, :, arm].reshape(-1, kernel.width)
-                without, within, pareto_k = patient_densities(kernel, place, eta)
-                constant = kernel.arm_constant(place) / len(without)
-                found[arm] = without + constant, within + constant, pareto_k
+        found = {}
+        for arm, kernel, place, eta in _arms_of_patients(self.posterior.thinned(_PATIENT_DRAWS)):
+            without, within, pareto_k = patient_densities(kernel, place, eta)
+            constant = kernel.arm_constant(place) / len(without)
+            found[arm] = without + constant, within + constant, pareto_k
         return found
 
     @cached_property
@@ -141,9 +136,7 @@ class ModelFit:
         thinned = self.posterior.thinned(wanted).compact()
         found = np.empty((arm_count, 3))
         for group, arms, densities, inverses in predictive_densities(thinned):
-            constant = traits_of(group.kernel).constant(group.data, group.start.shape[2]).ravel()
-            mean = thinned.means.predictors[group.predictors].reshape(group.start.shape)
-            constant = constant - _prior_part(group, group.data, mean).ravel()
+            constant = _constants(thinned, group)
             known = np.isfinite(inverses).mean(axis=1)
             densities, inverses = _filled(densities), _filled(inverses)
             log_weights, pareto_k = smoothed_weights(inverses)
@@ -155,6 +148,52 @@ class ModelFit:
             found[arm] = without.sum(), (within - without).sum(), pareto_k.max()
         elpd, p_loo, pareto_k = found[self.points["arm"]].T
         return self.points[["study", "treatment"]].assign(elpd=elpd, p_loo=p_loo, pareto_k=pareto_k)
+
+    def loo_log_likelihood(self) -> tuple[Ints, Floats]:
+        """The first arm of each point and each patient, and the log densities (chain, draw, point) that `loo` weighs.
+
+        They are for other programs' PSIS-LOO, which could not tell that a point has no density, so that is refused.
+        """
+        posterior, found = self.posterior, {}
+        for group, arms, _, inverses in predictive_densities(posterior):
+            if len(lacking := arms[np.isfinite(inverses).mean(axis=1) < _LEAST_KNOWN]):
+                network = posterior.design.network
+                raise ModelError(
+                    f"An arm of {network.studies[network.study[lacking[0]]]} cannot be predicted from the other data, "
+                    "so ArviZ's LOO would mislead. Save the fit without its log likelihood, and use fit.loo() or --loo."
+                )
+            logs = _constants(posterior, group)[:, None] - _filled(inverses)
+            found.update(zip(arms.tolist(), logs[:, :, None], strict=True))
+        for arm, kernel, place, eta in _arms_of_patients(posterior):
+            logs = kernel.each_patient(place, eta)
+            found[arm] = logs + kernel.arm_constant(place) / logs.shape[1]
+        order = sorted(found)
+        values = np.hstack([found[arm] for arm in order])
+        return np.repeat(order, [found[arm].shape[1] for arm in order]), values.reshape(*posterior.shape, -1)
+
+    def loo_point_count(self) -> int:
+        """With each patient as a point."""
+        arms = _arms_of_patients(self.posterior.first(1))
+        return len(self.points) + sum(kernel.arm_data_points(place) - 1 for _, kernel, place, _ in arms)
+
+
+def _arms_of_patients(posterior: Posterior) -> Iterator[tuple[int, RowKernel, int, Floats]]:
+    """Each with its kernel, its place there, and its predictors (draw, predictor)."""
+    rows = posterior.design.rows
+    if rows is None:
+        return
+    predictors = posterior.predictors
+    for arm in np.flatnonzero(~posterior.design.network.is_contrast).tolist():
+        kernel = rows.kernel_of(arm)
+        if kernel.is_of_patients:
+            yield arm, kernel, int(places(rows.places[arm])), predictors[:, :, arm].reshape(-1, kernel.width)
+
+
+def _constants(posterior: Posterior, group: Studies) -> Floats:
+    """What each point's predictive density lacks."""
+    constant = traits_of(group.kernel).constant(group.data, group.start.shape[2])
+    mean = posterior.means.predictors[group.predictors].reshape(group.start.shape)
+    return np.asarray(constant.ravel() - _prior_part(group, group.data, mean).ravel())
 
 
 def _prior_part(group: Studies, data: Floats, eta: Floats) -> Floats:
