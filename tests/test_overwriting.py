@@ -5,6 +5,7 @@ import shlex
 import shutil
 import zipfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -31,6 +32,15 @@ OUTPUTS = [
     ("w.html", pa.report, "report {} -o {}"),
 ]
 each_output = pytest.mark.parametrize(("name", "write", "command"), OUTPUTS)
+
+
+def symlink(source, name):
+    try:
+        os.symlink(source, name)
+    except OSError:
+        if os.name != "nt":
+            raise
+        pytest.skip("Windows makes symbolic links only in Developer Mode")
 
 
 def contents(folder="."):
@@ -80,7 +90,7 @@ def test_the_data_are_not_replaced_under_any_name(name, write, command, route, r
     if route == "home":
         monkeypatch.setenv("USERPROFILE" if os.name == "nt" else "HOME", os.getcwd())
     elif route != "name":
-        (os.symlink if route == "symbolic link" else os.link)(name, target)
+        (symlink if route == "symbolic link" else os.link)(name, target)
     Path("analysis.toml").write_text(f'data = "{name}"')
     refused("is the input", write, fit, target)
     refused("is the input", command.format(name, target))
@@ -172,12 +182,19 @@ def test_a_published_table_is_not_replaced(refused):
     refused("is the input", f"report w.csv --published {published} -o {published}")
 
 
+def test_one_further_input_needs_no_list(refused):
+    fit = fitted(ARMS)
+    for write, name in ((pa.report, "a.html"), (pa.export, "a.xlsx"), (pa.export_draws, "a.csv")):
+        Path(name).touch()
+        refused("is the input", partial(write, inputs=name), fit, name)
+
+
 def test_a_trials_data_are_not_replaced(refused):
     trial = pa.fit_trial("events ~ treatment", write_data("w.html"), n="n")
     refused("is the input", pa.report, trial, "w.html")
     refused("is the input", f"report w.html {TRIAL}")
     refused("is the input", f"report w.html {TRIAL} -o w.html")
-    os.symlink("w.html", "leak.svg")
+    symlink("w.html", "leak.svg")
     refused("is the input", f"trial w.html {TRIAL} --leak-figure leak.svg")
 
 
@@ -189,7 +206,7 @@ def test_a_save_does_not_replace_data_that_have_its_ending(refused):
 @pytest.mark.parametrize("target", ["other.csv", "new.csv", "analysis.toml", "no_ending", "link.nc"])
 def test_an_ending_must_suit_what_is_written(target, refused):
     fit = fitted(write_data("w.csv"))
-    os.symlink(write_data("other.csv"), "link.nc")
+    symlink(write_data("other.csv"), "link.nc")
     Path("analysis.toml").write_text('data = "w.csv"')
     refused("ends in .nc", fit.save, target)
     refused("ends in .html", pa.report, fit, target)
@@ -200,7 +217,7 @@ def test_an_ending_must_suit_what_is_written(target, refused):
 def test_a_saved_fit_is_replaced_by_no_other_output(refused):
     fit = fitted(ARMS)
     fit.save("fit.nc")
-    os.symlink("fit.nc", "link.xlsx")
+    symlink("fit.nc", "link.xlsx")
     for write in (pa.export, pa.export_draws, pa.report, pa.export_jags):
         refused("fit.nc", write, pa.load("fit.nc"), "fit.nc")
     refused("fit.nc does not", pa.export, fit, "link.xlsx")
@@ -253,10 +270,23 @@ def test_a_folder_remembers_every_export_and_takes_links_for_the_users(refused):
         write_folder("out", files)
     assert (Path("out/a").read_bytes(), Path("out/b").read_bytes()) == (b"3", b"4")
     os.rename("out/a", "kept")
-    os.symlink("../kept", "out/a")
+    symlink("../kept", "out/a")
     refused("a would be overwritten", write_folder, "out", {"b": b"5", "a": b"5"})
     os.remove(f"out/{LEDGER}")
     refused("b would be overwritten", write_folder, "out", {"b": b"5"})
+
+
+def test_a_table_that_excel_has_open_on_windows_stops_its_whole_folder(refused, monkeypatch):
+    write_folder("out", {"a": b"1", "b": b"2"})
+    usual_open = os.open
+
+    def as_on_windows(path, *flags, **keywords):
+        if Path(path).name == "a":
+            raise PermissionError
+        return usual_open(path, *flags, **keywords)
+
+    monkeypatch.setattr(os, "open", as_on_windows)
+    refused("open in another program", write_folder, "out", {"a": b"3", "b": b"4"})
 
 
 @pytest.mark.parametrize(
@@ -273,7 +303,7 @@ def test_a_folder_remembers_every_export_and_takes_links_for_the_users(refused):
 )
 def test_two_outputs_cannot_share_a_path(flags, refused):
     os.mkdir("out")
-    os.symlink("out", "link")
+    symlink("out", "link")
     refused("Two outputs", f"export {write_data('w.csv')} {flags}")
 
 

@@ -125,6 +125,15 @@ def check_ending(target: Path, kind: Kind) -> None:
             raise InputError(f"{kind.name} has a name that ends in {endings}, and {path} does not.")
 
 
+def _is_locked(path: Path) -> bool:
+    """Windows lets nobody replace a file that Excel or Word has open, and only opening it shows that."""
+    try:
+        os.close(os.open(path, os.O_WRONLY))
+    except PermissionError:
+        return True
+    return False
+
+
 def check_output(path: PathLike, *inputs: Input, kind: Kind | None = None) -> Path:
     """Refuse a place that cannot take a file of this `kind`, or is one of the `inputs`. Call it before long work."""
     target = expanded(path)
@@ -136,6 +145,8 @@ def check_output(path: PathLike, *inputs: Input, kind: Kind | None = None) -> Pa
     if not os.access(folder, os.W_OK) or (target.exists() and not os.access(target, os.W_OK)):
         raise InputError(f"Cannot write {target}: permission denied.")
     check_not_input(target, inputs)
+    if target.exists() and _is_locked(target):
+        raise InputError(f"Cannot write {target}: it is open in another program, or protected. Close it there first.")
     if kind:
         check_ending(target, kind)
     if target.exists() and target.suffix.lower() == WORD and _is_foreign(target):

@@ -1,6 +1,6 @@
 """`joint_draws` and `export_draws`: a result's draws, for an economic model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from polyarm.api.reviews import Review, fit_of
 from polyarm.api.trials import TrialFit
 from polyarm.arrays import Floats
 from polyarm.errors import InputError
-from polyarm.files import DRAWS, REVIEW_DRAW, WORKBOOK, PathLike, check_output
+from polyarm.files import DRAWS, REVIEW_DRAW, WORKBOOK, PathLike, Paths, check_output, each_path
 from polyarm.options import whole
 from polyarm.rendering.columns import UNBOUNDED
 from polyarm.rendering.spreadsheets import write_csv, write_workbook
@@ -106,10 +106,10 @@ def joint_draws(result: Result, count: int | None = None) -> pd.DataFrame:
     return _of_fit(fit, count)
 
 
-def export_draws(result: Result, path: PathLike, *, count: int | None = None, inputs: Sequence[PathLike] = ()) -> None:
+def export_draws(result: Result, path: PathLike, *, count: int | None = None, inputs: Paths = ()) -> None:
     """Write `joint_draws` as a .csv file, or as a workbook (.xlsx) that also says what was fitted and found."""
     draws = joint_draws(result, count)
-    target = check_output(path, *inputs, *result.origins(), kind=DRAWS)
+    target = check_output(path, *each_path(inputs), *result.origins(), kind=DRAWS)
     if target.suffix.lower() in WORKBOOK.endings:
         write_workbook(target, {"draws": draws, **result.document().cover_sheets()})
     else:

@@ -11,7 +11,7 @@ from polyarm.api.reviews import Review
 from polyarm.api.trials import TrialFit
 from polyarm.checks.auditing import check_views
 from polyarm.errors import InputError
-from polyarm.files import REPORT, WORD, WORKBOOK, PathLike, check_output, expanded, write_bytes
+from polyarm.files import REPORT, WORD, WORKBOOK, PathLike, Paths, check_output, each_path, expanded, write_bytes
 from polyarm.folders import write_folder
 from polyarm.jobs.progress import progress_bar
 from polyarm.rendering.html.page import as_html
@@ -64,9 +64,7 @@ def write_report(page: Page, path: PathLike, inputs: Sequence[PathLike]) -> None
             write_bytes(path, as_html(page, progress), *inputs)
 
 
-def report(
-    result: Result, path: PathLike, *, title: str | None = None, inputs: Sequence[PathLike] = (), **further: Any
-) -> Path:
+def report(result: Result, path: PathLike, *, title: str | None = None, inputs: Paths = (), **further: Any) -> Path:
     """Write the verdict, results, audit, methods and data as one offline file. A `Fit` is audited first.
 
     A figure that cannot be drawn gives a warning, and is reported in the page.
@@ -83,6 +81,7 @@ def report(
         Further tables, as for `Result.document`. A trial's `leak` replaces the sweep of its first three arms.
     """
     check_is_result(result, "report")
+    inputs = each_path(inputs)
     target = check_output(path, *inputs, *result.origins(), kind=REPORT)
     if isinstance(result, Fit):
         result = audit(result)
@@ -105,7 +104,7 @@ def is_workbook(path: PathLike) -> bool:
     return False
 
 
-def export(result: Result, path: PathLike, *, inputs: Sequence[PathLike] = (), **further: Any) -> None:
+def export(result: Result, path: PathLike, *, inputs: Paths = (), **further: Any) -> None:
     """Write every table to one workbook, if `path` ends in .xlsx, or as CSV files to the folder `path`.
 
     Parameters
@@ -119,7 +118,7 @@ def export(result: Result, path: PathLike, *, inputs: Sequence[PathLike] = (), *
     workbook = is_workbook(path)
     tables = result.document(**further).sheets()
     if workbook:
-        write_workbook(check_output(path, *inputs, *result.origins(), kind=WORKBOOK), tables)
+        write_workbook(check_output(path, *each_path(inputs), *result.origins(), kind=WORKBOOK), tables)
     else:
         files = {f"{name}.csv": as_csv(table) for name, table in tables.items()}
-        write_folder(path, files, *inputs, *result.origins())
+        write_folder(path, files, *each_path(inputs), *result.origins())

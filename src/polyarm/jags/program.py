@@ -9,7 +9,7 @@ import pandas as pd
 
 from polyarm.analysis import origins_of
 from polyarm.engine.diagnostics.summaries import summarise
-from polyarm.files import PathLike
+from polyarm.files import PathLike, Paths, each_path
 from polyarm.folders import write_folder
 from polyarm.jags.language import INVERSES, comment, dump, indented, literal, loop, weighted_sum
 from polyarm.jags.model import Program
@@ -249,7 +249,7 @@ def jags_files(fit: Fitted) -> dict[str, pd.DataFrame | str]:
     }
 
 
-def export_jags(fit: Fitted, folder: PathLike, *, inputs: Sequence[PathLike] = ()) -> None:
+def export_jags(fit: Fitted, folder: PathLike, *, inputs: Paths = ()) -> None:
     """Write a binomial or multinomial `Fit` as a model, data and a script, which `jags run.jags` runs.
 
     The program has the very posterior that was fitted. A model that JAGS cannot state raises `ModelError`.
@@ -264,4 +264,4 @@ def export_jags(fit: Fitted, folder: PathLike, *, inputs: Sequence[PathLike] = (
     if not isinstance(fit, Fitted):
         raise TypeError(f"export_jags takes a Fit, not a {type(fit).__name__}.")
     files = {name: item.encode() if isinstance(item, str) else as_csv(item) for name, item in jags_files(fit).items()}
-    write_folder(folder, files, *inputs, *origins_of(fit.network, fit.model))
+    write_folder(folder, files, *each_path(inputs), *origins_of(fit.network, fit.model))
