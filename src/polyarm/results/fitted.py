@@ -309,9 +309,9 @@ class Fitted(Sampled):
             return fit.curves.differences(focus, others)
         return fit.curves.differences(*self._against(versus))
 
-    def restricted_mean_ranks(self, **options: Any) -> pd.DataFrame:
+    def restricted_mean_ranks(self, *, bounded: bool = False, **options: Any) -> pd.DataFrame:
         """As `ranks`, but by restricted mean, which needs no proportional hazards."""
-        return self.reported(**options).curves.ranks()
+        return self.reported(**options).curves.ranks(bounded=bounded)
 
     def residual_deviance(self) -> pd.DataFrame:
         """For each arm, or each study of contrasts, with its leverage."""

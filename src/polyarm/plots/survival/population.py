@@ -18,7 +18,13 @@ from polyarm.plots.selecting import chosen_treatments
 from polyarm.plots.survival import lines
 from polyarm.results.fitted import Fitted
 from polyarm.results.survival.curves import CurveDraws
-from polyarm.results.survival.wording import describe_curves, describe_missing_curves, describe_population
+from polyarm.results.survival.wording import (
+    NOBODY_LEFT,
+    describe_curves,
+    describe_missing_curves,
+    describe_population,
+    describe_ratios,
+)
 
 _LEFT, _RIGHT, _HEAD, _FOOT = 32.0, 12.0, 18.0, 18.0
 _MOST_TOGETHER, _MOST_PANELS = 4, 24
@@ -56,7 +62,7 @@ def _panels(titles: Sequence[str], notes: Sequence[str], key: Key, end: float) -
     for title, (left, top, cell) in zip(titles, cells, strict=True):
         chart.name_panel(left + _LEFT, top + head - 7, title, cell - _LEFT - _RIGHT)
         panels.append(chart.panel(left + _LEFT, top + head, cell - _LEFT - _RIGHT, plot))
-        lines.time_axis(panels[-1], end, int(np.clip(width // (4 * SMALL), 3, 9)))
+        lines.time_axis(panels[-1], end, int(np.clip(width // (2.5 * SMALL), 4, 9)))
     return chart, panels
 
 
@@ -123,13 +129,12 @@ def hazard_ratios(fit: Fitted, versus: str | None = None, *, among: Sequence[str
         raise ModelError(describe_missing_curves(draws))
     others = [t for t in shown if t != base and fit.curves.bounded[base]]
     times, ends = _times(draws), np.minimum(draws.follow_up, draws.follow_up[base])
-    log_hazards = draws.log_hazards(times)
-    bands = np.array([lines.quantiles(log_hazards[:, t] - log_hazards[:, base]) for t in others])
+    ratios = draws.log_hazard_ratios(np.array(others, np.intp), np.full(len(others), base), times)
+    bands = np.array([lines.quantiles(own) for own in ratios.swapaxes(0, 1)])
     told = f"Hazard ratio against {names[base]} (log scale) over time: medians with 95% credible bands."
-    if fit.design.adjustment:
-        told += " They are marginal."
-    if len(draws.population.studies) > 1:
-        told += " They are taken within each study, and then averaged."
+    told += describe_ratios(draws)
+    if np.isnan(bands).any():
+        notes.append(NOBODY_LEFT)
     key = [_EXTRAPOLATED] if (ends[others] < times[-1]).any() else []
     chart, panels = _panels([names[t] for t in others], [told, *notes], key, times[-1])
     ruler = Ruler(form="ratio")

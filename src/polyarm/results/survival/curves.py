@@ -156,7 +156,10 @@ class CurveDraws:
             return self._given_rules
         if posterior.design.adjustment is None or not self.has_curve.any():
             return [[None] * len(self.has_curve)] * len(population.studies)
-        times = self.follow_up.max() * np.arange(1, _CHECKED_TIMES + 1) / _CHECKED_TIMES
+        end, last = self.follow_up.max(), max(self.horizon, self.times.max())
+        times = end * np.arange(1, _CHECKED_TIMES + 1) / _CHECKED_TIMES
+        if last > end:  # in the tail, the few patients at least risk are all that is left
+            times = np.append(times, np.geomspace(end, last, _CHECKED_TIMES + 1)[1:])
 
         def figures(rules: Rules, draws: int) -> Floats:
             survival = CurveDraws(posterior.thinned(draws), population, rules).survival(times)[:, self.has_curve]
@@ -205,6 +208,21 @@ class CurveDraws:
             return np.where(logs.survival > least, logs.density - logs.survival, np.nan)
 
         return self._each_treatment(lambda t: self._averaged(lambda place: in_study(place, t)), len(times))
+
+    @property
+    def has_constant_ratios(self) -> bool:
+        """Whether the curves' hazard ratios are just the relative effects."""
+        curves = self.shapes.curves
+        is_proportional = curves.model.hazards == "proportional" and not curves.family.is_accelerated
+        return is_proportional and self.posterior.design.adjustment is None
+
+    def log_hazard_ratios(self, first: Ints, second: Ints, times: Floats) -> Floats:
+        """(draw, pair, time): of each of `first` against its partner in `second`, at times above 0."""
+        if self.has_constant_ratios or not len(times):
+            logs = np.repeat((self._terms @ self.population.levels.T)[:, :, None], len(times), axis=2)
+        else:
+            logs = self.log_hazards(times)
+        return np.asarray(logs[:, first] - logs[:, second])
 
     def restricted_mean(self, horizon: float, start: float = 0.0) -> Floats:
         """(draw, treatment): the area under each curve, from `start` to `horizon`."""

@@ -15,6 +15,7 @@ Curve: TypeAlias = Callable[[Floats], Floats]  # from times to survival (draw, t
 
 _WIDE = 2.0 ** np.concatenate([np.arange(-30, -8, 4), np.arange(-8, 4, 0.5), np.arange(4, 21, 2)])  # of follow-up
 _SHARES = np.linspace(0, 1, 13)  # of the few draws' medians
+_EVEN = np.arange(1, 6) / 6  # of the range of their logs, as a long tail has few quantiles
 _FURTHER = np.array([0.15, 0.4, 1.0])  # beyond those, in ranges of their logs
 _HALF = np.log(np.log(2))
 
@@ -40,7 +41,8 @@ def median_times(few: Curve, every: Curve, follow_up: float) -> Floats:
         times = np.union1d(wide, np.exp(np.quantile(logs, _SHARES))) if len(logs) else wide
         return _crossings(every(times), times)
     reach = _FURTHER * max(np.ptp(logs), 0.01)
-    times = np.exp(np.concatenate([logs.min() - reach, np.quantile(logs, _SHARES), logs.max() + reach]))
+    inside = [np.quantile(logs, _SHARES), logs.min() + np.ptp(logs) * _EVEN]
+    times = np.exp(np.concatenate([logs.min() - reach, *inside, logs.max() + reach]))
     times = np.unique(np.clip(times, wide[0], wide[-1]))
     survival = every(times)
     outside = wide[:0]

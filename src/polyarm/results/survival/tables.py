@@ -17,6 +17,7 @@ from polyarm.results.estimates import Estimates, summary_table
 from polyarm.results.posterior import UNRELATED, Posterior
 from polyarm.results.survival.curves import CurveDraws
 
+_MOST_CURVES, _FEWEST_DRAWS = 500_000, 2500
 _NUMBERS_AT_ONCE = 4_000_000
 _ENDLESS = 1e100  # stands for an infinite time while draws are sorted
 
@@ -74,9 +75,15 @@ class CurveEstimates:
         return np.all(tied, axis=0) if tied else np.zeros(len(cluster), bool)
 
     @cached_property
+    def _used(self) -> CurveDraws:
+        """A draw has a curve for each treatment in each study, so a large network's tables take fewer draws."""
+        curves = len(self.draws.population.studies) * len(self.draws.has_curve)
+        return self.draws.thinned(max(_MOST_CURVES // curves, _FEWEST_DRAWS))
+
+    @cached_property
     def areas(self) -> Floats:
         """(draw, treatment): the restricted means."""
-        return self.draws.restricted_mean(self.draws.horizon)
+        return self._used.restricted_mean(self.draws.horizon)
 
     @property
     def _shown(self) -> Ints:
@@ -87,7 +94,7 @@ class CurveEstimates:
 
     def _table(self, labels: Mapping[str, Sequence[Any]], draws: Floats, **more: Any) -> pd.DataFrame:
         """Of draws (draw, ...), whose further axes become the rows."""
-        summary = summarise_times(draws.reshape(*self.estimates.posterior.shape, draws[0].size))
+        summary = summarise_times(draws.reshape(*self._used.posterior.shape, draws[0].size))
         table = summary_table(labels, summary, np.nan, **more)
         return table.astype({name: float for name in ("time", "horizon") if name in labels})
 
@@ -97,7 +104,7 @@ class CurveEstimates:
 
     def _over_time(self, times: Floats, table: Callable[[Floats], pd.DataFrame]) -> pd.DataFrame:
         """Made for a few times at once, so that a long grid fits in memory. Each treatment's rows stay together."""
-        numbers = len(times) * len(self.draws.has_curve) * self.estimates.posterior.count
+        numbers = len(times) * len(self.draws.has_curve) * self._used.posterior.count
         whole = pd.concat(map(table, np.array_split(times, min(1 + numbers // _NUMBERS_AT_ONCE, max(len(times), 1)))))
         return whole.iloc[np.argsort(pd.factorize(whole["treatment"])[0], kind="stable")].reset_index(drop=True)
 
@@ -105,7 +112,7 @@ class CurveEstimates:
         treatment, time = np.repeat(self._shown, len(times)), np.tile(times, len(self._shown))
         return self._table(
             {"treatment": self._names(treatment), "time": list(time)},
-            self.draws.survival(times)[:, self._shown],
+            self._used.survival(times)[:, self._shown],
             bounded=self.bounded[treatment],
             beyond_follow_up=time > self.draws.follow_up[treatment],
         )
@@ -114,12 +121,11 @@ class CurveEstimates:
         return self._over_time(self.draws.times if times is None else times, self._survival)
 
     def _hazard_ratios(self, first: Ints, second: Ints, times: Floats) -> pd.DataFrame:
-        log_hazards = self.draws.log_hazards(times) if len(times) else self.draws.survival(times)
         treatment, versus = np.repeat(first, len(times)), np.repeat(second, len(times))
         time = np.tile(times, len(first))
         return self._table(
             {"treatment": self._names(treatment), "versus": self._names(versus), "time": list(time)},
-            log_hazards[:, first] - log_hazards[:, second],
+            self._used.log_hazard_ratios(first, second, times),
             bounded=self.bounded[treatment] & self.bounded[versus],
             beyond_follow_up=time > np.minimum(self.draws.follow_up[treatment], self.draws.follow_up[versus]),
         )
@@ -131,7 +137,7 @@ class CurveEstimates:
 
     @cached_property
     def _p_reached(self) -> Floats:
-        return np.asarray((self.draws.median <= self.draws.follow_up).mean(axis=0))
+        return np.asarray((self._used.median <= self.draws.follow_up).mean(axis=0))
 
     @property
     def median_is_beyond(self) -> Bools:
@@ -142,7 +148,7 @@ class CurveEstimates:
         shown = self._shown
         return self._table(
             {"treatment": self._names(shown)},
-            self.draws.median[:, shown],
+            self._used.median[:, shown],
             bounded=self.bounded[shown],
             beyond_follow_up=self.median_is_beyond[shown],
             p_reached=self._p_reached[shown],
@@ -176,12 +182,13 @@ class CurveEstimates:
 
         horizon = self.draws.horizon
         means = table("restricted_mean", self.areas, horizon, horizon > self.draws.follow_up)
-        medians = table("median", self.draws.median, np.nan, self.median_is_beyond)
+        medians = table("median", self._used.median, np.nan, self.median_is_beyond)
         return pd.concat([means, medians], ignore_index=True)
 
-    def ranks(self) -> pd.DataFrame:
+    def ranks(self, *, bounded: bool = False) -> pd.DataFrame:
         """Where fewer events are better, the longest restricted mean is first."""
-        posterior, shown = self.estimates.posterior, self._shown
+        posterior = self._used.posterior
+        shown = self._shown[self.bounded[self._shown]] if bounded else self._shown
         better = posterior.design.network.better
         if better is None:
             raise ModelError(ranking.HOW_TO_RANK)

@@ -1,5 +1,7 @@
 """A survival model in words. Most of these give nothing for a model of another kind."""
 
+import numpy as np
+
 from polyarm.findings import listed
 from polyarm.model.design import Design
 from polyarm.model.effects.regression import describe_values
@@ -8,6 +10,7 @@ from polyarm.rendering.numbers import figure
 from polyarm.results.survival.curves import CurveDraws
 
 BEYOND = "beyond follow-up"
+NOBODY_LEFT = "There is no ratio where a curve may have nobody left."
 _LONGEST_TIME = 5  # characters
 
 
@@ -80,10 +83,35 @@ def effect_measure(design: Design) -> str:
 
 
 def describe_population(draws: CurveDraws) -> str:
+    """Whom the curves are for, and whether their start was observed."""
     told = f"For {draws.population}."
     regression = draws.posterior.design.regression
     if regression is not None and draws.posterior.design.adjustment is None:
         told += f" Effects are at {describe_values(regression.settle(dict(draws.posterior.model.at)))}."
+    curves = draws.shapes.curves
+    starts = np.full(len(curves.network.studies), np.inf)
+    np.minimum.at(starts, curves.network.study[curves.rows.arm], curves.rows.entry)
+    if late := [study for study in draws.population.studies if starts[study] > 0]:
+        names = listed([curves.network.studies[study] for study in late])
+        latest = time_text(starts[late].max())
+        told += f" Nobody in {names} was followed from time 0, so the curves' start, up to {latest}, is extrapolated."
+    return told
+
+
+def describe_follow_up(draws: CurveDraws) -> str:
+    """With the study or the treatment that is the first to end."""
+    curves, end = draws.shapes.curves, draws.shared_follow_up
+    network = curves.network
+    names = [network.studies[study] for study in draws.population.studies if curves.study_ends[study] == end]
+    names += [network.treatments[t] for t in np.flatnonzero(curves.treatment_ends == end)]
+    return f"Times are in the data's unit. The shortest follow-up is {time_text(end)}, that of {names[0]}."
+
+
+def describe_ratios(draws: CurveDraws) -> str:
+    """Sentences, each after a space, on the hazard ratios of the curves."""
+    told = " They are taken within each study, and then averaged." if len(draws.population.studies) > 1 else ""
+    if draws.posterior.design.adjustment:
+        told += " They are marginal, so they drift as the patients at most risk leave, even if no patient's own does."
     return told
 
 

@@ -58,7 +58,7 @@ def _curve_figures(fit: Fitted) -> Iterator[Drawing]:
 def _ratio_figures(fit: Fitted) -> Iterator[Drawing]:
     has_curve = fit.curves.draws.has_curve
     if has_curve[fit.network.reference_index] and has_curve.sum() > 1:
-        shown: Shown = "never" if curves.has_constant_ratios(fit) else "always"
+        shown: Shown = "never" if fit.curves.draws.has_constant_ratios else "always"
         title = f"Hazard ratios against {fit.network.reference}, over time"
         yield Drawing("hazard_ratios", title, partial(plots.hazard_ratios, fit), shown, fit.network.treatments)
 
@@ -83,15 +83,15 @@ def _show_ranks(fit: Fitted) -> Iterator[Section]:
     adjustment = fit.design.adjustment
     if fit.model.hazards == "proportional" and not (adjustment and adjustment.columns):
         return
-    table = fit.restricted_mean_ranks()
+    table = fit.restricted_mean_ranks(bounded=True)
     if len(table) < 3:
         return
     above = f"Up to {time_text(fit.curves.draws.horizon)}, in the same population."
     if table["beyond_follow_up"].any():
         above += f" That is {BEYOND}."
-    if not table["bounded"].all():
-        above += " The data do not bound every curve, so these depend on the prior."
-    columns = [Label("treatment", flagged=True), Share("p_best", "probability of being best"), Share("sucra", "SUCRA")]
+    if len(table) < fit.curves.draws.has_curve.sum():
+        above += " Only the curves that the data bound are ranked."
+    columns = [Label("treatment"), Share("p_best", "probability of being best"), Share("sucra", "SUCRA")]
     yield Section("Ranks by restricted mean", [above], table, columns)
 
 

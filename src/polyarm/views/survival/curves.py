@@ -14,7 +14,15 @@ from polyarm.rendering.sections import Section
 from polyarm.results.fitted import Fitted
 from polyarm.results.survival.curves import CurveDraws
 from polyarm.results.survival.studies import shape_table, study_differences
-from polyarm.results.survival.wording import BEYOND, describe_missing_curves, describe_population, time_text
+from polyarm.results.survival.wording import (
+    BEYOND,
+    NOBODY_LEFT,
+    describe_follow_up,
+    describe_missing_curves,
+    describe_population,
+    describe_ratios,
+    time_text,
+)
 from polyarm.views.estimates import estimate_section
 
 _MOST_TIMES, _MOST_ROWS = 8, 60
@@ -45,7 +53,7 @@ class Duration(Estimate):
 
 def _section(title: str, above: str, table: pd.DataFrame, names: Sequence[str], form: Form = "difference") -> Section:
     """With a note on each row that is beyond follow-up."""
-    table = table.assign(note=table["beyond_follow_up"].map({True: BEYOND, False: None}))
+    table = table.assign(note=(table["beyond_follow_up"] & table["bounded"]).map({True: BEYOND, False: None}))
     table = table.assign(**{name: table[name].map(time_text) for name in ("time", "horizon") if name in names})
     section = estimate_section(title, [above], table, names, form)
     estimate = Duration() if form == "difference" else Estimate(form=form, decimals=1 if form == "risk" else None)
@@ -71,16 +79,6 @@ def _shown_times(draws: CurveDraws) -> tuple[Floats, str]:
     return chosen, f" Only {len(chosen)} of the {len(times):,} times are shown; the JSON and the workbook have all."
 
 
-def _follow_up(draws: CurveDraws) -> str:
-    return f"Times are in the data's unit, and no curve is extrapolated up to {time_text(draws.shared_follow_up)}."
-
-
-def has_constant_ratios(fit: Fitted) -> bool:
-    """Whether the hazard ratios of the population's curves are just the relative effects."""
-    curves = fit.curves.draws.shapes.curves
-    return fit.model.hazards == "proportional" and not curves.family.is_accelerated and not fit.design.adjustment
-
-
 def show_survival(fit: Fitted) -> Iterator[Section]:
     draws, title = fit.curves.draws, "Survival"
     missing = list(filter(None, [describe_missing_curves(draws)]))
@@ -88,28 +86,26 @@ def show_survival(fit: Fitted) -> Iterator[Section]:
         yield Section(title, missing)
         return
     times, left_out = _shown_times(draws)
-    above = f"The share of patients who have not had the event. {describe_population(draws)} {_follow_up(draws)}"
+    above = (
+        f"The share of patients who have not had the event. {describe_population(draws)} {describe_follow_up(draws)}"
+    )
     section = _section(title, above + left_out, fit.curves.survival(times), ["treatment", "time"], "risk")
     yield replace(_explained(section), above=[*section.above, *missing])
 
 
 def show_hazard_ratios(fit: Fitted) -> Iterator[Section]:
     draws = fit.curves.draws
-    if has_constant_ratios(fit) or draws.has_curve.sum() < 2:
+    if draws.has_constant_ratios or draws.has_curve.sum() < 2:
         return
     times, left_out = _shown_times(draws)
     others = np.delete(np.arange(len(draws.has_curve)), fit.network.reference_index)
     table = fit.curves.hazard_ratios(others, np.full_like(others, fit.network.reference_index), times)
     if table.empty:
         return
-    above = "Those of the population's curves, at each time."
-    if len(draws.population.studies) > 1:
-        above += " They are taken within each study, and then averaged."
-    if fit.design.adjustment:
-        above += " They are marginal, so they drift as the patients at most risk leave, even if no patient's own does."
+    above = f"Those of the population's curves, at each time.{describe_ratios(draws)}"
     section = _section("Hazard ratios over time", above + left_out, table, ["treatment", "versus", "time"], "ratio")
     if table["median"].isna().any():
-        section = replace(section, below=[*section.below, "There is no ratio where a curve may have nobody left."])
+        section = replace(section, below=[*section.below, NOBODY_LEFT])
     yield section
 
 
