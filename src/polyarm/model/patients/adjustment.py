@@ -75,7 +75,7 @@ class Adjustment(Regression):
 
         patients, patient_arms = self._own_patients(variables)
         text = f"{self.formula.text} {self.prognostic.text}"
-        types = {**patients.dtypes.to_dict(), **{name: values.dtype for name, values in self._of_arms.items()}}
+        types = {str(name): values.dtype for name, values in (*patients.items(), *self._of_arms.items())}
         self.categorical = {name for name in names if types[name].kind != "f" or f"C({name})" in text}
         self.patterns = Patterns(patients, network.study[patient_arms], self.categorical, model)
         for name, levels in self.patterns.levels.items():
@@ -153,7 +153,8 @@ class Adjustment(Regression):
             raise ModelError(f"--prognostic: the patients of an arm do not differ in {listed(idle)}. Leave it out.")
         self.units = within[self.varying]
         self.study_means = _means_by(network.study[self.arm], matrix, weights)
-        contrasts = np.ix_(network.is_contrast, self.varying)  # may be adjusted for chance differences between arms
+        # A contrast may be adjusted for chance differences between its arms.
+        contrasts = np.flatnonzero(network.is_contrast)[:, None], self.varying
         self.arm_means[contrasts] = self.study_means[network.study][contrasts]
         self.design = self.arm_means[:, : len(self.columns)]
 

@@ -61,7 +61,7 @@ def _check_proportions(name: str, shares: Floats, summaries: Summaries) -> None:
     if outside.any():
         example = shares.reshape(outside.shape)[outside][0]
         advice = f" If it is a percentage, write {example / 100:g}." if 1 < example <= 100 else ""
-        where = summaries.named(outside.any(axis=1))
+        where = summaries.named(np.asarray(outside.any(axis=1)))
         raise DataError(f"{name} must be a proportion from 0 to 1, but is {example:g} in {where}.{advice}")
 
 
@@ -135,7 +135,7 @@ class Patterns:
             pd.Categorical(values, self.levels[str(name)]).codes if name in self._categorical else values.to_numpy()
             for name, values in self._patients.items()
         ]
-        return latent_correlations(coded, self._study)
+        return latent_correlations([np.asarray(values, float) for values in coded], self._study)
 
     @cached_property
     def _shapes(self) -> dict[str, Floats]:
@@ -148,7 +148,7 @@ class Patterns:
         shares = (_shares_of_two if is_plain else _shares_of_levels)(name, levels, summaries)
         places = (np.arange(size) + 0.5) / size
         chosen = (places[:, None] > np.cumsum(shares, axis=1)[:, None, :-1]).sum(axis=2)
-        return np.array(levels, object if isinstance(levels[0], str) else float)[chosen]
+        return np.asarray(np.array(levels, object if isinstance(levels[0], str) else float)[chosen])
 
     def _continuous(self, name: str, summaries: Summaries, size: int) -> Floats:
         own, family = self._patients[name].to_numpy(), self.families[name]
