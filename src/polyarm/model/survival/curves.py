@@ -16,6 +16,7 @@ from polyarm.likelihoods.base import Observations, RowData
 from polyarm.model.options import Model
 from polyarm.model.survival.compression import compressed
 from polyarm.model.survival.families import Family, family_of
+from polyarm.model.survival.ties import check_ties
 
 _INTERVALS, _EVENTS_AN_INTERVAL = 8, 3
 _MOST_EVENTS = 0.9  # the share that have happened by the default `effect_time`
@@ -41,6 +42,7 @@ def check_survival(network: Network, model: Model) -> None:
         )
     if without := network.study_names(~network.is_contrast & ~network.has_rows):
         raise ModelError(f"A survival model needs each patient's time, or a hazard ratio, unlike {listed(without)}.")
+    check_ties(network, model)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +103,9 @@ class Curves:
     def _of_study(self, study: int) -> slice:
         arms = self.network.first_arm[study] + np.array([0, self.network.arm_count[study]])
         return slice(*np.searchsorted(self.rows.arm, arms))
+
+    def has_events(self, study: int) -> bool:
+        return bool((self.rows.outcome[self._of_study(study)] == 1).any())
 
     def _knots(self, patients: slice) -> Floats:
         times = self.rows.time[patients]

@@ -13,6 +13,7 @@ class Family:
     degree: int | None = None  # of a spline
     is_accelerated: bool = False  # its effects are on time, and not on the hazard
     is_smooth_in_log_time: bool = True
+    has_edge: bool = False  # its density can start or end abruptly
 
 
 FAMILIES = {
@@ -23,7 +24,9 @@ FAMILIES = {
     "gompertz": Family("Gompertz", "gompertz", ("growth",), is_smooth_in_log_time=False),
     "log_normal": Family("log-normal", "log_normal", ("log_sigma",), is_accelerated=True),
     "log_logistic": Family("log-logistic", "log_logistic", ("log_sigma",), is_accelerated=True),
-    "generalised_gamma": Family("generalised gamma", "generalised_gamma", ("log_sigma", "q"), is_accelerated=True),
+    "generalised_gamma": Family(
+        "generalised gamma", "generalised_gamma", ("log_sigma", "q"), is_accelerated=True, has_edge=True
+    ),
 }
 
 

@@ -23,7 +23,7 @@ _TREATMENT_SHAPE_SD = 1.0  # of the difference between two treatments
 
 @dataclass(frozen=True, eq=False)
 class _Source:
-    """Coefficients that add `matrix` (shape, coefficient) to the curves of a study, a treatment, or the two together."""
+    """Coefficients that add `matrix` (shape, coefficient) to the curves of a study, a treatment, or both together."""
 
     study: int | None
     treatment: int | None
@@ -53,6 +53,10 @@ class Shapes:
             sd = choices.sampled_sd("spline_sd", HalfNormal(1), f"SD of the log hazard's random walk in {where}")
             self._sources = [self._spline(*owner, sd) for owner in owners]
         elif curves.family.shapes:
+            # Without events a shape would only set how sharply the level is cut off, which no sampler can follow.
+            if empty := [study for study in curves.studies if not curves.has_events(study)]:
+                owners = [owner for owner in owners if owner[0] not in empty]
+                where += "; fixed at 0 in a study without events"
             prior = choices.prior("shape", Normal(0, 2.5), f"shape of the curve in {where}")
             self._sources = [self._parametric(*owner, prior.density) for owner in owners]
         else:

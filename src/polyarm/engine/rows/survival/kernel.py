@@ -25,6 +25,7 @@ class Curve:
         self.name = name
         self.law = law
         self.is_spline = clock is clocks.SPLINE
+        self.is_accelerated = clock is clocks.ACCELERATED
         self.of_patients = row_kernel(f"{name}_patients", loops.of_patients(clock, law))
         self.averaged = row_kernel(f"{name}_averaged", loops.averaged(clock, law))
 
@@ -99,6 +100,8 @@ class Survival(RowKernel):
         design = np.zeros((len(parts[0]) + len(parts[1]), self.width))
         design[:, 0] = 1.0
         design[:, self.width - parts[0].shape[1] :] = np.vstack(parts)
+        if CURVES[self.curve].is_accelerated:  # longer times are lower rates
+            design = -design
         tight, slack = rate_limits((np.arange(len(design)) < len(parts[0])).astype(float), design)
         return ArmLimits(np.vstack([tight, np.eye(self.width)[1 : self.own]]), slack)
 

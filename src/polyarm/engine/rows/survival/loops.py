@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from polyarm.engine.rows.arms import WEIGHT, Arm, covariate_part, pull_covariates
 from polyarm.engine.rows.survival.clocks import Clock
-from polyarm.engine.rows.survival.laws import Law
+from polyarm.engine.rows.survival.laws import Law, floored_exp
 from polyarm.engine.simd.compiling import inlined, kernel
 from polyarm.engine.simd.elementary import clear, exp, log
 from polyarm.engine.simd.lanes import LANES, Lanes, Tile, after, fma, matrix, numbers, splat, total, where
@@ -78,9 +78,7 @@ def averaged(clock: Clock, law: Law) -> Callable[[Arm], Lanes]:
             for p in range(count):
                 w = at.u + points[_SCALED * count + p]
                 own = chance(law_work, w, power * points[_POWER * count + p], is_event)
-                share = (
-                    points[_SHARE * count + p] * own.factor * exp(where(own.exponent > -600.0, own.exponent, -600.0))
-                )
+                share = points[_SHARE * count + p] * own.factor * floored_exp(own.exponent)
                 kept[p] = share * own.slope
                 mean += share
                 slope += kept[p]
