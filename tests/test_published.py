@@ -4,13 +4,15 @@ import pytest
 from validation import published
 from validation.agreement import AT_THE_EDGE, check_case
 from validation.cases import load_cases
+from validation.survival_cases import as_its_source
 
 CASES = load_cases()
 
 
 @pytest.mark.parametrize("name", CASES or ["none found"])
 def test_reference_case(shared, name):
-    figures = check_case(CASES[name])
+    with as_its_source(CASES[name]):
+        figures = check_case(CASES[name])
     assert figures
     second_opinions = AT_THE_EDGE if name == "atrial_fibrillation_class_interactions" else {}
     for item in (figure for figure in figures if not figure.agrees):
@@ -32,6 +34,16 @@ def test_a_case_of_patients_fails_in_another_population(shared):
     missed = [figure for figure in check_case({**case, "populations": heavier}) if not figure.agrees]
     assert missed
     assert all(figure.label.endswith("target") for figure in missed)
+
+
+def test_the_spline_prior_as_stated_gives_the_effects_but_not_the_sds_of_the_source(shared):
+    figures = check_case(CASES["ndmm_unadjusted"])
+    assert all(figure.agrees for figure in figures if figure.quantity == "relative_effect")
+    means = {item.label: item for item in figures if (item.quantity, item.statistic) == ("spline_sd", "mean")}
+    assert not means["Jackson2019"].agrees
+    by_stan = {"Attal2012": 0.91, "McCarthy2012": 1.60, "Palumbo2014": 0.66, "Jackson2019": 0.59, "Morgan2012": 1.20}
+    for study, mean in by_stan.items():
+        assert means[study].low < mean < means[study].high
 
 
 def test_myeloma_matches_the_paper():

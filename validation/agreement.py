@@ -17,10 +17,11 @@ from polyarm.arrays import Floats
 from polyarm.engine.diagnostics.summaries import mcse
 from polyarm.results.ranking import rank_draws
 from validation.cases import Case, has_patients, model_of, network_of, outcome_of, reporting_of, term_of
+from validation.survival_cases import has_curves, loo_figures, survival_draws
 
 Row: TypeAlias = Mapping[str, Any]
 
-DRAWS, SPLIT_DRAWS, PATIENT_DRAWS = 25_000, 10_000, 2500
+DRAWS, SPLIT_DRAWS, PATIENT_DRAWS, SURVIVAL_DRAWS = 25_000, 10_000, 2500, 1000
 
 # Two figures of atrial_fibrillation_class_interactions lie at the very edge of their rule, so a run can fall on either
 # side. Each has a second opinion, which polyarm must match within Monte Carlo error instead.
@@ -33,7 +34,7 @@ AT_THE_EDGE = {
 ERRORS_ALLOWED = 4
 _SOURCE_ESS = 1000
 _LEVELS = {"lower": 0.025, "median": 0.5, "upper": 0.975}
-_LABELS = ("covariate", "class", "treatment", "versus", "at_least", "at", "population")
+_LABELS = ("study", "covariate", "class", "treatment", "versus", "at_least", "at", "population")
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,8 @@ class _Fits:
         split = (row["treatment"], row["versus"]) if splits else ()
         if split not in self.fits:
             draws = PATIENT_DRAWS if has_patients(self.case) else SPLIT_DRAWS if split else DRAWS
+            if has_curves(self.case):
+                draws = SURVIVAL_DRAWS
             self.fits[split] = pa.fit(self.network, replace(self.model, split=split), draws=draws, seed=self.seed)
         options = reporting_of(self.case, row)
         key = repr((split, options))
@@ -139,6 +142,8 @@ class _Fits:
             return (
                 1.0 * rank_draws(posterior, np.arange(len(self.network.treatments)))[:, :, index(row["treatment"]), 0]
             )
+        if quantity in ("median_survival", "spline_sd"):
+            return survival_draws(fit, row)
         if quantity == "prediction":
             return posterior.rates[:, :, index(row["treatment"]), outcome]
         return posterior.cutpoints[:, :, outcome] if quantity == "cutpoint" else self._slope(fit, row)
@@ -155,6 +160,12 @@ class _Fits:
             for name, factor in (("residual_deviance", 1), ("pd", 1), ("dic", 2), ("data_points", 0)):
                 if name in row:
                     yield name, fit.dic()[name], fit.dic()[name] - factor * reach, fit.dic()[name] + factor * reach
+            return
+        if row["quantity"] == "loo":
+            reach = ERRORS_ALLOWED * np.sqrt(2 / _SOURCE_ESS)  # polyarm's LOO takes about as many draws
+            for name, value, sd in loo_figures(self.of(row), row.get("study")):
+                if name in row:
+                    yield name, value, value - reach * sd, value + reach * sd
             return
         draws = self.draws(row)
         above = (draws > 0).mean()

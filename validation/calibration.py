@@ -18,9 +18,10 @@ from scipy import stats
 import polyarm as pa
 from polyarm.model.options import Sampling
 from polyarm.results.fitting import fit_with
-from validation import simulating, simulating_patients
+from validation import simulating, simulating_patients, survival_calibration
 from validation.simulating import SCENARIOS, Scenario
 from validation.simulating_patients import PATIENT_SCENARIOS
+from validation.survival_calibration import SURVIVAL_SCENARIOS, timing_held
 
 RESULTS = Path(__file__).parent / "results" / "calibration.json"
 RANKS = 100  # from 99 draws, thinned
@@ -31,7 +32,7 @@ LEVEL = 0.01  # for all the tests of a run together
 PLANTED = "planted error: no Jacobian for tau"
 _PLANTED_TRUTH = Scenario(tau=pa.Gamma(2, 6), patients=30)
 _PLANTED_MODEL = replace(_PLANTED_TRUTH, tau=pa.Gamma(1, 6)).model
-NAMES = [*SCENARIOS, *PATIENT_SCENARIOS, PLANTED]
+NAMES = [*SCENARIOS, *PATIENT_SCENARIOS, *SURVIVAL_SCENARIOS, PLANTED]
 
 
 @dataclass(frozen=True)
@@ -55,14 +56,17 @@ def _p_values(ranks: np.ndarray) -> list[float]:
 
 
 def calibrate(name: str, simulations: int, draws: int = 750) -> Calibration:
-    scenario = {**SCENARIOS, **PATIENT_SCENARIOS, PLANTED: _PLANTED_TRUTH}[name]
+    scenario = {**SCENARIOS, **PATIENT_SCENARIOS, **SURVIVAL_SCENARIOS, PLANTED: _PLANTED_TRUTH}[name]
     model = _PLANTED_MODEL if name == PLANTED else scenario.model
     simulator = simulating_patients if name in PATIENT_SCENARIOS else simulating
+    if name in SURVIVAL_SCENARIOS:
+        simulator = survival_calibration
     ranks: dict[str, list[int]] = {}
     unreliable = 0
     for seed in range(simulations):
         network, truth = simulator.simulate(scenario, np.random.default_rng([zlib.crc32(name.encode()), seed]))
-        fit = fit_with(network, model, Sampling(draws=draws, chains=2, seed=seed, threads=1, ess=100))
+        with timing_held(name):
+            fit = fit_with(network, model, Sampling(draws=draws, chains=2, seed=seed, threads=1, ess=100))
         unreliable += not fit.reliable
         for quantity, value in truth.items():
             flat = simulator.draws_of(fit, quantity).ravel()

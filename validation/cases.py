@@ -16,7 +16,6 @@ Case: TypeAlias = Mapping[str, Any]
 
 REFERENCE = Path(__file__).resolve().parents[2] / "shared" / "reference"
 UNSUPPORTED = {
-    "ndmm": "survival curves",
     "smoking_ume_uncorrelated": "independent deviations within a study, which multinma does not fit either",
 }
 _INTERACTIONS = {"one per class": "class", "one per treatment": "independent"}
@@ -36,7 +35,9 @@ def _table(case: Case, file: str) -> pd.DataFrame:
     table = pd.read_csv(REFERENCE / "data" / file, dtype={"study": str})
     if "studies" in case:
         table = table[table["study"].isin(case["studies"])]
-    if "offset" not in case:
+    if "divide_time_by" in case and "time" in table:
+        table = table.assign(time=table["time"] / case["divide_time_by"])
+    elif "offset" not in case:
         table = table.drop(columns="time", errors="ignore")
     if case.get("standard_error") == "sd / sqrt(n)":
         table = table.drop(columns="se")
@@ -48,7 +49,7 @@ def network_of(case: Case) -> pa.Network:
     options = {"reference": case["reference"], "better": case["better"], "exclude": case.get("exclude_studies", ())}
     if "categories" in case:
         return pa.read(data, categories=case["categories"][::-1], likelihood="ordered", **options)
-    return pa.read(data, likelihood=case["likelihood"], **options)
+    return pa.read(data, likelihood=case["likelihood"].removesuffix("_m_spline"), **options)
 
 
 def _priors(case: Case) -> pa.Priors:
@@ -63,6 +64,7 @@ def _priors(case: Case) -> pa.Priors:
         tau=tau,
         coefficients=given.get("coefficient"),
         class_sd="truncated_" + given["class_sd"].removesuffix(" truncated at 0") if "class_sd" in given else None,
+        spline_sd=given.get("spline_sd"),
         cutpoints=pa.Flat() if "cutpoints" in given else None,
         effects_on="reference",
         baseline_on="reference" if case.get("baseline_arm") == "reference" else "first",
@@ -101,6 +103,9 @@ def model_of(case: Case) -> pa.Model:
             interactions=_INTERACTIONS.get(regression["interactions"], "common"),
             centre=centre_of(case),
         )
+    if hazard := case.get("baseline_hazard"):
+        hazards = "by_arm" if "treatment" in hazard["stratified_by"] else "proportional"
+        model = replace(model, survival="m_spline", hazards=hazards)
     if integration := case.get("integration"):
         model = replace(model, margins=integration["margins"], complete_cases="missing" in case)
     if prediction := case.get("prediction"):

@@ -105,11 +105,14 @@ def differences(rscript: str) -> Iterator[tuple[str, str, int, float]]:
                 yield name, number, len(values), float((np.abs(values - expected) / np.abs(expected).clip(0.001)).max())
 
 
+def rscript_path(name: str) -> str:
+    """One that holds in any folder."""
+    return str(Path(name).resolve()) if "/" in name else name
+
+
 def main(command: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--rscript", default="Rscript", type=lambda name: str(Path(name).resolve()) if "/" in name else name
-    )
+    parser.add_argument("--rscript", default="Rscript", type=rscript_path)
     failed = False
     for name, number, count, difference in differences(parser.parse_args(command).rscript):
         agrees = difference <= (TABLES if number == "sd" else ROUNDING)

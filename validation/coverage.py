@@ -19,6 +19,7 @@ from typing import Any
 
 import polyarm as pa
 from polyarm.analysis import Analysis, option_key
+from validation.survival_coverage import SURVIVAL_ROWS
 from validation.truths import trials
 from validation.truths.judging import FAILS, Options, Result, Row, judge
 from validation.truths.populations import POPULATION_ROWS
@@ -26,7 +27,10 @@ from validation.truths.rows import NETWORK_ROWS
 
 RESULTS = Path(__file__).parent / "results" / "coverage.json"
 SIMULATIONS = 400
-ROWS = {row.name: row for row in [*NETWORK_ROWS, *POPULATION_ROWS, *(Row.of_one_effect(*row) for row in trials.ROWS)]}
+ROWS = {
+    row.name: row
+    for row in [*NETWORK_ROWS, *POPULATION_ROWS, *SURVIVAL_ROWS, *(Row.of_one_effect(*row) for row in trials.ROWS)]
+}
 
 
 def _result(name: str, simulations: int, options: Options) -> Result:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from validation import awkward, calibration, conditional, coverage, integration, published
+from validation import awkward, calibration, conditional, coverage, integration, published, survival_page
 from validation.agreement import DRAWS, PATIENT_DRAWS, SPLIT_DRAWS, Figure, check_case
 from validation.cases import UNSUPPORTED, load_cases
 
@@ -117,7 +117,8 @@ The published upper bound of the anti-platelet slope is 0.93, with a tolerance o
 miss, and multinma gives 0.87. multinma's mean tau is 0.16; 200,000 draws give 0.181, and JAGS gives 0.180.
 
 The psoriasis cases depart from multinma in two ways. The two-parameter binomial counts an arm's rarer outcome, and the
-baseline prior sits at the reference arm's mean covariates.
+baseline prior sits at the reference arm's mean covariates. The `ndmm` cases' misses are explained
+[above](#survival-curves).
 
 Not fitted: {left_out}.
 
@@ -187,7 +188,9 @@ def _calibration() -> str:
 code with the models, and ranks each true value among 99 thinned posterior draws. The ranks of two effects, an arm's
 predictor, tau and any special parameter are tested for their mean, their spread and uniformity. The p-value is the
 scenario's smallest, times its number of tests; one below {calibration.LEVEL / len(results):.1g} fails. The last row
-must fail. Fits are short (2 × 750 draws), and those that called themselves unreliable are counted in.
+must fail. Fits are short (2 × 750 draws), and those that called themselves unreliable are counted in. Survival
+scenarios hold their knots and reference times fixed, since a prior that depends on the data cannot be drawn from.
+One leaves them to polyarm, and judges the effects and tau.
 
 {_table(["Scenario", "Simulations", "90% intervals that cover", "p", "Unreliable fits"], rows)}"""
 
@@ -216,7 +219,7 @@ def main() -> None:
         "beside PyMC, and [the page on claims](claims.md#how-far-to-trust-it) has the audit's error rates."
     )
     kept = [_coverage(), _conditional(), _integration()]
-    sections = [*kept, _myeloma(), _multiarm(), _calibration(), _awkward(), _cases()]
+    sections = [*kept, _myeloma(), _multiarm(), survival_page.section(), _calibration(), _awkward(), _cases()]
     PAGE.write_text("\n\n".join([head, *sections]) + "\n", "utf-8")
 
 
