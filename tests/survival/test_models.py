@@ -7,6 +7,7 @@ from helpers import errors_apart
 from scipy import optimize
 
 import polyarm as pa
+from polyarm import thresholds
 from polyarm.model.design import build_design
 from polyarm.model.survival.families import FAMILIES
 
@@ -152,6 +153,12 @@ def test_a_hundred_thousand_patients_compress_to_a_few_hundred_rows():
     fit = fitted(patients(LOOP[:1], 50_000), 250)
     assert_near_the_truth(fit)
     assert sum(len(arm.rows) for arm in fit.design.rows.own.arms) < 400
+
+
+def test_a_compression_that_fails_its_check_is_given_up(monkeypatch):
+    monkeypatch.setattr(thresholds, "COMPRESSION_ERROR", 0.0)
+    kernel = fitted(patients(LOOP[:1], 500), 50, survival="log_logistic").design.rows.own
+    assert kernel.uncompressed is kernel
 
 
 def cox(study):

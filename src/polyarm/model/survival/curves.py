@@ -14,6 +14,7 @@ from polyarm.errors import ModelError
 from polyarm.findings import listed
 from polyarm.likelihoods.base import Observations, RowData
 from polyarm.model.options import Model
+from polyarm.model.patients.quadrature import MOST_REFINEMENTS
 from polyarm.model.survival.compression import compressed
 from polyarm.model.survival.families import Family, family_of
 from polyarm.model.survival.ties import check_ties
@@ -180,5 +181,8 @@ class Curves:
             whole.append(
                 SurvivalArm(self.timings[study], failed, censored, None if data.points is None else data.points[k])
             )
-        used = [arm if arm.events.covariates.shape[1] else self._compressed(arm, refinement) for arm in whole]
+        used = whole
+        # Averaged arms would be too slow whole, even as a last resort.
+        if data.points is not None or (data.covariates is None and refinement < MOST_REFINEMENTS):
+            used = [self._compressed(arm, refinement) for arm in whole]
         return SurvivalPatients(self.family.curve, self.shape_count, whole, used, entered)
