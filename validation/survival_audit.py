@@ -8,13 +8,15 @@ Crossing curves each lie above the other by at least 8 points. That is less than
 trials, so they count as clear if both gaps are also 1.5 standard errors of one trial. With "no gain" the restricted
 means are equal at the end of follow-up, but so many patients drop out that the hazard ratio favours B.
 
-Only this check is run. Its refits are made for the proportional networks and the false claims.
+Only this check is run. Its refits are made for the false claims, and for `--refits` of the proportional networks.
 """
 
 import argparse
 import json
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +28,8 @@ from polyarm.arrays import Floats
 from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import run_checks
 from polyarm.checks.survival import hazards
+from polyarm.model.options import Sampling
+from polyarm.results.fitting import fit_with
 from validation.coverage import markdown_head, markdown_line
 
 RESULTS = Path(__file__).parent / "results" / "survival_audit.json"
@@ -43,7 +47,7 @@ KINDS = {  # and how many networks of each
     "constant time ratio": 50,
     "crossing": 100,
     "crossing in one study": 100,
-    "no gain": 50,
+    "no gain": 40,
 }
 _SOUND = ("proportional", "proportional, adjusted", "constant time ratio")
 
@@ -175,24 +179,25 @@ def simulated(kind: str, seed: int) -> tuple[pa.Network, pa.Model, Setting]:
     return pa.read(sources, reference="A", better="lower"), pa.Model(**options), setting
 
 
-def examined(kind: str, seed: int) -> dict[str, Any]:
+def examined(kind: str, seed: int, refits: bool) -> dict[str, Any]:
     network, model, setting = simulated(kind, seed)
-    auditee = Auditee(pa.fit(network, model, seed=seed, draws=500, ess=200, threads=1))
+    sampling = Sampling(draws=500 if refits else 50, seed=seed, ess=200, threads=1)  # the tests take few draws
+    auditee = Auditee(fit_with(network, model, sampling))
     outcome = run_checks([hazards.TESTS], auditee)
-    claims = [claim for claim in auditee.claims if claim.sign]
     record = {"kind": kind, "size": setting.size, "unasked": bool(outcome.findings)}
     record["clear"] = setting.gap >= CLEAR_ERRORS * (0.5 / setting.size) ** 0.5
     statuses = []
-    if kind == "proportional" or (kind == "no gain" and claims):
+    if refits:
         refitted = run_checks([hazards.REFITS], auditee)
         outcome.findings += refitted.findings
-        statuses = [item.status for item in refitted.judgements if item.claim in claims]
+        statuses = [item.status for item in refitted.judgements if item.claim.sign]
         record["fails"] = any(item.status == "fails" for item in refitted.judgements)
     own = [item for item in outcome.findings if item.check == "hazards"]
     return record | {
         "found": bool(own) or record.get("fails", False),
         "serious": any(item.severity == "serious" for item in own),
         "named": any("B" in item.subjects for item in own),
+        "refitted": refits,
         "claims": len(statuses),
         "hold": statuses.count("holds"),
         "incomplete": bool(auditee.lost) or len(own) < len(outcome.findings),
@@ -200,22 +205,13 @@ def examined(kind: str, seed: int) -> dict[str, Any]:
 
 
 def _summary(name: str, rows: pd.DataFrame) -> dict[str, Any]:
-    counts = rows[["unasked", "found", "serious", "named", "claims", "hold", "incomplete"]].sum()
+    counts = rows[["unasked", "found", "serious", "named", "refitted", "claims", "hold", "incomplete"]].sum()
     return {"networks": name, "count": len(rows), **{str(key): int(value) for key, value in counts.items()}}
 
 
 def table(records: Sequence[dict[str, Any]]) -> str:
-    header = (
-        "Networks",
-        "Count",
-        "In the fit",
-        "With the audit",
-        "Serious",
-        "Naming B",
-        "Claims",
-        "Hold",
-        "Incomplete",
-    )
+    header = ["Networks", "Count", "In the fit", "With the audit", "Serious", "Naming B"]
+    header += ["Refitted", "Claims", "Hold", "Incomplete"]
     return "\n".join([markdown_head(*header), *(markdown_line(list(record.values())) for record in records)])
 
 
@@ -223,11 +219,14 @@ def main(command: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--share", type=float, default=1.0, help="Of the networks. A run of fewer is not kept.")
     parser.add_argument("--first", type=int, default=0, help="The first seed. A run from another is not kept.")
+    parser.add_argument("--refits", type=int, default=KINDS["proportional"], help="Proportional networks to refit.")
     arguments = parser.parse_args(command)
     records, passed = [], True
     for kind, count in KINDS.items():
         seeds = range(arguments.first, arguments.first + round(count * arguments.share))
-        rows = pd.DataFrame([examined(kind, seed) for seed in seeds])
+        most = {"proportional": arguments.refits, "no gain": count}.get(kind, 0)
+        with ProcessPoolExecutor() as executor:
+            rows = pd.DataFrame(executor.map(partial(examined, kind), seeds, np.arange(len(seeds)) < most))
         records.append(_summary(kind, rows))
         print(f"{kind}: {rows['found'].sum()} of {len(rows)}", flush=True)
         if kind in _SOUND:

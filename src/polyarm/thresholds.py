@@ -59,6 +59,7 @@ MOSTLY_HIGH_RISK = 0.5  # the share of an estimate's evidence at high risk of bi
 
 # Survival curves
 FEW_EVENTS = 5  # in an arm, below which its hazards are not tested
+LARGE_TREND = 3.0  # the factor by which a ratio surely changes over a study, from which that is serious
 FAMILY_DRAWS = 500  # for each of four chains, in the comparison of families
 SLIGHT_ELPD = 4.0  # within which two models fit about equally well, whatever its standard error
 SLIGHT_ELPD_ERRORS, PLAIN_ELPD_ERRORS = 2.0, 3.0  # within which they do too; and beyond which one is plainly worse

@@ -17,7 +17,7 @@ from polyarm.checks.survival.gains import Gains, by_gain, quantiles
 from polyarm.checks.survival.horizons import Horizons
 from polyarm.findings import Finding, Severity, listed
 from polyarm.refits.claiming import best_claims_first
-from polyarm.refits.jobs import Audited, is_refused
+from polyarm.refits.jobs import Audited
 from polyarm.rendering.columns import Estimate, Number, Share, labels
 from polyarm.rendering.numbers import figure, interval, percent
 from polyarm.rendering.sections import Drawing, Section
@@ -179,9 +179,8 @@ def _run_refits(auditee: Auditee) -> Iterator[Output]:
         yield Table("extrapolation", table)
         yield Table("extrapolation_models", by_model)
     good = {choice: models[choice] for choice, own in shortfalls.items() if own.is_slight or choice == candidates.own}
-    is_complete = all(choice in models or is_refused(results[choice]) for choice in results)
     for claim in auditee.claims:
-        yield _judged(claim, candidates, good, is_complete=is_complete)
+        yield _judged(claim, candidates, good, is_complete=len(models) == len(results))
 
 
 def _show(audit: Audited) -> Iterator[Section]:

@@ -16,6 +16,7 @@ from polyarm.rendering.columns import Fixed, Label
 from polyarm.rendering.sections import Section
 from polyarm.results.wording import capitalised, frame, rows_of
 
+_MOST_SHOWN = 8
 _COLUMNS = (
     *("model", "survival", "hazards", "as_fitted", "elpd", "elpd_difference", "se", "p_loo", "pareto_k"),
     *("fits_well", "failure"),
@@ -78,6 +79,10 @@ def _show(audit: Audited) -> Iterator[Section]:
     table = table[table["failure"].isna()]
     if rough := list(table["model"][table["pareto_k"] > thresholds.PARETO_K]):
         below.append(f"A few patients weigh so heavily that the elpd is rough for {listed(rough, 3)}.")
+    if not (is_shown := (table.index < _MOST_SHOWN) | table["as_fitted"]).all():
+        rest = table[~is_shown]
+        below.append(f"Of the other {len(rest)} models, which the workbook has, {rest['fits_well'].sum()} fit as well.")
+    table = table[is_shown]
     rows = rows_of(table)
     table = table.assign(
         name=[capitalised(row.model) + (" (as fitted)" if row.as_fitted else "") for row in rows],
@@ -88,4 +93,4 @@ def _show(audit: Audited) -> Iterator[Section]:
     yield Section("Families and kinds of hazards", [above], table, columns, below, most=len(table))
 
 
-VIEW = table_view("survival_models", _show)
+VIEW = table_view("survival_models", _show, place="main")

@@ -42,6 +42,10 @@ def _reverses(row: Row) -> bool:
     return bool(max(row.early_lower, row.late_lower) > 0 > min(row.early_upper, row.late_upper))
 
 
+def _is_large(row: Row) -> bool:
+    return bool(abs(row.trend) - thresholds.Z_95 * row.se >= np.log(thresholds.LARGE_TREND))
+
+
 def _where(row: Row, tests: pd.DataFrame, scale: Scale) -> str:
     clearest, of_hazards = _studies_behind(row, tests)[0], Scale.of("hr", "log")
     place = f"in {row.study}" if row.study else f"over its {row.studies} studies"
@@ -72,8 +76,8 @@ def _changing(fit: Fitted, tests: pd.DataFrame) -> Iterator[Finding]:
     )
     studies = [own.study for row in found for own in _studies_behind(row, tests)]
     subjects = tuple(dict.fromkeys([*(name for row in found for name in (row.treatment, row.versus)), *studies]))
-    reverses = any(_reverses(own) for row in shown for own in _studies_behind(row, tests))
-    yield Finding("hazards.not_constant", "serious" if reverses else "caution", subjects, " ".join(told))
+    is_grave = any(_is_large(row) or any(map(_reverses, _studies_behind(row, tests))) for row in shown)
+    yield Finding("hazards.not_constant", "serious" if is_grave else "caution", subjects, " ".join(told))
 
 
 def _run_tests(auditee: Auditee) -> Iterator[Output]:
@@ -95,13 +99,14 @@ def _is_shown_for(auditee: Auditee, claim: Claim, tests: pd.DataFrame) -> bool:
 
 
 def _tests_of(claim: Claim, model: Candidate, own: Candidate, horizons: Horizons) -> Iterator[Tested]:
-    """A ratio that is unclear at some time, as early on it must be, does not tell against a direction."""
+    """A ratio that is unclear at some time, as early on it must be, does not tell against a direction. One that is
+    clearly reversed is material if the fit hides it."""
     for ends in horizons.ends(claim):
         yield by_gain(claim, model.gains, ends, own.gains)
     for times in horizons.moments(claim):
         tested = by_ratio(claim, model.gains, times)
         if tested.is_reversed:
-            yield tested._replace(is_material=False)
+            yield tested._replace(is_material=claim.fit.model.hazards == "proportional")
         elif not claim.sign and tested.slack < 0:
             yield tested
 
