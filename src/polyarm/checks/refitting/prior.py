@@ -81,7 +81,7 @@ def _setting(name: str, prior: Prior | None) -> dict[str, Any]:
 
 
 def _is_strict(fit: Fitted, name: str, prior: Prior) -> bool:
-    return name in _LOCATIONS and prior.moments[1] < 0.999 * _weakly_informative(fit, name).sd
+    return name in (*_LOCATIONS, "shape") and prior.moments[1] < 0.999 * _weakly_informative(fit, name).sd
 
 
 def _scales(fit: Fitted) -> Iterator[Variant]:
