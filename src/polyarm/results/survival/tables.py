@@ -18,6 +18,7 @@ from polyarm.results.posterior import UNRELATED, Posterior
 from polyarm.results.survival.curves import CurveDraws
 
 _MOST_CURVES, _FEWEST_DRAWS = 500_000, 2500
+_COST_OF_AVERAGING = 8  # over covariates, in plain curves
 _NUMBERS_AT_ONCE = 4_000_000
 _ENDLESS = 1e100  # stands for an infinite time while draws are sorted
 
@@ -78,6 +79,8 @@ class CurveEstimates:
     def _used(self) -> CurveDraws:
         """A draw has a curve for each treatment in each study, so a large network's tables take fewer draws."""
         curves = len(self.draws.population.studies) * len(self.draws.has_curve)
+        if self.estimates.design.adjustment:
+            curves *= _COST_OF_AVERAGING
         return self.draws.thinned(max(_MOST_CURVES // curves, _FEWEST_DRAWS))
 
     @cached_property
