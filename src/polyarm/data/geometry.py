@@ -43,7 +43,8 @@ def designs(network: Network) -> list[frozenset[int]]:
 def _graph(first: Ints, second: Ints, size: int) -> "csr_array":
     from scipy.sparse import csr_array
 
-    return csr_array((np.ones(len(first)), (first, second)), shape=(size, size))
+    ends = np.asarray(first, np.int32), np.asarray(second, np.int32)  # SciPy 1.15's spanning tree takes no longer ones
+    return csr_array((np.ones(len(first)), ends), shape=(size, size))
 
 
 def joined(first: Ints, second: Ints, size: int) -> Ints:
