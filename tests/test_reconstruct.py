@@ -55,6 +55,13 @@ def test_a_small_curve_gives_back_its_patients():
     assert rows["time"].max() == 18
 
 
+@pytest.mark.filterwarnings("ignore:.*no later numbers at risk")
+def test_the_number_of_patients_may_be_a_float_as_it_is_in_r():
+    assert pa.reconstruct(curve(), 10.0).equals(pa.reconstruct(curve(), 10))
+    with pytest.raises(pa.DataError, match="is not a count"):
+        pa.reconstruct(curve(), 10.5)
+
+
 def test_the_rows_are_read_as_a_network():
     assert pa.read(pa.reconstruct(TWO_CURVES, TWO_TABLES)).treatments == ("A", "B")
 

@@ -95,7 +95,7 @@ def _arm(names: _Key, curve: pd.DataFrame, table: pd.DataFrame, given: list[int]
 
 def read_arms(curve: Any, at_risk: Any, options: ReconstructOptions, reading: ReadOptions, log: Log) -> list[Arm]:
     """In the order of the curves. `at_risk` may be a number: the patients at the start of a single curve."""
-    if isinstance(at_risk, int | np.integer):
+    if isinstance(at_risk, int | float | np.number):
         at_risk = pd.DataFrame({"time": [0], "at_risk": [at_risk]})
     frames = {
         _CURVE: _read(read_points, _CURVE, curve, reading, log),
