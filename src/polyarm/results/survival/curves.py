@@ -106,7 +106,7 @@ class CurveDraws:
         """Those of the tables: the model's, or else the quarters of the `shared_follow_up`."""
         if times := self.posterior.model.times:
             return np.unique(np.array(times, float))
-        return self.shared_follow_up * np.array([0.25, 0.5, 0.75, 1.0])
+        return np.asarray(self.shared_follow_up * np.array([0.25, 0.5, 0.75, 1.0]))
 
     def thinned(self, most: int) -> "CurveDraws":
         """To about `most` draws, with the same population and the same points for its covariates."""
