@@ -55,18 +55,6 @@ def _check_comparable(name: str, fit: Fitted, other_name: str, other: Fitted) ->
     )
 
 
-def _saturated(fit: Fitted) -> float:
-    """The log likelihood that patients' deviance is measured from. For a continuous outcome it is each model's own."""
-    kernel = fit.design.rows.own if fit.design.rows else None
-    return sum(map(kernel.arm_saturated, range(len(kernel.arms)))) if kernel else 0.0
-
-
-def _totals(fit: Fitted, first: Fitted) -> dict[str, float]:
-    """With the deviance measured as that of the `first` is."""
-    totals, shift = fit.dic(), 2 * (_saturated(first) - _saturated(fit))
-    return totals | {name: totals[name] + shift for name in ("residual_deviance", "dic")}
-
-
 def _independent_elpd(fit: Fitted) -> Floats:
     """Of each study, whose arms tell of the same contrasts. In a model of patients, of each data point."""
     if fit.design.rows:
@@ -92,7 +80,7 @@ def compare(*fits: Fitted | Mapping[str, Fitted], **named: Fitted) -> pd.DataFra
         _check_comparable(name, other, first_name, first)
     pointwise = np.array([_independent_elpd(fit) for fit in labelled.values()])
     gaps = pointwise - pointwise[pointwise.sum(axis=1).argmax()]
-    table = pd.DataFrame([{"model": name, **_totals(fit, first)} for name, fit in labelled.items()])
+    table = pd.DataFrame([{"model": name, **fit.dic()} for name, fit in labelled.items()])
     table = table.assign(
         dic_difference=table["dic"] - table["dic"].min(),
         elpd_loo=pointwise.sum(axis=1),

@@ -151,7 +151,7 @@ class Normal(Likelihood):
     def row_kernel(self, data: RowData) -> "RowKernel":
         from polyarm.engine.rows.means import Means
 
-        summaries, sds = data.observations.data[data.arms], np.exp(data.observations.start[data.arms, 1])
+        summaries, sds = data.observations.data[data.arms], pooled_sd(data.network)[data.arms]
         if data.points is not None:
             return Means(summaries, sds, np.ones(len(sds)), data.points[0].shape[1] - 1, None)
         assert data.covariates is not None

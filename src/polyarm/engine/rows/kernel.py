@@ -70,7 +70,7 @@ class RowKernel(Traits, OwnKernel):
     @property
     def level(self) -> Floats:
         """How the predictors move with the arm's level."""
-        return (np.arange(self.width) == 0).astype(float)
+        return np.asarray(np.arange(self.width) == 0, float)
 
     @abstractmethod
     def arm_limits(self, place: int) -> ArmLimits:

@@ -42,7 +42,7 @@ _NORMAL = row_kernel("normal", _normal)
 
 
 class Means(RowKernel):
-    """`summaries` are each arm's data for `Kernel.NORMAL_SD`, and `sds` its study's estimated residual SD.
+    """`summaries` are each arm's data for `Kernel.NORMAL_SD`, and `sds` its study's SD within arms.
 
     `patients` has for each arm its (patient, outcome or covariate), or is None for aggregate arms. `precisions` are
     those of each arm's patients, as multiples of their study's.
@@ -76,8 +76,9 @@ class Means(RowKernel):
         return ArmLimits(span(gram), gram[:0])
 
     def arm_saturated(self, place: int) -> float:
-        """At a fixed SD, so that the deviance is near the number of patients and still falls as the fit improves."""
-        return float(-self._summaries[place, _PATIENTS] * np.log(self._sds[place]))
+        """At an SD that is the same for every model, so that their deviances can be compared and have no unit."""
+        at_sd = -self._summaries[place, _PATIENTS] * np.log(np.sqrt(2 * np.pi) * self._sds[place])
+        return float(at_sd - self.arm_constant(place))
 
     def arm_constant(self, place: int) -> float:
         patients, weight = self._summaries[place, [_PATIENTS, _MEAN_WEIGHT]]
