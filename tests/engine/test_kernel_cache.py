@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from polyarm.engine.rows.survival import clocks, laws, loops
+
 PROGRAM = """
 from polyarm.engine.simd import compiling
 
@@ -57,3 +59,9 @@ def test_a_cache_on_a_full_disk_is_done_without(tmp_path):
     out, error = run(tmp_path, "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))" + PROGRAM)
     assert out == COMPILED
     assert (error.count("\n"), error.count("NUMBA_CACHE_DIR")) == (1, 1)
+
+
+def test_kernels_from_one_factory_have_names_that_do_not_rest_on_the_order_of_compilation():
+    """Cached by separate processes under one symbol, one family's kernel would run for another's."""
+    made = [loops.of_patients(clock, laws.EXTREME_VALUE) for clock in (clocks.POWER, clocks.GOMPERTZ)]
+    assert made[0].py_func.__qualname__ != made[1].py_func.__qualname__

@@ -18,7 +18,6 @@ from polyarm.jobs.progress import progress_bar
 from polyarm.model.design import Design, build_design
 from polyarm.model.objections import objections
 from polyarm.model.options import Model, Sampling
-from polyarm.model.patients.quadrature import MOST_REFINEMENTS
 from polyarm.model.propriety import check_proper
 from polyarm.results.absolute.reporting import check_reporting
 from polyarm.results.fitted import Fitted, check_claiming
@@ -65,7 +64,7 @@ def fit_with(
 
 def _needs_more_points(fit: Fitted) -> bool:
     """No number of points would do for slopes that only the prior bounds."""
-    if fit.design.refinement == MOST_REFINEMENTS:
+    if fit.design.refinement == thresholds.MOST_REFINEMENTS:
         return False
     if fit.compression_error > thresholds.COMPRESSION_ERROR:
         return True

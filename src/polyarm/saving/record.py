@@ -16,9 +16,9 @@ from polyarm.model.effects.components import component_design, is_additive
 from polyarm.model.effects.terms import ordered_treatments
 from polyarm.model.observations import cells
 from polyarm.model.options import Model
-from polyarm.model.patients.quadrature import MOST_REFINEMENTS
 from polyarm.model.priors.distributions import parse_prior
 from polyarm.saving.format1 import NETWORK, Record
+from polyarm.thresholds import MOST_REFINEMENTS
 from polyarm.version import __version__
 
 

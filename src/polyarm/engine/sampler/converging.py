@@ -24,6 +24,7 @@ JUDGED_DRAWS = 25_000  # of each chain; diagnostics of a longer run are scaled u
 _POOR_EFFICIENCY = 0.1  # effective draws a draw, below which the quick attempt has failed
 _FEW_DIVERGENCES = 0.001
 _QUARTER_TURN = 1.5  # or nearly: a step that forgets where it began
+_SHORT_PATH = 1.5  # with several SDs, where gradients are dear: three steps where there would be seven
 _ONE_STEP_PATH = 1.1  # below this, three steps give more effective draws for their cost
 
 
@@ -70,6 +71,8 @@ def tunings(problem: Problem, target_accept: float | None, unbounded: bool) -> l
             quick, target_accept=target_accept or 0.7, longest_step=_QUARTER_TURN, longest_path=_ONE_STEP_PATH
         )
         return [one_step, quick, careful, slowest]
+    if problem.own_kernels:
+        quick = replace(quick, longest_path=_SHORT_PATH)
     return [quick, careful, slowest]
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+import secrets
 import sys
 import threading
 from collections.abc import Callable
@@ -28,14 +29,25 @@ _no_cache_folder = threading.Event()
 _said_uncached = threading.Lock()
 
 
+def _named_apart(function: Function) -> Function:
+    """Give a closure a name that no other has, in any process.
+
+    Numba tells closures of one name apart by a counter, which starts again in each process. Code that two processes
+    cached could then share a symbol, and whichever was loaded first would run for both.
+    """
+    if function.__closure__:
+        function.__qualname__ += "_" + secrets.token_hex(8)
+    return function
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that only other kernels call."""
-    return cast(Function, njit(**_KERNEL)(function))
+    return cast(Function, njit(**_KERNEL)(_named_apart(function)))
 
 
 def inlined(function: Function) -> Function:
     """Compile a small kernel into each of its callers."""
-    return cast(Function, njit(**_KERNEL, forceinline=True)(function))
+    return cast(Function, njit(**_KERNEL, forceinline=True)(_named_apart(function)))
 
 
 def pasted(function: Function) -> Function:

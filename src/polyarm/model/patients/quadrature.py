@@ -14,8 +14,6 @@ import numpy as np
 from polyarm.arrays import Floats, Ints
 from polyarm.engine.gauss import gauss_rule
 
-MOST_REFINEMENTS = 2
-
 _NEGLIGIBLE = 1e-10
 _ENOUGH = 1000  # patients, to choose how to split a group
 _NODES, _FURTHER_NODES = 6, 2  # along the direction; and how many more at each refinement

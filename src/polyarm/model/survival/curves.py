@@ -14,10 +14,10 @@ from polyarm.errors import ModelError
 from polyarm.findings import listed
 from polyarm.likelihoods.base import Observations, RowData
 from polyarm.model.options import Model
-from polyarm.model.patients.quadrature import MOST_REFINEMENTS
 from polyarm.model.survival.compression import compressed
 from polyarm.model.survival.families import Family, family_of
 from polyarm.model.survival.ties import check_ties
+from polyarm.thresholds import MOST_REFINEMENTS
 
 _INTERVALS, _EVENTS_AN_INTERVAL = 8, 3
 _MOST_EVENTS = 0.9  # the share that have happened by the default `effect_time`

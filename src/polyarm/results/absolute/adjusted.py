@@ -17,7 +17,7 @@ from polyarm.model.effects.terms import find_treatment
 from polyarm.model.options import Model
 from polyarm.model.patients.adjustment import Adjustment
 from polyarm.model.patients.population import Cohort
-from polyarm.model.patients.quadrature import MOST_REFINEMENTS, Rule
+from polyarm.model.patients.quadrature import Rule
 from polyarm.model.patients.rows import column_slopes
 from polyarm.results.absolute.baseline import Population, check_one_baseline
 
@@ -222,7 +222,7 @@ class AdjustedPopulation(Population):
         """(draw, treatment, outcome), with as many points as it takes to agree with the whole cohort in a few draws."""
         checked = slice(None, None, -(-len(given.terms) // _CHECKED_DRAWS))
         exact = self._figures(self._rates(self.exact_rules(), given.some(checked)))
-        for refinement in range(MOST_REFINEMENTS + 1):
+        for refinement in range(thresholds.MOST_REFINEMENTS + 1):
             rates = self._rates(self.rules(given.terms, refinement), given)
             figures = self._figures(rates)
             errors = np.sqrt(((figures[checked] - exact) ** 2).mean(axis=0))

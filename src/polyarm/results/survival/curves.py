@@ -11,7 +11,7 @@ from polyarm import thresholds
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.engine.rows.survival.kernel import Survival, SurvivalArm, Times
 from polyarm.errors import ModelError
-from polyarm.model.patients.quadrature import MOST_REFINEMENTS, Rule
+from polyarm.model.patients.quadrature import Rule
 from polyarm.model.survival.shapes import Shapes
 from polyarm.results.absolute.survival import SurvivalPopulation
 from polyarm.results.posterior import Posterior
@@ -166,7 +166,7 @@ class CurveDraws:
             return np.hstack([survival, survival - survival[:, :1]])
 
         exact = figures(population.exact_rules(), _CHECKED_DRAWS)
-        for refinement in range(MOST_REFINEMENTS + 1):
+        for refinement in range(thresholds.MOST_REFINEMENTS + 1):
             rules = population.rules(posterior.terms, refinement)
             errors = np.sqrt(((figures(rules, _CHECKED_DRAWS) - exact) ** 2).mean(axis=0))
             if (errors <= thresholds.INTEGRATION_ERROR * figures(rules, _SPREAD_DRAWS).std(axis=0) + 1e-6).all():
