@@ -18,12 +18,14 @@ from validation.agreement import DRAWS, PATIENT_DRAWS, SPLIT_DRAWS, Figure, chec
 from validation.cases import UNSUPPORTED, load_cases
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "validation.md"
-SHORTFALLS = """Two quantities fail, so the command's exit status is 1.
+SHORTFALLS = """These quantities fail, so the command's exit status is 1.
 
 - **A population's risk from five unlike trials.** A bootstrap cannot reach beyond the baselines that were seen. A t
   interval over the trials misses 93% too, by less. The output says that with so few studies the interval is for a mix
   of their own patients, whose risk it does cover.
 - **The posterior mean of the smaller LKJ tau.** Its posterior is skewed. The median, which polyarm prints, passes.
+- **An adjusted effect from crude odds ratios.** A study of contrasts is taken as conditional, and a crude odds ratio is
+  marginal, so its effect is understated. A finding says so; give such a study's arms.
 
 Most of what passes only within error comes from rare events under random effects, where the conditional likelihood is
 as biased, or from small arms of a very skewed outcome."""
