@@ -61,4 +61,6 @@ def choose_scale(network: Network, model: Model) -> Scale:
             links = " or ".join(dict.fromkeys(own.link for own in scales.values()))
             raise ModelError(f"--link {model.link} does not suit {kind} data, which take {links}.")
         scale = linked[0]
+    if has_curves(network) and model.hazards != "proportional":
+        return replace(scale, label="cumulative hazard ratio")
     return replace(scale, unit=outcome_unit(network)) if scale.in_outcome_units else scale

@@ -232,7 +232,7 @@ class Fitted(Sampled):
         return self.estimates.combinations(labels, levels[first] - levels[second])
 
     def heterogeneity(self) -> pd.DataFrame:
-        """Each tau, each LKJ correlation, and the SDs of classes and slopes. Empty if the model has none."""
+        """Each tau, each LKJ correlation, and the SDs of classes, slopes and splines. Empty if the model has none."""
         return self.estimates.spreads()
 
     def coefficients(self) -> pd.DataFrame:
