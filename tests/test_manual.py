@@ -47,7 +47,8 @@ def test_the_commands_of_the_quick_start_run(folder):
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#\s]+)", page.read_text("utf-8"))
+    prose = re.sub(r"(?m)^    .*", "", page.read_text("utf-8"))  # an equation may hold H[j](t)
+    targets = re.findall(r"\]\((?!https?:)([^)#\s]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 

@@ -154,7 +154,8 @@ class ModelFit:
 
         They are for other programs' PSIS-LOO, which could not tell that a point has no density, so that is refused.
         """
-        posterior, found = self.posterior, {}
+        posterior = self.posterior
+        found: dict[int, Floats] = {}
         for group, arms, _, inverses in predictive_densities(posterior):
             if len(lacking := arms[np.isfinite(inverses).mean(axis=1) < _LEAST_KNOWN]):
                 network = posterior.design.network
