@@ -13,7 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from validation import awkward, calibration, conditional, coverage, integration, published, survival_page
+from validation import (
+    awkward,
+    calibration,
+    conditional,
+    coverage,
+    integration,
+    published,
+    reconstruction,
+    survival_page,
+)
 from validation.agreement import DRAWS, PATIENT_DRAWS, SPLIT_DRAWS, Figure, check_case
 from validation.cases import UNSUPPORTED, load_cases
 
@@ -162,6 +171,15 @@ Figures are in posterior SDs, and the target for the mean distance is {condition
 {conditional.table(json.loads(conditional.RESULTS.read_text("utf-8")))}"""
 
 
+def _reconstruction() -> str:
+    method = " ".join(str(reconstruction.__doc__).split("\n\n")[1].split())
+    return f"""## Reconstructed patients
+
+`python -m validation.reconstruction` digitises the curves of known patients and rebuilds them. {method}
+
+{reconstruction.table(json.loads(reconstruction.RESULTS.read_text("utf-8")))}"""
+
+
 def _integration() -> str:
     method = " ".join(str(integration.__doc__).split("\n\n")[1].split())
     return f"""## Averaging over aggregate arms
@@ -218,10 +236,13 @@ def main() -> None:
     head = (
         "# Validation\n\n`python -m validation.page` writes this page. The tests repeat its comparisons, and check "
         "small models against quadrature and closed forms.\n`python -m validation.independent` sets the extensions "
-        "beside PyMC, and [the page on claims](claims.md#how-far-to-trust-it) has the audit's error rates."
+        "beside PyMC, and [the page on claims](claims.md#how-far-to-trust-it) has the audit's error rates, as do "
+        "those on auditing [an adjustment](adjustment_audit.md) and [survival](survival_audit.md). "
+        "[Contributing](../CONTRIBUTING.md) lists the checks of installing, of old versions and of calling from R."
     )
     kept = [_coverage(), _conditional(), _integration()]
-    sections = [*kept, _myeloma(), _multiarm(), survival_page.section(), _calibration(), _awkward(), _cases()]
+    of_curves = [survival_page.section(), _reconstruction()]
+    sections = [*kept, _myeloma(), _multiarm(), *of_curves, _calibration(), _awkward(), _cases()]
     PAGE.write_text("\n\n".join([head, *sections]) + "\n", "utf-8")
 
 
