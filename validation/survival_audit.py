@@ -47,7 +47,7 @@ KINDS = {  # and how many networks of each
     "constant time ratio": 50,
     "crossing": 100,
     "crossing in one study": 100,
-    "no gain": 40,
+    "no gain": 30,
 }
 _SOUND = ("proportional", "proportional, adjusted", "constant time ratio")
 
@@ -181,7 +181,9 @@ def simulated(kind: str, seed: int) -> tuple[pa.Network, pa.Model, Setting]:
 
 def examined(kind: str, seed: int, refits: bool) -> dict[str, Any]:
     network, model, setting = simulated(kind, seed)
-    sampling = Sampling(draws=500 if refits else 50, seed=seed, ess=200, threads=1)  # the tests take few draws
+    sampling = Sampling(draws=500, seed=seed, ess=200, threads=1)
+    if not refits:  # the tests take a few draws at most
+        sampling = replace(sampling, chains=1, draws=50)
     auditee = Auditee(fit_with(network, model, sampling))
     outcome = run_checks([hazards.TESTS], auditee)
     record = {"kind": kind, "size": setting.size, "unasked": bool(outcome.findings)}

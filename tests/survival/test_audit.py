@@ -52,7 +52,7 @@ class Pickling(Executor):
 
 @pytest.fixture(scope="module")
 def audit():
-    return pa.audit(fitted(star(), survival="exponential", horizon=120), skip=["prior", "heterogeneity"])
+    return pa.audit(fitted(star(), survival="exponential", horizon=120))
 
 
 def statuses(table, check):
@@ -90,7 +90,7 @@ def test_a_family_of_time_ratios_is_tested_on_time_ratios():
 
 def test_only_the_claim_with_crossing_curves_fails(audit):
     assert statuses(audit.tables["claims"], "hazards") == {"B": "holds", "C": "fails"}
-    assert not [item for item in audit.findings if item.check == "sampling" and "check" in item.message]
+    assert not [item for item in audit.findings if item.code in ("sampling.check_failed", "sampling.refits_failed")]
 
 
 def test_every_model_is_compared_and_a_poor_family_is_a_finding(audit):

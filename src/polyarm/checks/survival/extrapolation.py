@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from polyarm import plots, thresholds
@@ -89,7 +88,8 @@ def _run_shares(auditee: Auditee) -> Iterator[Output]:
 
 def _ranges(horizons: Horizons, by_model: pd.DataFrame) -> pd.DataFrame:
     """Each gain as fitted, with the range of its medians over the fit's model and those that fit well."""
-    records, counted = _as_fitted(horizons), by_model[by_model["fits_well"] | by_model["as_fitted"]]
+    records = _as_fitted(horizons)
+    counted = by_model[by_model[["fits_well", "as_fitted"]].any(axis=1)]
     for record in records:
         same = (counted["treatment"] == record["treatment"]) & (counted["versus"] == record["versus"])
         rows = rows_of(counted[same].sort_values("median"))
@@ -172,12 +172,11 @@ def _run_refits(auditee: Auditee) -> Iterator[Output]:
     for choice, shortfall in shortfalls.items():
         about = {"model": str(choice), "as_fitted": choice == candidates.own, "fits_well": shortfall.is_slight}
         records += [about | record for record in _gains(horizons, models[choice].gains)]
-    if records:
-        by_model = frame(records, ("model", "as_fitted", "fits_well", *_GAIN))
-        table = _ranges(horizons, by_model)
-        yield from _disagreement(horizons, table)
-        yield Table("extrapolation", table)
-        yield Table("extrapolation_models", by_model)
+    by_model = frame(records, ("model", "as_fitted", "fits_well", *_GAIN))
+    table = _ranges(horizons, by_model)
+    yield from _disagreement(horizons, table)
+    yield Table("extrapolation", table)
+    yield Table("extrapolation_models", by_model)
     good = {choice: models[choice] for choice, own in shortfalls.items() if own.is_slight or choice == candidates.own}
     for claim in auditee.claims:
         yield _judged(claim, candidates, good, is_complete=len(models) == len(results))
@@ -198,8 +197,9 @@ def _show(audit: Audited) -> Iterator[Section]:
 
 
 def _figures(audit: Audited) -> Iterator[Drawing]:
-    names = list(np.unique(audit.tables["extrapolation"]["treatment"]))
-    yield Drawing("extrapolation", "Each model's extrapolated gain", partial(plots.extrapolation, audit), among=names)
+    if names := list(audit.tables["extrapolation_models"]["treatment"].unique()):
+        draw = partial(plots.extrapolation, audit)
+        yield Drawing("extrapolation", "Each model's extrapolated gain", draw, among=names)
 
 
 _VIEWS = [

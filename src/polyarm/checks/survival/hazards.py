@@ -117,7 +117,7 @@ def _judged(claim: Claim, candidates: Candidates, models: dict[Choice, Candidate
     if not free or candidates.horizons is None:
         why = "no model that lets hazards vary could estimate it"
         if candidates.left_out and FREE in models:
-            why = "it rests on studies that give only a hazard ratio, whose curves cannot be checked"
+            why = "its curves rest on studies that give only a hazard ratio, which cannot be checked"
         return Judgement(claim, "hazards", "open", why)
     found = [
         (choice, tested)
