@@ -93,6 +93,21 @@ def by_ratio(claim: Claim, gains: Gains, times: Sequence[float]) -> Tested:
     return Tested(slack, is_reversed, is_material, told)
 
 
+def by_late_hazards(claim: Claim, gains: Gains, starts: Sequence[float], ends: Sequence[float]) -> Tested:
+    """As a ratio of the hazards between two times for each rival. If those are one, the hazards are called equal."""
+
+    def added(name: str, start: float, end: float) -> Floats:
+        cumulative = np.exp(gains.log_cumulative[name][:, [gains.times.index(start), gains.times.index(end)]])
+        return np.asarray(np.log(np.maximum(cumulative[:, 1] - cumulative[:, 0], 1e-300)))
+
+    spans = zip(claim.rivals, starts, ends, strict=True)
+    draws = np.column_stack([added(claim.treatment, *span) - added(rival, *span) for rival, *span in spans])
+    k, slack, is_reversed, is_material = _tested(claim, draws, None)
+    shown = _shown(draws[:, k], is_ratio=True)
+    told = f"its hazard ratio{_against(claim, k)} after time {figure(starts[k])} is {shown}"
+    return Tested(slack, is_reversed, is_material, told)
+
+
 def by_gain(claim: Claim, gains: Gains, times: Sequence[float], as_fitted: Gains) -> Tested:
     """As a gain in restricted mean, up to a time for each rival. A margin of equivalence is a ratio, and stays one."""
     if claim.kind == "equivalent":

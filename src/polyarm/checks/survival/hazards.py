@@ -10,7 +10,7 @@ from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check, Method, Output, Table, table_view
 from polyarm.checks.claims import Claim, Judgement
 from polyarm.checks.survival.candidates import FREE, Candidate, Candidates, Choice, usable
-from polyarm.checks.survival.gains import Tested, by_gain, by_ratio
+from polyarm.checks.survival.gains import Tested, by_gain, by_late_hazards, by_ratio
 from polyarm.checks.survival.horizons import Horizons
 from polyarm.checks.survival.trends import trend_tests
 from polyarm.findings import Finding, counted, listed
@@ -128,6 +128,9 @@ def _judged(claim: Claim, candidates: Candidates, models: dict[Choice, Candidate
     model = "as fitted" if choice == candidates.own else "with hazards free to vary"
     evidence = f"{model}{candidates.proviso} {worst.told}"
     if worst.slack >= 0:
+        late = by_late_hazards(claim, models[choice].gains, *candidates.horizons.moments(claim)[-2:])
+        if late.is_reversed:  # the curves are closing when follow-up ends, and may cross after it
+            return Judgement(claim, "hazards", "open", f"{model}{candidates.proviso} {late.told}")
         return Judgement(claim, "hazards", "holds", evidence)
     if is_shown or any(tested.is_reversed for _, tested in found):
         return Judgement(claim, "hazards", "fails", evidence, worst.is_material)
