@@ -1,4 +1,4 @@
-"""What limits a survival fit before any test: few events, hazard ratios without curves, and compressed times."""
+"""What limits a survival fit before any test: units of time, few events, bare hazard ratios, and compression."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ import numpy as np
 from polyarm import thresholds
 from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check
-from polyarm.findings import Finding, listed
+from polyarm.findings import Finding, Severity, listed
 from polyarm.rendering.numbers import figure
 from polyarm.results.fitted import Fitted
 from polyarm.results.wording import names_at
@@ -49,6 +49,29 @@ def _ratios_only(fit: Fitted) -> Iterator[Finding]:
         yield Finding("data.hazard_ratios_only", "caution" if alone else "note", (*studies, *alone), message)
 
 
+def _time_units(fit: Fitted) -> Iterator[Finding]:
+    """Another unit stretches a study's follow-up and its time to an event alike, as a longer trial does not."""
+    network = fit.design.network
+    assert fit.design.shapes is not None
+    events, exposure = (np.bincount(network.study, np.nan_to_num(own)) for own in (network.events, network.exposure))
+    studies = np.flatnonzero(events >= thresholds.FEW_EVENTS)
+    if len(studies) < 2:
+        return
+    ends, waits = fit.design.shapes.curves.study_ends[studies], exposure[studies] / events[studies]
+    ratios = np.minimum(ends[:, None] / ends, waits[:, None] / waits)
+    if ratios.max() < thresholds.OTHER_TIME_UNIT:
+        return
+    longer, shorter = np.unravel_index(ratios.argmax(), ratios.shape)
+    names = network.studies[studies[longer]], network.studies[studies[shorter]]
+    message = (
+        f"Times run to {figure(ends[longer])} in {names[0]} but only to {figure(ends[shorter])} in {names[1]}, whose "
+        "events also come that much sooner. If the studies' units of time differ, convert them to one: the curves, "
+        "medians and restricted means are wrong until then."
+    )
+    severity: Severity = "serious" if ratios.max() >= thresholds.PLAINLY_OTHER_TIME_UNIT else "caution"
+    yield Finding("data.time_units", severity, names, message)
+
+
 def _compression(fit: Fitted) -> Iterator[Finding]:
     if fit.compression_error > thresholds.COMPRESSION_ERROR:
         message = (
@@ -60,9 +83,14 @@ def _compression(fit: Fitted) -> Iterator[Finding]:
 
 
 def _run(auditee: Auditee) -> Iterator[Finding]:
-    for find in (_compression, _few_events, _ratios_only):
+    for find in (_compression, _time_units, _few_events, _ratios_only):
         yield from find(auditee.fit)
 
 
-_LINKS = {"data.few_events": ["arms"], "data.hazard_ratios_only": ["arms"], "fit.compression": ["relative_effects"]}
+_LINKS = {
+    "data.time_units": ["arms"],
+    "data.few_events": ["arms"],
+    "data.hazard_ratios_only": ["arms"],
+    "fit.compression": ["relative_effects"],
+}
 CHECK = Check("events", _run, applies=lambda auditee: auditee.fit.design.shapes, can_be_serious=True, links=_LINKS)
