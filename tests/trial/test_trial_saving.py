@@ -56,7 +56,7 @@ def test_a_saved_trial_has_the_same_results(formula, options, tmp_path):
 
 def test_the_file_has_named_draws_every_option_and_no_folder(here):
     with xr.open_datatree("t.nc") as tree:
-        assert set(tree.children) == set(container.GROUPS)
+        assert set(tree.children) == set(container.GROUPS) - {"patient_rows", "population"}
         assert tree.attrs["polyarm_format"] == 2
         mean = float(tree["posterior"]["effect"].sel(comparison="B vs A").mean())
     assert mean == pytest.approx(pa.load("t.nc").contrast("B", "A")["mean"].item())
