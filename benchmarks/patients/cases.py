@@ -62,8 +62,10 @@ class Case:
             priors["coefficients"] = wide
         if self.effects == "random":
             priors["tau"] = scale
-        if self.is_survival:
-            priors["spline_sd" if self.family == "m_spline" else "shape"] = scale
+        if self.family == "m_spline":
+            priors["spline_sd"] = scale
+        if self.family == "weibull":  # polyarm's is on the log of the shape; both are all but flat
+            priors["shape"] = wide
         return priors
 
 

@@ -83,6 +83,7 @@ AGREES_RANKS, AGREES_RATES, AGREES_EFFECTS = 0.015, 0.05, 0.03  # a proportion; 
 
 # Averaging over covariates may move a figure by 0.05 posterior SDs. Its error is itself estimated, so aim below that.
 INTEGRATION_ERROR, INTEGRATION_LIMIT = 0.04, 0.05
+REFIT_INTEGRATION_ERROR = 0.1  # in an audit's refit, whose Monte Carlo error is about half of that
 MOST_REFINEMENTS = 2  # of that averaging, and of the compression of times
 OTHER_TIME_UNIT = 6.0  # times as long, in both follow-up and the wait for an event
 PLAINLY_OTHER_TIME_UNIT = 20.0

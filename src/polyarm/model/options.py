@@ -89,7 +89,7 @@ class Priors(Options):
         'On the SD of the random walk of a spline or piecewise hazard. Default: "half_normal(1)".'
     )
     shape: Prior | None = prior_option(
-        'On each shape parameter of a parametric survival curve. Default: "normal(0, 2.5)".'
+        'On a parametric curve\'s log shape or log sigma, Gompertz growth, or q. Default: "normal(0, 2.5)".'
     )
     effects_on: Literal["pairs", "reference"] | None = option(
         None, one_of("pairs", "reference"), "The effects prior sits on every pair (default) or against the reference."

@@ -56,19 +56,19 @@ def fit_with(
     if not is_refit:
         check_claiming(design, model)
     fit = _sampled(network, model, options, design, most_gradients)
-    while _needs_more_points(fit):
+    while _needs_more_points(fit, thresholds.REFIT_INTEGRATION_ERROR if is_refit else thresholds.INTEGRATION_ERROR):
         design = build_design(network, model, design.refinement + 1)
         fit = _sampled(network, model, options, design, most_gradients)
     return fit
 
 
-def _needs_more_points(fit: Fitted) -> bool:
+def _needs_more_points(fit: Fitted, allowed: float) -> bool:
     """No number of points would do for slopes that only the prior bounds."""
     if fit.design.refinement == thresholds.MOST_REFINEMENTS:
         return False
     if fit.compression_error > thresholds.COMPRESSION_ERROR:
         return True
-    return fit.integration_error > thresholds.INTEGRATION_ERROR and not fit.leaves_unbounded
+    return fit.integration_error > allowed and not fit.leaves_unbounded
 
 
 def _sampled(network: Network, model: Model, options: Sampling, design: Design, most_gradients: float) -> Fitted:

@@ -264,7 +264,7 @@ class _Categories(RowKernel):
         return limits_of(np.vstack(rows))
 
     def allowed_move(self, eta: Floats, move: Floats) -> Floats:
-        return ordered_move(eta[:, :, : self.own], move)
+        return ordered_move(eta[:, :, : self.own], super().allowed_move(eta, move))
 
 
 class CategoryPatients(_Categories):

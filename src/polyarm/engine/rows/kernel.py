@@ -17,6 +17,7 @@ from polyarm.engine.simd.compiling import Callback, entry
 from polyarm.engine.simd.lanes import LANES, address_of, aligned_zeros, call_at, tile, total
 
 _NUDGE = 1e-4
+LONGEST_SLOPE_MOVE = 0.4  # in one Newton step, on the link scale for an SD of the covariate
 
 
 @entry
@@ -37,6 +38,11 @@ def _each_row(function: int, arm: int, eta: Floats, values: Floats, work: Floats
         for j in range(eta.shape[1]):
             memory[j] = eta[i, j]
         call_at(function, arm, address_of(memory), address_of(tile(values[i])))
+
+
+def within(move: Floats, part: Floats, longest: Floats | float) -> Floats:
+    """Each arm's move, shortened until no entry of its `part` passes `longest`."""
+    return np.asarray(move / np.maximum(np.abs(part).max(axis=2, keepdims=True, initial=0.0) / longest, 1.0))
 
 
 def places(data: Floats) -> Ints:
@@ -169,6 +175,10 @@ class RowKernel(Traits, OwnKernel):
         found[0, 0] = self.misfit(data, eta).sum(axis=(1, 2))
         found[0, 1] = random.chisquare(data.size, len(eta))
         return found
+
+    def allowed_move(self, eta: Floats, move: Floats) -> Floats:
+        """An averaged likelihood is nearly flat in its slopes while they are zero, so a whole step can go far astray."""
+        return within(move, move[:, :, self.own :], LONGEST_SLOPE_MOVE)
 
     def curvature(self, data: Floats, eta: Floats, differenced: Floats) -> Floats:
         """An averaged likelihood is not concave, so without any negative curvature."""

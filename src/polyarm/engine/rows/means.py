@@ -106,6 +106,9 @@ class Means(RowKernel):
     def deviance(self, data: Floats, eta: Floats, value: Floats) -> Floats:
         return super().deviance(data, eta, value) if self.is_of_patients else self.misfit(data, eta)
 
+    def allowed_move(self, eta: Floats, move: Floats) -> Floats:
+        return move
+
     def curvature(self, data: Floats, eta: Floats, differenced: Floats) -> Floats:
         """Not concave, so the expected curvature."""
         own, precision = self._summaries[places(data)], np.exp(-2 * eta[..., 1])

@@ -10,12 +10,12 @@ import numpy as np
 from polyarm.arrays import Floats, Ints
 from polyarm.engine.rows.arms import ArmRows, in_whole_packs, row_kernel
 from polyarm.engine.rows.counts import rate_limits
-from polyarm.engine.rows.kernel import RowKernel
+from polyarm.engine.rows.kernel import LONGEST_SLOPE_MOVE, RowKernel, within
 from polyarm.engine.rows.limits import ArmLimits
 from polyarm.engine.rows.survival import clocks, laws, loops
 from polyarm.engine.simd.lanes import LANES
 
-_LONGEST_SHAPE_MOVE = 0.7
+_LONGEST_LEVEL_MOVE, _LONGEST_SHAPE_MOVE = 1.5, 0.5
 
 
 class Curve:
@@ -117,10 +117,14 @@ class Survival(RowKernel):
         return len(arm.events.times) + int((arm.censored.weights > 0).sum())
 
     def allowed_move(self, eta: Floats, move: Floats) -> Floats:
-        if CURVES[self.curve].is_spline:
+        """Under accelerated failure the likelihood bends within a sigma, and may be nearly straight beyond."""
+        curve = CURVES[self.curve]
+        unit = np.exp(eta[:, :, 1:2]) if curve.is_accelerated else np.ones(1)
+        move = within(move, move[:, :, self.own :], LONGEST_SLOPE_MOVE * unit)
+        if curve.is_spline:
             return move
-        longest = np.abs(move[:, :, 1 : self.own]).max(axis=2, keepdims=True, initial=0.0)
-        return np.asarray(move / np.maximum(longest / _LONGEST_SHAPE_MOVE, 1.0))
+        move = within(move, move[:, :, :1], _LONGEST_LEVEL_MOVE * unit)
+        return within(move, move[:, :, 1 : self.own], _LONGEST_SHAPE_MOVE)
 
 
 class SurvivalPatients(Survival):
