@@ -10,11 +10,12 @@ import numpy as np
 from polyarm.arrays import Floats, Ints
 from polyarm.engine.rows.arms import ArmRows, in_whole_packs, row_kernel
 from polyarm.engine.rows.counts import rate_limits
-from polyarm.engine.rows.kernel import LONGEST_SLOPE_MOVE, RowKernel, within
+from polyarm.engine.rows.kernel import LONGEST_SLOPE_MOVE, RowKernel, places, within
 from polyarm.engine.rows.limits import ArmLimits
 from polyarm.engine.rows.survival import clocks, laws, loops
 from polyarm.engine.simd.lanes import LANES
 
+_USUAL_SLOPE = 3.0  # of an arm's log likelihood in the log of a spline's weight, at the mode
 _LONGEST_LEVEL_MOVE, _LONGEST_SHAPE_MOVE = 1.5, 0.5
 
 
@@ -116,13 +117,33 @@ class Survival(RowKernel):
         arm = self.whole[place]
         return len(arm.events.times) + int((arm.censored.weights > 0).sum())
 
+    def _bending(self, data: Floats, eta: Floats) -> Floats:
+        """(study, arm, shape, shape). The likelihood is concave in a spline's weights. Moving their logs by d adds
+        sum g (d - mean d)^2 / 2, for the slopes g, and a mean by the weights' shares. This is its part with large g.
+
+        The slopes are the means over a study's arms, whose own cancel at the mode.
+        """
+        slopes = self.evaluate(data, eta)[1][..., 1 : self.own].mean(axis=1, keepdims=True)
+        rising = np.maximum(np.dstack([-slopes.sum(axis=2), slopes]) - _USUAL_SLOPE, 0.0)
+        integrals = np.array([arm.timing.facts for arm in self.survival_arms])[places(data)]
+        shares = integrals * np.exp(np.dstack([np.zeros(eta.shape[:2]), eta[..., 1 : self.own]]))
+        centred = (np.eye(self.own) - (shares / shares.sum(axis=2, keepdims=True))[:, :, None, :])[..., 1:]
+        return np.asarray(centred.swapaxes(2, 3) @ (rising[..., None] * centred))
+
+    def curvature(self, data: Floats, eta: Floats, differenced: Floats) -> Floats:
+        """Far from the mode, a spline's `_bending` would send Newton's method astray."""
+        if CURVES[self.curve].is_spline:
+            differenced = differenced.copy()
+            differenced[..., 1 : self.own, 1 : self.own] += self._bending(data, eta)
+        return super().curvature(data, eta, differenced)
+
     def allowed_move(self, eta: Floats, move: Floats) -> Floats:
         """Under accelerated failure the likelihood bends within a sigma, and may be nearly straight beyond."""
         curve = CURVES[self.curve]
         unit = np.exp(eta[:, :, 1:2]) if curve.is_accelerated else np.ones(1)
         move = within(move, move[:, :, self.own :], LONGEST_SLOPE_MOVE * unit)
         if curve.is_spline:
-            return move
+            return within(move, move[:, :, 1 : self.own], 2 * _LONGEST_SHAPE_MOVE)
         move = within(move, move[:, :, :1], _LONGEST_LEVEL_MOVE * unit)
         return within(move, move[:, :, 1 : self.own], _LONGEST_SHAPE_MOVE)
 
