@@ -24,7 +24,7 @@ from polyarm.results.fitted import Fitted, check_claiming
 from polyarm.results.posterior import Posterior
 from polyarm.results.support import leaves_unbounded
 
-on_first_compilation(lambda: print("polyarm: compiling the sampler, once for this installation.", file=sys.stderr))
+on_first_compilation(lambda: print("polyarm: compiling the sampler for this kind of model, once.", file=sys.stderr))
 
 
 def run_sampler(

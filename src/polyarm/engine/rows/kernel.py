@@ -177,7 +177,7 @@ class RowKernel(Traits, OwnKernel):
         return found
 
     def allowed_move(self, eta: Floats, move: Floats) -> Floats:
-        """An averaged likelihood is nearly flat in its slopes while they are zero, so a whole step can go far astray."""
+        """An averaged likelihood is nearly flat in its slopes while they are zero, so a whole step can go astray."""
         return within(move, move[:, :, self.own :], LONGEST_SLOPE_MOVE)
 
     def curvature(self, data: Floats, eta: Floats, differenced: Floats) -> Floats:
