@@ -68,6 +68,10 @@ def markdown_head(*titles: str) -> str:
     return f"{markdown_line(titles)}\n{markdown_line(['---'] * len(titles))}"
 
 
+def markdown_table(titles: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
+    return "\n".join([markdown_head(*titles), *map(markdown_line, rows)])
+
+
 HEAD = markdown_head("Row", "Fits", "Quantity", "Bias, in SDs", "Coverage", "Comparator", "Verdict")
 
 

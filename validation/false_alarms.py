@@ -2,15 +2,17 @@
 
 Run as `python -m validation.false_alarms`. It fails if more than 5% of the sound networks get a serious finding, if
 fewer than 70% of their plainly true claims hold against every threat, or if a false claim holds in more than 5% of the
-networks with any planted fault.
+networks with any planted fault. A run with the default counts is kept, for `python -m validation.page kept`.
 """
 
 import argparse
+import json
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -29,13 +31,17 @@ from polyarm.checks.refitting.splitting import directed_splits
 from polyarm.data.geometry import studies_per_treatment
 from polyarm.findings import most_serious_first
 from polyarm.jobs.parallel import Failure, run_jobs
+from validation.coverage import markdown_table
 from validation.planted import FAULTS, false_claim
 
 Value = TypeVar("Value")
+Record = dict[str, Any]
 
+RESULTS = Path(__file__).parent / "results" / "false_alarms.json"
 MOST_FALSE_ALARMS, MOST_FALSE_REASSURANCE, LEAST_HOLDING = 0.05, 0.05, 0.7
 PLAIN_Z, PLAIN_STUDIES = 5, 10
 INCONSISTENCIES, OUTLIERS = (0.5, 1.0), (1.0, 2.0)  # on the link scale; the patients' SD is 2 for means
+_STATUSES = ("holds", "open", "fails")
 _KINDS = ("binomial", "normal", "binomial", "poisson", "contrast")
 
 
@@ -141,62 +147,118 @@ def each_seed(job: Callable[[int], Value], count: int) -> list[Value]:
     return [item for item in results if item is not None and not isinstance(item, Failure)]
 
 
-def _false_alarms(found: list[Sound], title: str) -> bool:
+def _false_alarms(name: str, found: list[Sound]) -> Record:
     counts = Counter(pair for item in found for pair in item.findings)
-    alarms = sum(any(severity == "serious" for _, severity in item.findings) for item in found)
-    print(f"\n{alarms} of {len(found)} {title} networks have a serious finding.\n")
-    print("| Check | serious | caution |\n|---|---|---|")
-    for check in sorted({check for check, severity in counts if severity != "note"}):
-        print(f"| `{check}` | {counts[check, 'serious']} | {counts[check, 'caution']} |", flush=True)
-    return alarms <= MOST_FALSE_ALARMS * len(found)
+    checks = sorted({check for check, severity in counts if severity != "note"})
+    unmet = [threats for item in found for threats in item.unmet]
+    return {
+        "name": name,
+        "networks": len(found),
+        "alarms": sum(any(severity == "serious" for _, severity in item.findings) for item in found),
+        "checks": {check: [counts[check, "serious"], counts[check, "caution"]] for check in checks},
+        "true_claims": len(unmet),
+        "holding": unmet.count(set()),
+        "unmet": dict(sorted(Counter(check for threats in unmet for check in threats).items())),
+    }
 
 
-def _usefulness(found: list[Sound]) -> bool:
-    unmet = [checks for item in found for checks in item.unmet]
-    holding = unmet.count(set())
-    print(f"\n{holding} of {len(unmet)} plainly true claims hold against every threat. The others do not against:")
-    print(dict(Counter(check for checks in unmet for check in checks)), flush=True)
-    return holding >= LEAST_HOLDING * len(unmet)
-
-
-def _false_reassurance(count: int) -> bool:
-    print("\n| Planted | Networks | False claims | holds | open | fails |\n|---|---|---|---|---|---|")
-    holding = []
+def _false_reassurance(count: int) -> Iterator[Record]:
     for fault in FAULTS:
         seen = Counter(each_seed(partial(false_claim, fault), count))
-        print(
-            f"| {fault.name} | {count} | {count - seen['none']} | {seen['holds']} | {seen['open']} | {seen['fails']} |",
-            flush=True,
-        )
-        holding.append(seen["holds"])
-    return max(holding) <= MOST_FALSE_REASSURANCE * count
+        statuses = {status: seen[status] for status in _STATUSES}
+        yield {"fault": fault.name, "networks": count, "false_claims": count - seen["none"], **statuses}
 
 
-def _detection(count: int) -> None:
-    print("\n| Planted | Size | Networks | Named in a finding | Of which serious |\n|---|---|---|---|---|")
-    faults = {"inconsistency": (planted_inconsistency, INCONSISTENCIES), "outlier": (planted_outlier, OUTLIERS)}
+def _detection(count: int) -> Iterator[Record]:
+    faults = {
+        "One comparison's direct evidence is shifted": (planted_inconsistency, INCONSISTENCIES),
+        "One arm of one study is shifted": (planted_outlier, OUTLIERS),
+    }
     for name, (plant, sizes) in faults.items():
         for size in sizes:
             seen = Counter(each_seed(partial(plant, size), count))
             named = seen.total() - seen["note"]
-            print(f"| {name} | {size:g} | {seen.total()} | {named} | {seen['serious']} |", flush=True)
+            yield {"fault": name, "size": size, "networks": seen.total(), "named": named, "serious": seen["serious"]}
 
 
-def main() -> int:
+def measure(counts: dict[str, int]) -> Record:
+    """A list of records for each part. A part with no networks has none."""
+    results: Record = {"sound": [], "reassurance": [], "detection": []}
+    for name in ("sound", "rich"):
+        if counts[name]:
+            results["sound"].append(_false_alarms(name, each_seed(partial(sound, rich=name == "rich"), counts[name])))
+    if counts["faulty"]:
+        results["reassurance"] = list(_false_reassurance(counts["faulty"]))
+    if counts["planted"]:
+        results["detection"] = list(_detection(counts["planted"]))
+    return results
+
+
+def passes(results: Record) -> bool:
+    is_quiet = all(item["alarms"] <= MOST_FALSE_ALARMS * item["networks"] for item in results["sound"])
+    holding = sum(item["holding"] for item in results["sound"])
+    is_useful = holding >= LEAST_HOLDING * sum(item["true_claims"] for item in results["sound"])
+    is_wary = all(item["holds"] <= MOST_FALSE_REASSURANCE * item["networks"] for item in results["reassurance"])
+    return is_quiet and is_useful and is_wary
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{part} ({part / whole:.1%})" if whole else "0"
+
+
+def _sound_tables(records: list[Record]) -> Iterator[str]:
+    header = ["Networks", "Count", "With a serious finding", "Plainly true claims", "Hold against every threat"]
+    rows = []
+    for item in records:
+        alarms = _share(item["alarms"], item["networks"])
+        holding = _share(item["holding"], item["true_claims"])
+        rows.append([item["name"], item["networks"], alarms, item["true_claims"], holding])
+    yield "False alarms and true claims, in networks without a fault."
+    yield markdown_table(header, rows)
+
+    header = ["Networks", "Check", "With a serious finding", "With a caution", "True claims that do not hold"]
+    rows = [
+        [item["name"], f"`{check}`", *item["checks"].get(check, [0, 0]), item["unmet"].get(check, 0)]
+        for item in records
+        for check in sorted({*item["checks"], *item["unmet"]})
+    ]
+    yield "The same networks, by check."
+    yield markdown_table(header, rows)
+
+
+def _reassurance_table(records: list[Record]) -> Iterator[str]:
+    rows = []
+    for item in records:
+        holds = _share(item["holds"], item["false_claims"])
+        rows.append([item["fault"], item["networks"], item["false_claims"], holds, item["open"], item["fails"]])
+    yield "False reassurance: the answer on each false claim, against the threat that was planted."
+    yield markdown_table(["Fault", "Networks", "False claims", "Hold", "Open", "Fail"], rows)
+
+
+def _detection_table(records: list[Record]) -> Iterator[str]:
+    rows = [[item["fault"], f"{item['size']:g}", item["networks"], item["named"], item["serious"]] for item in records]
+    yield "Faults that are found. A size is on the link scale; for means, the patients' SD is 2."
+    yield markdown_table(["Fault", "Size", "Networks", "Named in a finding", "In a serious one"], rows)
+
+
+def tables(results: Record) -> str:
+    """Of what `measure` gave, each under its caption."""
+    parts = {"sound": _sound_tables, "reassurance": _reassurance_table, "detection": _detection_table}
+    return "\n\n".join(text for name, show in parts.items() if results[name] for text in show(results[name]))
+
+
+def main(command: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sound", type=int, default=200, help="networks without a fault (default: 200)")
     parser.add_argument("--rich", type=int, default=200, help="and with many studies a comparison (default: 200)")
     parser.add_argument("--faulty", type=int, default=200, help="networks for each false claim (default: 200)")
     parser.add_argument("--planted", type=int, default=100, help="networks for each fault to name (default: 100)")
-    arguments, passed = parser.parse_args(), []
-    usual, rich = each_seed(sound, arguments.sound), each_seed(partial(sound, rich=True), arguments.rich)
-    if usual or rich:
-        passed += [_false_alarms(usual, "sound"), _false_alarms(rich, "sound and rich"), _usefulness(usual + rich)]
-    if arguments.faulty:
-        passed.append(_false_reassurance(arguments.faulty))
-    if arguments.planted:
-        _detection(arguments.planted)
-    return int(not all(passed))
+    counts = vars(parser.parse_args(command))
+    results = measure(counts)
+    if all(count == parser.get_default(name) for name, count in counts.items()):
+        RESULTS.write_text(json.dumps(results, indent=1) + "\n", "utf-8")
+    print(tables(results))
+    return int(not passes(results))
 
 
 if __name__ == "__main__":

@@ -1,12 +1,13 @@
-"""Write `docs/validation.md`, with polyarm's figure beside each published one: `python -m validation.page`.
+"""Write the tables of `docs/results/`, which `docs/validation.md` explains: `python -m validation.page [PAGE ...]`.
 
-The sections on coverage, the baseline prior, averaging, calibration and awkward networks come from the results that
-their own commands keep.
+The page `kept` shows the results that other commands keep in `validation/results/`, and fits nothing. The page `cases`
+refits the published analyses and the reference cases, which takes minutes. The default is both.
 """
 
+import argparse
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from validation import (
     calibration,
     conditional,
     coverage,
+    false_alarms,
     integration,
     published,
     reconstruction,
@@ -25,23 +27,13 @@ from validation import (
 )
 from validation.agreement import DRAWS, PATIENT_DRAWS, SPLIT_DRAWS, Figure, check_case
 from validation.cases import UNSUPPORTED, load_cases
+from validation.coverage import markdown_table
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "validation.md"
-SHORTFALLS = """These quantities fail, so the command's exit status is 1.
-
-- **A population's risk from five unlike trials.** A bootstrap cannot reach beyond the baselines that were seen. A t
-  interval over the trials misses 93% too, by less. The output says that with so few studies the interval is for a mix
-  of their own patients, whose risk it does cover.
-- **The posterior mean of the smaller LKJ tau.** Its posterior is skewed. The median, which polyarm prints, passes.
-- **An adjusted effect from crude odds ratios.** A study of contrasts is taken as conditional, and a crude odds ratio is
-  marginal, so its effect is understated. A finding says so; give such a study's arms.
-
-Most of what passes only within error comes from rare events under random effects, where the conditional likelihood is
-as biased, or from small arms of a very skewed outcome."""
+FOLDER = Path(__file__).resolve().parents[1] / "docs" / "results"
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    return "\n".join([coverage.markdown_head(*header), *map(coverage.markdown_line, rows)])
+def _kept(path: Path) -> Any:
+    return json.loads(path.read_text("utf-8"))
 
 
 def _myeloma() -> str:
@@ -63,19 +55,24 @@ def _myeloma() -> str:
         ours = published.rates_and_ranks(published.fit_myeloma(prior_sd, correction)).loc[refit.index]
         pairs = (("mean", "rate"), ("p_best", "p_best"), ("sucra", "sucra"))
         refits.append([prior_sd, correction, *(f"{100 * (ours[a] - refit[b]).abs().max():.2f}" for a, b in pairs)])
+    errors = {
+        "Mean absolute error of the rates": rates.mean(),
+        "Mean absolute error of their bounds": bounds.mean(),
+        "Largest error of SUCRA": (table["sucra"] - table["sucra_percent"]).abs().max(),
+        "P(best) of PomBorDex": table["p_best"]["PomBorDex"],
+        "P(best) of CarLenDex": table["p_best"]["CarLenDex"],
+    }
     return f"""## Myeloma
 
-Complete response, in percent, beside Figure 2 of van Beurden-Tan, Sonneveld and Uyl-de Groot (BMC Cancer 2022;22:591),
-from the bundled analysis file with 4 × 25,000 draws. The mean absolute error is
-{rates.mean():.2f} points on the rates and {bounds.mean():.2f} on their bounds, and the
-largest on SUCRA is {(table["sucra"] - table["sucra_percent"]).abs().max():.2f}. P(best) is
-{table["p_best"]["PomBorDex"]:.1f}% for PomBorDex and {table["p_best"]["CarLenDex"]:.1f}% for CarLenDex.
+Complete response and SUCRA beside the paper's, in percent, from 4 × 25,000 draws.
 
-{_table(["Treatment", "Published rate", "polyarm", "Published SUCRA", "polyarm"], rows)}
+{markdown_table(["Treatment", "Published rate", "polyarm", "Published SUCRA", "polyarm"], rows)}
 
-The largest difference, in points, from refits by PyMC and nutpie, over 16 treatments and both outcomes:
+{markdown_table(["Summary", "Percentage points"], [[name, f"{value:.2f}"] for name, value in errors.items()])}
 
-{_table(["Prior SD", "Correction", "Rate", "P(best)", "SUCRA"], refits)}"""
+The largest difference from refits by PyMC and nutpie, in percentage points, over 16 treatments and both outcomes.
+
+{markdown_table(["Prior SD", "Correction", "Rate", "P(best)", "SUCRA"], refits)}"""
 
 
 def _multiarm() -> str:
@@ -86,7 +83,7 @@ def _multiarm() -> str:
         rows.append([data, eta, len(table), f"{table['z'].abs().max():.1f}", ratios])
     header = ["Data", "eta", "Quantities", "Largest difference of means, in MCSEs", "Ratio of SDs"]
     about = "Effects, taus and correlations beside refits by PyMC and nutpie."
-    return f"## The LKJ model\n\n{about}\n\n{_table(header, rows)}"
+    return f"## The LKJ model\n\n{about}\n\n{markdown_table(header, rows)}"
 
 
 def _side_by_side(figures: list[Figure]) -> str:
@@ -97,7 +94,7 @@ def _side_by_side(figures: list[Figure]) -> str:
         own = list(group)
         cells = zip(*((item.statistic, f"{item.expected:g}", f"{item.found:.3f}") for item in own), strict=True)
         rows.append([f"{quantity} {label}".replace("_", " ").strip(), *(", ".join(cell) for cell in cells)])
-    return _table(["Quantity", "Statistics", "Published", "polyarm"], rows)
+    return markdown_table(["Quantity", "Statistics", "Published", "polyarm"], rows)
 
 
 def _cases() -> str:
@@ -115,25 +112,10 @@ def _cases() -> str:
     left_out = "; ".join(f"`{name}` ({reason})" for name, reason in UNSUPPORTED.items())
     return f"""## Reference cases
 
-Figures from publications, as transcribed in multinma's tests, and from the output of multinma 0.8.0 and gemtc 0.8-4,
-beside 4 × {DRAWS:,} draws ({SPLIT_DRAWS:,} for a node split, {PATIENT_DRAWS:,} with patient rows)
-under the same priors, with arms' SDs
-known and baselines independent, as in those programs.
-Where a source has a tolerance, a table agrees if each difference is
-under it or the mean difference is under that share of the mean size. Otherwise each figure must agree within its
-rounding plus four combined Monte Carlo errors. Rows that the cases mark as doubtful are skipped.
-
-Two figures of `atrial_fibrillation_class_interactions` lie at the edge of their rule, so a run can fall on either side.
-The published upper bound of the anti-platelet slope is 0.93, with a tolerance of 0.05; 400,000 draws give 0.876, a
-miss, and multinma gives 0.87. multinma's mean tau is 0.16; 200,000 draws give 0.181, and JAGS gives 0.180.
-
-The psoriasis cases depart from multinma in two ways. The two-parameter binomial counts an arm's rarer outcome, and the
-baseline prior sits at the reference arm's mean covariates. The `ndmm` cases' misses are explained
-[above](#survival-curves).
-
+Each fit has 4 chains of {DRAWS:,} draws, or {SPLIT_DRAWS:,} for a node split and {PATIENT_DRAWS:,} with patient rows.
 Not fitted: {left_out}.
 
-{_table(["Case", "Sources", "Figures", "Agree"], rows)}
+{markdown_table(["Case", "Sources", "Figures", "Agree"], rows)}
 
 ### Each published figure
 
@@ -143,55 +125,56 @@ Not fitted: {left_out}.
 def _coverage() -> str:
     verdicts = Counter(
         judgement["verdict"]
-        for record in json.loads(coverage.RESULTS.read_text("utf-8"))
+        for record in _kept(coverage.RESULTS)
         if not record["options"]
         for judgement in record["judgements"]
     )
-    method = " ".join(str(coverage.__doc__).split("\n\n")[1].split())
     return f"""## Bias and coverage
 
-`python -m validation.coverage` tries the default analysis against fixed truths. {method}
+From `python -m validation.coverage`. The verdicts on the default analysis:
 
-{_table(["Verdict", "Quantities"], verdicts.most_common())}
+{markdown_table(["Verdict", "Quantities"], verdicts.most_common())}
 
-{SHORTFALLS}
-
-A row that names an option is not the default, and is there to show what the default mends.
+Every quantity. A row that names an option is not the default, and shows what the default mends.
 
 {coverage.table()}"""
 
 
 def _conditional() -> str:
-    return f"""## The baseline prior
+    return f"""## The prior on study baselines
 
-`python -m validation.conditional` sets the posterior mean of a common log odds ratio beside that under the exact
-conditional likelihood, which has no baselines, in {coverage.SIMULATIONS} simulated meta-analyses a setting.
-Figures are in posterior SDs, and the target for the mean distance is {conditional.MOST_DISTANCE}.
+From `python -m validation.conditional`, with {coverage.SIMULATIONS} meta-analyses a setting. Figures are in posterior
+SDs, and the target for the mean distance is {conditional.MOST_DISTANCE}.
 
-{conditional.table(json.loads(conditional.RESULTS.read_text("utf-8")))}"""
+{conditional.table(_kept(conditional.RESULTS))}"""
 
 
 def _reconstruction() -> str:
-    method = " ".join(str(reconstruction.__doc__).split("\n\n")[1].split())
     return f"""## Reconstructed patients
 
-`python -m validation.reconstruction` digitises the curves of known patients and rebuilds them. {method}
+From `python -m validation.reconstruction`. Errors of the log hazard ratio are in standard errors.
 
-{reconstruction.table(json.loads(reconstruction.RESULTS.read_text("utf-8")))}"""
+{reconstruction.table(_kept(reconstruction.RESULTS))}"""
 
 
 def _integration() -> str:
-    method = " ".join(str(integration.__doc__).split("\n\n")[1].split())
     return f"""## Averaging over aggregate arms
 
-`python -m validation.integration` checks the error of averaging over covariates. {method} The limit is
-{integration.MOST_MOVE}.
+From `python -m validation.integration`. Figures are in posterior SDs, and the limit is {integration.MOST_MOVE}.
 
-{integration.table(json.loads(integration.RESULTS.read_text("utf-8")))}"""
+{integration.table(_kept(integration.RESULTS))}"""
+
+
+def _error_rates() -> str:
+    heading = "## The audit's error rates"
+    if not false_alarms.RESULTS.exists():
+        return f"{heading}\n\nNo full run of `python -m validation.false_alarms` is kept."
+    tables = false_alarms.tables(_kept(false_alarms.RESULTS))
+    return f"{heading}\n\nFrom `python -m validation.false_alarms`.\n\n{tables}"
 
 
 def _calibration() -> str:
-    results = json.loads(calibration.RESULTS.read_text("utf-8"))
+    results = _kept(calibration.RESULTS)
     rows = [
         [
             item["scenario"],
@@ -204,46 +187,62 @@ def _calibration() -> str:
     ]
     return f"""## Calibration
 
-`python -m validation.calibration` draws parameters from the prior and data from them, with a simulator that shares no
-code with the models, and ranks each true value among 99 thinned posterior draws. The ranks of two effects, an arm's
-predictor, tau and any special parameter are tested for their mean, their spread and uniformity. The p-value is the
-scenario's smallest, times its number of tests; one below {calibration.LEVEL / len(results):.1g} fails. The last row
-must fail. Fits are short (2 × 750 draws), and those that called themselves unreliable are counted in. Survival
-scenarios hold their knots and reference times fixed, since a prior that depends on the data cannot be drawn from.
-One leaves them to polyarm, and judges the effects and tau.
+From `python -m validation.calibration`. A p below {calibration.LEVEL / len(results):.1g} fails. The last row is a
+control, which must fail.
 
-{_table(["Scenario", "Simulations", "90% intervals that cover", "p", "Unreliable fits"], rows)}"""
+{markdown_table(["Scenario", "Simulations", "90% intervals that cover", "p", "Unreliable fits"], rows)}"""
 
 
 def _awkward() -> str:
-    result = json.loads(awkward.RESULTS.read_text("utf-8"))
+    result = _kept(awkward.RESULTS)
     outcomes = {
         "converged": "met ESS 1,000 and R-hat 1.01",
         "flagged": "fell short, and said so",
         "unreliable": "said not to use the results",
         "fault": "crashed, gave NaN or fell short silently",
     }
+    rows = [
+        ["all", result["networks"]],
+        *([words, result.get(status, 0)] for status, words in outcomes.items()),
+        ["had an unbounded effect", result["with_unbounded_effects"]],
+        ["reported divergences", result["with_divergences"]],
+    ]
     return f"""## Awkward networks
 
-`python -m validation.awkward` fits {result["networks"]:,} random networks under the defaults, over all the likelihoods
-for arms. Their shapes: {", ".join(awkward.SHAPES)}. Their data: {", ".join(awkward.DATA)}. Of these fits,
-{result["with_unbounded_effects"]} had an unbounded effect and {result["with_divergences"]} reported divergences.
+From `python -m validation.awkward`. Shapes: {", ".join(awkward.SHAPES)}. Data: {", ".join(awkward.DATA)}.
 
-{_table(["The fit", "Networks"], [[words, result.get(status, 0)] for status, words in outcomes.items()])}"""
+{markdown_table(["Fits", "Networks"], rows)}"""
 
 
-def main() -> None:
-    head = (
-        "# Validation\n\n`python -m validation.page` writes this page. The tests repeat its comparisons, and check "
-        "small models against quadrature and closed forms.\n`python -m validation.independent` sets the extensions "
-        "beside PyMC, and [the page on claims](claims.md#how-far-to-trust-it) has the audit's error rates, as do "
-        "those on auditing [an adjustment](adjustment_audit.md) and [survival](survival_audit.md). "
-        "[Contributing](../CONTRIBUTING.md) lists the checks of installing, of old versions and of calling from R."
-    )
-    kept = [_coverage(), _conditional(), _integration()]
-    of_curves = [survival_page.section(), _reconstruction()]
-    sections = [*kept, _myeloma(), _multiarm(), *of_curves, _calibration(), _awkward(), _cases()]
-    PAGE.write_text("\n\n".join([head, *sections]) + "\n", "utf-8")
+def _page(name: str, title: str, sections: Sequence[str]) -> str:
+    about = f"`python -m validation.page {name}` writes this page. [Validation](../validation.md) explains the tables."
+    return "\n\n".join([f"# {title}", about, *sections]) + "\n"
+
+
+def kept_page() -> str:
+    of_models = [_coverage(), _conditional(), _integration(), _calibration(), _awkward()]
+    of_curves = [survival_page.beside_r(), _reconstruction()]
+    of_audits = [_error_rates(), survival_page.error_rates()]
+    return _page("kept", "Results of the simulations and checks", [*of_models, *of_curves, *of_audits])
+
+
+def cases_page() -> str:
+    sections = [_myeloma(), _multiarm(), survival_page.beside_multinma(), _cases()]
+    return _page("cases", "Results beside published analyses", sections)
+
+
+PAGES = {"kept": (FOLDER / "validation.md", kept_page), "cases": (FOLDER / "validation_cases.md", cases_page)}
+
+
+def main(command: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pages", nargs="*", metavar="PAGE", help=f"Of {', '.join(PAGES)}.")
+    names = parser.parse_args(command).pages or list(PAGES)
+    if unknown := [name for name in names if name not in PAGES]:
+        parser.error(f"There is no page {unknown[0]!r}. The pages are {', '.join(PAGES)}.")
+    for name in names:
+        path, page = PAGES[name]
+        path.write_text(page(), "utf-8")
 
 
 if __name__ == "__main__":

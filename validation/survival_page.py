@@ -1,8 +1,9 @@
-"""The validation page's section on survival curves."""
+"""The sections of `docs/results/` on survival curves."""
 
+import json
 from collections import Counter
 
-from validation import survival_peers
+from validation import survival_audit, survival_peers
 from validation.agreement import SURVIVAL_DRAWS, Figure, check_case
 from validation.cases import load_cases
 from validation.coverage import markdown_head, markdown_line
@@ -30,23 +31,27 @@ def _reference_cases() -> str:
     return "\n".join([*counts, "", *sds])
 
 
-def section() -> str:
-    method = " ".join(str(survival_peers.__doc__).split("\n\n")[2].split())
-    return f"""## Survival curves
+def beside_multinma() -> str:
+    return f"""## Survival curves beside multinma
 
-The figures of the four `ndmm` cases do not come from quite the model that they state. multinma 0.8.0 numbers the
-baseline hazards with the studies sorted, but lists their random walks' means and step weights in the order of the
-data. So Attal and McCarthy have each other's priors, as do Jackson and Morgan. Its adjusted fits also average over only
-64 Sobol points, and over 32 in half of the chains. polyarm fits the stated model, as do the Stan and PyMC programs in
-`benchmarks/patients`. For this table and the tests alone, it is also fitted with multinma's priors and points. Each fit
-has 4 × {SURVIVAL_DRAWS:,} draws.
+Each fit has 4 × {SURVIVAL_DRAWS:,} draws.
 
-{_reference_cases()}
+{_reference_cases()}"""
 
-`python -m validation.survival_peers` sets each family beside R's flexsurv and survival. {method}
 
-{survival_peers.summary_table()}
+def beside_r() -> str:
+    return f"""## Survival curves beside R
 
-The target is {survival_peers.MOST_DISTANCE}. The other medians are of baselines and shapes. That of a time-ratio
-family's sigma lies above its most likely value, as a residual SD's does. An M-spline is not Cox's model, and differs
-from it most in `veteran`, whose curves cross."""
+From `python -m validation.survival_peers`. Figures are the largest distances from R's estimates, in its standard
+errors, and the target is {survival_peers.MOST_DISTANCE}. The other medians are those of study baselines and shapes.
+
+{survival_peers.summary_table()}"""
+
+
+def error_rates() -> str:
+    return f"""## The survival audit's error rates
+
+From `python -m validation.survival_audit`. The three columns after the count are networks with a finding on `hazards`.
+B is the treatment whose curve crosses. Claims are counted in the refitted networks, and judged against that threat.
+
+{survival_audit.table(json.loads(survival_audit.RESULTS.read_text("utf-8")))}"""
