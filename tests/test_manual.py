@@ -33,23 +33,50 @@ def test_the_python_of_a_page_runs(page, folder):
         exec(compile(block, page.name, "exec"), namespace)
 
 
-def test_the_readmes_first_command_ends_in_the_report(tmp_path, monkeypatch):
+def words(text):
+    """Without line breaks or estimates, whose digits differ between machines."""
+    return " ".join(re.sub(r"\b\d+(\.\d+)?\b", "#", text).split())
+
+
+def test_the_readmes_first_command_prints_its_verdict_and_writes_the_report(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     steps = blocks(ROOT / "README.md", "sh")[0].strip().split(" && ")
     assert [main(shlex.split(step)[1:]) for step in steps if step.startswith(".venv/bin/polyarm")] == [0, 0]
     assert "PomBorDex" in (tmp_path / "myeloma.html").read_text("utf-8")
 
+    printed = words(capsys.readouterr().out)
+    (excerpt,) = blocks(ROOT / "README.md", "text")
+    sentences = re.split(r"\n(?=\S)", excerpt)
+    assert [sentence for sentence in sentences if words(sentence) not in printed] == []
 
-def test_the_commands_of_the_quick_start_run(folder):
-    for line in blocks(ROOT / "docs" / "quickstart.md", "sh")[0].splitlines():
+
+@pytest.mark.parametrize("name", ["quickstart.md", "migrating.md"])
+def test_the_first_commands_of_a_page_run(name, folder):
+    for line in blocks(ROOT / "docs" / name, "sh")[0].splitlines():
         assert main(shlex.split(line, comments=True)[1:]) == 0
+
+
+def prose(page):
+    """Without code or equations, which may hold H[j](t) or a comment that looks like a heading."""
+    return re.sub(r"(?ms)^```.*?^```|^    [^\n]*", "", page.read_text("utf-8"))
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def leads_somewhere(link, page):
+    name, _, anchor = link.partition("#")
+    target = page.parent / name if name else page
+    return target.exists() and (not anchor or anchor in anchors(target))
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"(?m)^    .*", "", page.read_text("utf-8"))  # an equation may hold H[j](t)
-    targets = re.findall(r"\]\((?!https?:)([^)#\s]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    links = re.findall(r"\]\((?!https?:)([^)\s]+)", prose(page))
+    assert [link for link in links if not leads_somewhere(link, page)] == []
 
 
 def test_the_options_page_is_current():
