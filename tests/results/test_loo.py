@@ -11,6 +11,7 @@ from scipy import special, stats
 
 import polyarm as pa
 from polyarm.results.model_fit.loo import predictive_densities
+from polyarm.results.model_fit.smoothing import smoothed_weights
 
 FAULTS = Path(__file__).parents[1] / "faults" / "models"
 TAUS = np.linspace(0.01, 3.99, 200)
@@ -165,3 +166,26 @@ def test_the_default_baselines_are_integrated_out_under_their_own_prior(regressi
     _, arms, densities, _ = next(predictive_densities(posterior))
     found = np.exp(densities[list(arms).index(1)])
     assert abs(found.mean() - exact) < 4 * found.std() / np.sqrt(len(found))
+
+
+@pytest.mark.parametrize("count", [30, 224, 4000])
+def test_pareto_smoothing_is_that_of_arviz(count):
+    from arviz_stats.base import array_stats
+
+    random = np.random.default_rng(count)
+    logs = np.geomspace(0.01, 5, 12)[:, None] * random.standard_t(5, (12, count))
+    for own, theirs in zip(smoothed_weights(logs), array_stats.psislw(-logs, axis=-1), strict=True):  # it negates
+        np.testing.assert_allclose(own, theirs, atol=1e-8)
+
+
+def test_equal_ratios_are_exact_and_a_tail_of_ties_is_not_trusted():
+    logs = np.array([np.zeros(100), np.arange(100) // 50])
+    log_weights, pareto_k = smoothed_weights(logs)
+    assert list(pareto_k) == [0, np.inf]
+    np.testing.assert_allclose(log_weights, special.log_softmax(logs, axis=1))
+
+
+def test_loo_does_not_depend_on_the_threads():
+    rows = [(s, name, 5 + s % 7, 40) for s in range(20) for name in ("Placebo", "Drug")]
+    one, two = (pa.fit(binary(*rows), draws=500, threads=threads).loo() for threads in (1, 2))
+    pd.testing.assert_frame_equal(one, two, check_exact=True)

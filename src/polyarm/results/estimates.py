@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from polyarm.arrays import Floats, Ints
-from polyarm.engine.diagnostics.summaries import Summary, mcse, summarise
+from polyarm.engine.diagnostics.summaries import Differences, Summary, mcse, summarise
 from polyarm.engine.simulation import draw_prior
+from polyarm.jobs.threads import on_threads, stretches
 from polyarm.model.design import Design
 from polyarm.model.parameters import Spread
 from polyarm.model.priors.distributions import LKJ, Prior
@@ -20,7 +21,7 @@ from polyarm.results.posterior import Posterior
 from polyarm.results.support import Support, rows_bounded
 
 _PRIOR_DRAWS, _PRIOR_NUMBERS = 10_000, 2_000_000
-_NUMBERS_AT_ONCE = 5_000_000
+_NUMBERS_AT_ONCE = 500_000
 
 PAIR = ("treatment", "versus", "outcome")
 SUMMARIES = (*Summary._fields, "contraction")
@@ -59,8 +60,9 @@ def prior_sds(design: Design, rows: Floats) -> Floats:
         else:  # a density that no prior matches is the normal of a level
             variance = (by_density[group.prior].moments[1] if group.prior in by_density else group.prior.scale) ** 2
         variances += [variance] * group.count
-    with np.errstate(invalid="ignore"):
-        total = np.where(rows != 0, rows**2 * np.array(variances), 0.0).sum(axis=-1)
+    is_finite = np.isfinite(variances)
+    total = np.einsum("...t,...t,t->...", rows, rows, np.where(is_finite, variances, 0.0))
+    total[rows[..., ~is_finite].any(axis=-1)] = np.inf
     return np.repeat(np.sqrt(total)[:, None], design.effect_width, axis=1)
 
 
@@ -86,7 +88,7 @@ class Estimates:
 
     def _pairs(self, first: Ints, second: Ints, outcomes: Sequence[str | None]) -> dict[str, list[Any]]:
         names = self.design.network.treatments
-        rows = list(product(zip(first, second, strict=True), outcomes))
+        rows = list(product(zip(first.tolist(), second.tolist(), strict=True), outcomes))
         return {
             "treatment": [names[pair[0]] for pair, _ in rows],
             "versus": [names[pair[1]] for pair, _ in rows],
@@ -98,23 +100,35 @@ class Estimates:
 
     def _effect_prior_sds(self, first: Ints, second: Ints) -> Floats:
         levels = self.design.levels(self.posterior.model)
-        exact = prior_sds(self.design, levels[first] - levels[second])
+        exact = np.empty((len(first), self.design.effect_width))
+        for some in stretches(len(first), levels.shape[1], _NUMBERS_AT_ONCE):
+            exact[some] = prior_sds(self.design, levels[first[some]] - levels[second[some]])
         if self.design.effect_width == 1 or not np.isfinite(exact).any():
             return exact
         with np.errstate(invalid="ignore"):
             scores = self.prior.scores[0]
-        return np.where(np.isfinite(exact), (scores[:, first] - scores[:, second]).std(axis=0), np.inf)
+        simulated = np.empty_like(exact)
+        for some in stretches(len(first), scores[:, 0].size, _NUMBERS_AT_ONCE):
+            simulated[some] = (scores[:, first[some]] - scores[:, second[some]]).std(axis=0)
+        return np.where(np.isfinite(exact), simulated, np.inf)
+
+    @cached_property
+    def _effect_tables(self) -> dict[tuple[int, ...], pd.DataFrame]:
+        return {}
 
     def effects(self, first: Ints, second: Ints) -> pd.DataFrame:
-        """Each of `first` minus its partner in `second`."""
+        """Each of `first` minus its partner in `second`. A table is made once, as checks, views and figures all ask."""
+        key = (*first.tolist(), *second.tolist())
+        if key not in self._effect_tables:
+            self._effect_tables[key] = self._effects(first, second)
+        return self._effect_tables[key].copy()
+
+    def _effects(self, first: Ints, second: Ints) -> pd.DataFrame:
         scores, outcomes = self.posterior.scores, self.posterior.effect_outcomes
-        stretches = np.array_split(np.arange(len(first)), 1 + len(first) * scores[:, :, 0].size // _NUMBERS_AT_ONCE)
-        summaries = [summarise(scores[:, :, first[some]] - scores[:, :, second[some]]) for some in stretches]
-        prior_sd = np.vstack([self._effect_prior_sds(first[some], second[some]) for some in stretches])
-        bounded = self._same_cluster(first, second, outcomes)
-        return summary_table(
-            self._pairs(first, second, outcomes), Summary(*np.hstack(summaries)), prior_sd, bounded=bounded
-        )
+        pairs = np.column_stack([first, second])[:, None] * len(outcomes) + np.arange(len(outcomes))[:, None]
+        summary = Differences(scores.reshape(*scores.shape[:2], -1), pairs, self.posterior.threads).summary()
+        prior_sd, bounded = self._effect_prior_sds(first, second), self._same_cluster(first, second, outcomes)
+        return summary_table(self._pairs(first, second, outcomes), summary, prior_sd, bounded=bounded)
 
     def combinations(
         self, labels: Mapping[str, Sequence[Any]], rows: Floats, evidence: Floats | None = None
@@ -244,18 +258,18 @@ class Estimates:
 
         balance = design.arms_at_study_means - design.terms.arms
 
-        def summary(some: Ints) -> Summary:
+        def summary(some: slice) -> Summary:
             first, second = (self.posterior.arm_scores(arms[some]) for arms in (later, base))
             if design.adjustment:  # as if the arms' patients had the same covariates
                 return summarise(first - second + self.posterior.combine(balance[later[some]] - balance[base[some]]))
             return summarise(first - second)
 
-        stretches = np.array_split(np.arange(len(later)), 1 + len(later) * self.posterior.count // _NUMBERS_AT_ONCE)
+        parts = stretches(len(later), self.posterior.count, _NUMBERS_AT_ONCE)
         labels = {"study": [network.studies[s] for s in network.study[later] for _ in outcomes]}
         first, second = network.treatment[later], network.treatment[base]
         table = summary_table(
             {**labels, **self._pairs(first, second, outcomes)},
-            Summary(*np.hstack(list(map(summary, stretches)))),
+            Summary(*np.hstack(on_threads(summary, parts, self.posterior.threads))),
             np.nan,
         )
         bounded = np.repeat(

@@ -15,6 +15,7 @@ from polyarm.data.ratings import study_ratings
 from polyarm.data.subgroups import studies_by_level
 from polyarm.errors import ModelError
 from polyarm.findings import Finding, listed
+from polyarm.jobs.parallel import core_count
 from polyarm.model.design import Design, build_design
 from polyarm.model.effects.terms import find_treatment
 from polyarm.model.observations import has_zero_cell
@@ -72,7 +73,8 @@ class Fitted(Sampled):
     @cached_property
     def posterior(self) -> Posterior:
         """The draws of every quantity, as arrays."""
-        return Posterior(self.design, self.model, self.values, self.sampling.seed)
+        threads = self.sampling.threads or core_count()
+        return Posterior(self.design, self.model, self.values, self.sampling.seed, threads)
 
     @cached_property
     def estimates(self) -> Estimates:

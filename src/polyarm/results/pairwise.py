@@ -8,13 +8,14 @@ from polyarm import thresholds
 from polyarm.arrays import Floats
 from polyarm.data.geometry import arm_pairs
 from polyarm.data.network import Network
-from polyarm.engine.diagnostics.summaries import mcse, sorted_quantiles, summarise
+from polyarm.engine.diagnostics.summaries import Differences, mcse, summarise
 from polyarm.errors import ModelError
 from polyarm.findings import listed
 from polyarm.rendering.columns import UNBOUNDED
 from polyarm.rendering.numbers import interval
 from polyarm.results.arm_estimates import arm_estimates
 from polyarm.results.estimates import SUMMARIES, Estimates, no_rows, summary_table
+from polyarm.results.sampled import every_pair
 from polyarm.results.support import rows_bounded
 from polyarm.results.wording import effect_form
 
@@ -22,11 +23,13 @@ from polyarm.results.wording import effect_form
 def pair_quantiles(estimates: Estimates, outcome: int) -> Floats:
     """(3, treatment, versus): the median, lower and upper bound of every contrast."""
     scores = estimates.posterior.scores[:, :, :, outcome]
-    draws = np.ascontiguousarray(scores.reshape(-1, scores.shape[2]).T)
-    quantiles = np.zeros((3, len(draws), len(draws)))
-    for row in range(1, len(draws)):
-        ordered = np.sort(draws[row] - draws[:row], axis=1)
-        quantiles[:, row, :row] = sorted_quantiles(ordered, (0.5, 0.025, 0.975))
+    count = scores.shape[2]
+    later, earlier = every_pair(count)
+    lower, median, upper = Differences(
+        scores, np.column_stack([later, earlier]), estimates.posterior.threads
+    ).quantiles()
+    quantiles = np.zeros((3, count, count))
+    quantiles[:, later, earlier] = median, lower, upper
     return quantiles - quantiles[[0, 2, 1]].swapaxes(1, 2)
 
 

@@ -48,6 +48,7 @@ class Posterior:
     model: Model
     values: Floats
     seed: int
+    threads: int = 1  # that its larger tables may use; no result depends on them
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from polyarm.arrays import Floats, Ints
+from polyarm.engine.families import Inverse
 from polyarm.engine.links import softmax
+from polyarm.jobs.threads import stretches
 from polyarm.results.absolute.baseline import Population
 
 _NUMBERS_AT_ONCE = 200_000  # keeps the work in the processor's cache
@@ -56,13 +58,25 @@ class Averaging:
             baselines = baselines * (1 + self.slopes[..., None])
         return self.population.rates_of((baselines + self.effects[..., None]).swapaxes(2, 3)).swapaxes(2, 3)
 
-    def _mean(self, weights: Floats) -> Floats:
-        if not self.population.design.likelihood.effect_per_category:
-            return np.asarray(np.einsum("dtoa,da->dto", self._each(), weights))
-        # A category's probability is a product of the arm's part and the treatment's, over the sum of such products.
+    def _each_by_odds(self) -> Floats:
+        """The same under the logit link, where the odds are the arm's times the treatment's."""
+        arms, treatments = (np.exp(np.clip(-part, -350.0, 350.0)) for part in (self.baselines, self.effects))
+        against = np.ascontiguousarray(arms.swapaxes(1, 2))[:, None] * treatments[..., None]
+        against += 1.0
+        return np.asarray(np.reciprocal(against, out=against))
+
+    def _mean_of_categories(self, weights: Floats) -> Floats:
+        """A category's probability is the arm's part times the treatment's, over the sum of such products."""
         arms, treatments = (np.exp(np.maximum(softmax(part), -300.0)) for part in (self.baselines, self.effects))
         sums = treatments @ arms.swapaxes(1, 2)
         return np.asarray(np.cumsum(treatments * ((weights[:, None] / sums) @ arms), axis=2)[:, :, :-1])
+
+    def _mean(self, weights: Floats) -> Floats:
+        design = self.population.design
+        if design.likelihood.effect_per_category:
+            return self._mean_of_categories(weights)
+        has_odds = design.scale.function.code == Inverse.LOGIT and self.slopes is None
+        return np.asarray(np.einsum("dtoa,da->dto", self._each_by_odds() if has_odds else self._each(), weights))
 
     def _stand_ins(self, baselines: Floats, weights: Floats, count: int, random: np.random.Generator) -> Floats:
         """(draw, `count`, predictor): evenly spaced quantiles of the baselines, shifted to keep their mean rate."""
@@ -83,10 +97,8 @@ class Averaging:
         population, (draws, arms, width), treatments = self.population, self.baselines.shape, self.effects.shape[1]
         shapes, place, parts = bootstrap_shapes(population.weights, population.design.network.study[population.arms])
         count = max(_MOST_PAIRS // treatments, _FEWEST_STAND_INS)
-        step = max(_NUMBERS_AT_ONCE // (min(arms, count) * treatments * width), 1)
         rates = np.empty((draws, treatments, width))
-        for first in range(0, draws, step):
-            some = slice(first, first + step)
+        for some in stretches(draws, min(arms, count) * treatments * width, _NUMBERS_AT_ONCE):
             baselines = self.baselines[some]
             weights = np.maximum(random.standard_gamma(shapes, (len(baselines), len(shapes))), 1e-300)[:, place] * parts
             weights /= weights.sum(axis=1, keepdims=True)

@@ -7,19 +7,20 @@ In a model of patients an arm's figures are the sums of its patients', so that n
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
 
 from polyarm.arrays import Floats, Ints
 from polyarm.engine.kernels.likelihoods import evaluate, traits_of
 from polyarm.engine.problem import Studies
 from polyarm.engine.rows.kernel import RowKernel, places
 from polyarm.errors import ModelError
+from polyarm.jobs.threads import on_threads, stretches
 from polyarm.results.model_fit.loo import predictive_densities
 from polyarm.results.model_fit.patient_loo import patient_densities
-from polyarm.results.model_fit.smoothing import smoothed_weights
+from polyarm.results.model_fit.smoothing import log_sum_exp, smoothed_weights
 from polyarm.results.posterior import Posterior
 
 _MOST_DRAWS, _NUMBERS_AT_ONCE = 10_000, 1_000_000
@@ -29,49 +30,63 @@ _LOO_NUMBERS, _LOO_DRAWS = 500_000, (1000, 5000)  # arms times draws; the fewest
 _LEAST_KNOWN = 0.95
 
 
+class _Stretch(NamedTuple):
+    """Some studies of a group, and the first arm of each of their points."""
+
+    group: Studies
+    arms: Ints
+    flat_predictors: Floats  # of every study
+
+    def eta(self) -> Floats:
+        """(draw, study, point, predictor)"""
+        return self.flat_predictors[:, :, self.group.predictors].reshape(-1, *self.group.start.shape)
+
+    def figures(self) -> Floats:
+        """(5, point): its arm, mean deviance, leverage, data points and residual."""
+        kernel, data, eta = self.group.kernel, self.group.data, self.eta()
+        traits = traits_of(kernel)
+        plug_in = traits.at_mean_fitted(data, eta)
+        value, slope = evaluate(kernel, data, plug_in)
+        best = traits.deviance(data, plug_in, value)
+        mean = traits.deviance(data, eta, evaluate(kernel, data, eta)[0]).mean(axis=0)
+        size = traits.data_points(data, self.group.start)
+        residual = traits.residual_sign(slope) * np.sqrt(np.abs(mean))
+        return np.stack([self.arms, *map(np.ravel, (mean, mean - best, size, residual))])
+
+
 @dataclass(frozen=True, eq=False)
 class ModelFit:
     posterior: Posterior
 
-    def _stretches(self) -> Iterator[tuple[Studies, slice, Ints, Floats]]:
-        """Some studies of a group at a time, the first arm of each point, and draws (draw, study, point, predictor)."""
+    def _stretches(self) -> list[_Stretch]:
         design = self.posterior.design
         predictors = self.posterior.thinned(_PATIENT_DRAWS if design.rows else _MOST_DRAWS).flat_predictors
-        for group, arms in zip(design.problem.studies, design.group_arms, strict=True):
-            size = max(_NUMBERS_AT_ONCE // (predictors[:, :, 0].size * group.predictors.shape[1]), 1)
-            for first in range(0, len(arms), size):
-                some = slice(first, first + size)
-                eta = predictors.take(group.predictors[some], axis=2).reshape(-1, *group.start[some].shape)
-                yield group, some, arms[some, : group.data.shape[1]].ravel(), eta
+        return [
+            _Stretch(group.some(some), arms[some, : group.data.shape[1]].ravel(), predictors)
+            for group, arms in zip(design.problem.studies, design.group_arms, strict=True)
+            for some in stretches(len(arms), predictors[:, :, 0].size * group.predictors.shape[1], _NUMBERS_AT_ONCE)
+        ]
+
+    @cached_property
+    def _labels(self) -> pd.DataFrame:
+        network = self.posterior.design.network
+        arms = np.sort(np.concatenate([stretch.arms for stretch in self._stretches()]))
+        treatments = [None if network.is_contrast[arm] else network.treatments[network.treatment[arm]] for arm in arms]
+        return pd.DataFrame(
+            {
+                "study": pd.Series([network.studies[s] for s in network.study[arms]], dtype=object),
+                "treatment": pd.Series(treatments, dtype=object),
+                "arm": arms,
+            }
+        )
 
     @cached_property
     def points(self) -> pd.DataFrame:
         """`data_points` is what a point's deviance should be near; `leverage` is its share of pD."""
-        network, parts = self.posterior.design.network, []
-        for group, some, arms, eta in self._stretches():
-            kernel, data = group.kernel, group.data[some]
-            traits = traits_of(kernel)
-            plug_in = traits.at_mean_fitted(data, eta)
-            value, slope = evaluate(kernel, data, plug_in)
-            best = traits.deviance(data, plug_in, value)
-            mean = traits.deviance(data, eta, evaluate(kernel, data, eta)[0]).mean(axis=0)
-            size = traits.data_points(data, group.start[some])
-            sign = traits.residual_sign(slope)
-            parts.append(np.stack([arms, *map(np.ravel, (mean, mean - best, size, sign * np.sqrt(np.abs(mean))))]))
-        joined = np.hstack(parts)
-        arms, deviance, leverage, size, residual = joined[:, np.argsort(joined[0])]
-        rows = arms.astype(int)
-        treatments = [None if network.is_contrast[arm] else network.treatments[network.treatment[arm]] for arm in rows]
-        return pd.DataFrame(
-            {
-                "study": pd.Series([network.studies[s] for s in network.study[rows]], dtype=object),
-                "treatment": pd.Series(treatments, dtype=object),
-                "arm": rows,
-                "residual_deviance": deviance,
-                "leverage": leverage,
-                "data_points": size.astype(int),
-                "residual": residual,
-            }
+        joined = np.hstack(on_threads(_Stretch.figures, self._stretches(), self.posterior.threads))
+        _, deviance, leverage, size, residual = joined[:, np.argsort(joined[0])]
+        return self._labels.assign(
+            residual_deviance=deviance, leverage=leverage, data_points=size.astype(int), residual=residual
         )
 
     @cached_property
@@ -83,11 +98,12 @@ class ModelFit:
         table = self.points.copy()
         if self.posterior.design.rows is None:
             return table
-        for group, some, arms, eta in self._stretches():
+        for stretch in self._stretches():
+            group = stretch.group
             if isinstance(group.kernel, RowKernel) and group.kernel.is_of_patients:
-                chosen, fewer = table["arm"].isin(arms), eta[::_MISFIT_STRIDE]
-                mean = group.kernel.misfit(group.data[some], fewer).mean(axis=0).ravel()
-                best = group.kernel.misfit(group.data[some], fewer.mean(axis=0)).ravel()
+                chosen, fewer = table["arm"].isin(stretch.arms), stretch.eta()[::_MISFIT_STRIDE]
+                mean = group.kernel.misfit(group.data, fewer).mean(axis=0).ravel()
+                best = group.kernel.misfit(group.data, fewer.mean(axis=0)).ravel()
                 table.loc[chosen, "residual_deviance"] = mean
                 table.loc[chosen, "leverage"] = mean - best
                 table.loc[chosen, "data_points"] = 1
@@ -102,10 +118,11 @@ class ModelFit:
     def log_likelihood(self) -> Floats:
         """(draw, point), in the order of `points`, with at most 10,000 evenly spaced draws."""
         order, values = [], []
-        for group, some, arms, eta in self._stretches():
-            constant = traits_of(group.kernel).constant(group.data[some], eta.shape[3])
-            order.append(arms)
-            value = evaluate(group.kernel, group.data[some], eta)[0] - _prior_part(group, group.data[some], eta)
+        for stretch in self._stretches():
+            group, eta = stretch.group, stretch.eta()
+            constant = traits_of(group.kernel).constant(group.data, eta.shape[3])
+            order.append(stretch.arms)
+            value = evaluate(group.kernel, group.data, eta)[0] - _prior_part(group, group.data, eta)
             values.append((value + constant).reshape(len(eta), -1))
         return np.asarray(np.hstack(values)[:, np.argsort(np.concatenate(order))])
 
@@ -122,7 +139,7 @@ class ModelFit:
     @cached_property
     def pointwise_elpd(self) -> Floats:
         """Of each point and each patient, for standard errors. It is never shown."""
-        others = self.loo["elpd"][~self.points["arm"].isin(list(self.patient_loo))]
+        others = self.loo["elpd"][~self._labels["arm"].isin(list(self.patient_loo))]
         return np.concatenate([others, *(without for without, _, _ in self.patient_loo.values())])
 
     @cached_property
@@ -140,14 +157,14 @@ class ModelFit:
             known = np.isfinite(inverses).mean(axis=1)
             densities, inverses = _filled(densities), _filled(inverses)
             log_weights, pareto_k = smoothed_weights(inverses)
-            elpd = np.where(known > 0, logsumexp(log_weights - inverses, axis=1), np.nan)
-            within = logsumexp(densities, axis=1) - np.log(densities.shape[1])
+            elpd = np.where(known > 0, log_sum_exp(log_weights - inverses, 1), np.nan)
+            within = log_sum_exp(densities, 1) - np.log(densities.shape[1])
             pareto_k[known < _LEAST_KNOWN] = np.inf
             found[arms] = np.column_stack([elpd + constant, within - elpd, pareto_k])
         for arm, (without, within, pareto_k) in self.patient_loo.items():
             found[arm] = without.sum(), (within - without).sum(), pareto_k.max()
-        elpd, p_loo, pareto_k = found[self.points["arm"]].T
-        return self.points[["study", "treatment"]].assign(elpd=elpd, p_loo=p_loo, pareto_k=pareto_k)
+        elpd, p_loo, pareto_k = found[self._labels["arm"]].T
+        return self._labels.drop(columns="arm").assign(elpd=elpd, p_loo=p_loo, pareto_k=pareto_k)
 
     def loo_log_likelihood(self) -> tuple[Ints, Floats]:
         """The first arm of each point and each patient, and the log densities (chain, draw, point) that `loo` weighs.
@@ -175,7 +192,7 @@ class ModelFit:
     def loo_point_count(self) -> int:
         """With each patient as a point."""
         arms = _arms_of_patients(self.posterior.first(1))
-        return len(self.points) + sum(kernel.arm_data_points(place) - 1 for _, kernel, place, _ in arms)
+        return len(self._labels) + sum(kernel.arm_data_points(place) - 1 for _, kernel, place, _ in arms)
 
 
 def _arms_of_patients(posterior: Posterior) -> Iterator[tuple[int, RowKernel, int, Floats]]:

@@ -8,21 +8,26 @@ each an integral over the study's baselines and deviations. Their draws will not
 its own deviation, so it would seem to predict itself, and random effects would beat common ones for nothing.
 
 Each integral is taken by importance sampling, from a Student t about the mode of its quadratic expansion.
+
+The matrices are tiny and many, so arrays end in (study, draw), and every operation runs along the draws.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
 
 from polyarm.arrays import Bools, Floats, Ints
-from polyarm.engine.coordinates.expansion import expand, step_towards, times
+from polyarm.engine.coordinates.expansion import expand, step_towards
 from polyarm.engine.kernels import priors
 from polyarm.engine.kernels.likelihoods import evaluate, traits_of
 from polyarm.engine.kernels.pooling import pooling_excess
 from polyarm.engine.problem import Problem, Studies
 from polyarm.engine.rows.kernel import RowKernel
+from polyarm.jobs.threads import on_threads, stretches
 from polyarm.results.model_fit.quadratics import Expanded, deviation_factors, expanded_at, mean_point
 from polyarm.results.posterior import Posterior
 
@@ -46,29 +51,71 @@ def _some_observations(group: Studies, kept: Ints) -> Studies:
 def _log_student(squares: Floats, size: int, df: float) -> Floats:
     """The standard multivariate t density, at points with these squared lengths."""
     constant = gammaln((df + size) / 2) - gammaln(df / 2) - size * np.log(df * np.pi) / 2
-    return np.asarray(constant - (df + size) * np.log1p(squares / df) / 2)
+    return np.asarray(constant - (df + size) / 2 * np.log(1 + squares / df))
 
 
-@dataclass(frozen=True, eq=False)
-class Integral:
-    """(draw, study): the logs of estimates of an integral and of its inverse."""
+def _studies_last(array: Floats) -> Floats:
+    """(study, ...) -> (..., study, 1)"""
+    return np.moveaxis(array, 0, -1)[..., None]
+
+
+def _times(matrices: Floats, vectors: Floats) -> Floats:
+    return np.asarray(np.einsum("ij...,j...->i...", matrices, vectors))
+
+
+def _product(left: Floats, right: Floats) -> Floats:
+    return np.asarray(np.einsum("ij...,jk...->ik...", left, right))
+
+
+def _inverse_root(precision: Floats) -> Floats:
+    """The upper triangular R for which R R' is the inverse of `precision`, by Gram and Schmidt's method."""
+    root = np.zeros(precision.shape)
+    for k in range(len(precision)):
+        earlier = root[:k, :k]
+        overlap = _times(earlier.swapaxes(0, 1), precision[:k, k])
+        root[k, k] = 1 / np.sqrt(precision[k, k] - (overlap * overlap).sum(axis=0))
+        root[:k, k] = -root[k, k] * _times(earlier, overlap)
+    return root
+
+
+class _Steps(NamedTuple):
+    """Draws of a standard multivariate t."""
+
+    values: Floats  # (parameter, sample, study, draw)
+    log_density: Floats
+
+    @classmethod
+    def drawn(cls, size: int, shape: tuple[int, ...], random: np.random.Generator) -> "_Steps":
+        df = 3.0 + size
+        values = random.standard_normal((size, _SAMPLES, *shape))
+        values *= np.sqrt(df / random.chisquare(df, values.shape[1:]))
+        return cls(values, _log_student((values * values).sum(axis=0), size, df))
+
+    def of_the_last_draw(self) -> "_Steps":
+        """Independent of these at each draw. Over all draws, much of the error of a ratio of integrals cancels."""
+        return _Steps(np.roll(self.values, 1, axis=-1), np.roll(self.log_density, 1, axis=-1))
+
+
+class Integral(NamedTuple):
+    """(study, draw): the logs of estimates of an integral and of its inverse."""
 
     log: Floats
     log_of_inverse: Floats
 
     @classmethod
     def of(cls, log_weights: Floats) -> "Integral":
-        """From importance weights on the last axis.
+        """From importance weights on the first axis.
 
         The inverse of their mean is biased, which would add up over many points. Its expansion in their variance and
         skewness is taken off; the last term only while it is small enough to be trusted.
         """
-        count, top = log_weights.shape[-1], log_weights.max(axis=-1)
-        weights = np.exp(log_weights - top[..., None])
-        mean = weights.mean(axis=-1)
-        gaps = weights / mean[..., None] - 1
-        second = (gaps * gaps).mean(axis=-1) / (count - 1)
-        third = (gaps * gaps * gaps).mean(axis=-1) / ((count - 1) * (count - 2))
+        count, top = len(log_weights), log_weights.max(axis=0)
+        weights = np.exp(log_weights - top)
+        mean = weights.mean(axis=0)
+        gaps = weights / mean - 1
+        squares = gaps * gaps
+        second = squares.mean(axis=0) / (count - 1)
+        third = (squares * gaps).mean(axis=0) / ((count - 1) * (count - 2))
         log = top + np.log(mean)
         return cls(log, -log - np.log1p(second + np.clip(2 * third, -second / 2, second / 2)))
 
@@ -79,138 +126,156 @@ class _Given:
 
     problem: Problem
     group: Studies
-    coefficients: Floats  # (draw, study, column)
-    factors: Floats  # (draw, study, deviation, deviation): from unit deviations to deviations
-    exchangeable: tuple[Floats, Floats] | None  # (draw, study or 1, 1): the baselines' means and SD, if they are so
+    known: Floats  # (predictor, study, draw): the predictors where a study's own parameters are zero
+    design: Floats  # (predictor, parameter, study, draw)
+    exchangeable: tuple[Floats, Floats] | None  # the baselines' means (study, draw) and SD (draw), if they are so
 
-    def _linear_part(self) -> tuple[Floats, Floats]:
-        """The predictors (draw, study, predictor) where a study's own parameters are zero, and their design."""
-        group, shape = self.group, self.coefficients.shape[:2]
-        known = group.offset + times(group.x, self.coefficients)
-        b = np.tile(group.b, (shape[0], 1, 1, 1))
+    @classmethod
+    def of(cls, posterior: Posterior, group: Studies) -> "_Given":
+        problem, coefficients = posterior.design.problem, posterior.coefficients.reshape(posterior.count, -1).T
+        own = coefficients[group.columns.T]
+        known = _studies_last(group.offset) + _times(_studies_last(group.x), own)
+        b = np.repeat(_studies_last(group.b), posterior.count, axis=-1)
         if group.g is not None:
-            slope = times(group.g, self.coefficients)
-            known -= slope * self.problem.baseline_centre
-            b[..., 0] += slope
-        return known, np.concatenate([group.z @ self.factors, b], axis=3)
+            slope = _times(_studies_last(group.g), own)
+            known -= slope * problem.baseline_centre
+            b[:, 0] += slope
+        if problem.lkj is None:
+            z = _studies_last(group.z) * np.sqrt(group.variances(posterior.taus.reshape(posterior.count, -1))).T
+        else:
+            z = np.einsum("spt,dtu->pusd", group.z, deviation_factors(posterior), optimize=True)
+        exchangeable = None
+        if group.baseline_design is not None:
+            exchangeable = group.baseline_design @ coefficients[problem.mean_columns], posterior.baseline_sd.ravel()
+        design = np.ascontiguousarray(np.concatenate([z, b], axis=1))
+        return cls(problem, group, np.ascontiguousarray(known), design, exchangeable)
 
-    def _proposal(self, near: Expanded, known: Floats, design: Floats) -> tuple[Floats, Floats]:
-        """The mode (draw, study, parameter) of the expansion times the priors, and a root of its covariance."""
-        count, df = self.factors.shape[2], self.problem.student_df
-        transposed = design.swapaxes(2, 3)
-        curvature: Floats = transposed @ near.weights @ design
-        pull = times(transposed, near.linear - times(near.weights, known - near.group.offset))
-        prior_precision, prior_pull = near.prior
+    def _proposal(self, near: Expanded, rows: Ints) -> tuple[Floats, Floats]:
+        """The mode (parameter, study, draw) of the expansion times the priors, and a root of its covariance."""
+        count, df = self.group.z.shape[2], self.problem.student_df
+        design, weights = self.design[rows], _studies_last(near.weights)
+        transposed = design.swapaxes(0, 1)
+        total = _product(transposed, _product(weights, design))
+        distance = self.known[rows] - _studies_last(near.group.offset)
+        pull = _times(transposed, _studies_last(near.linear) - _times(weights, distance))
+        prior_precision, prior_pull = map(_studies_last, near.prior)
         if self.exchangeable is not None:
             mean, sd = self.exchangeable
             prior_precision, prior_pull = sd**-2, mean / sd**2
-        pull[:, :, count:] += prior_pull
+        pull[count:] += prior_pull
+        diagonal = np.diag_indices(len(pull))
+        curvature = total[diagonal]
         precision = np.ones(pull.shape)
-        precision[:, :, count:] = prior_precision + 1e-12 * np.einsum("dspp->dsp", curvature)[:, :, count:]
+        precision[count:] = prior_precision + 1e-12 * curvature[count:]
         for _ in range(_SCALE_STEPS if df else 1):  # Student t deviations are normal ones with a scale, found by EM
-            covariance = np.asarray(np.linalg.inv(curvature + precision[..., None] * np.eye(pull.shape[2])), float)
-            mode = times(covariance, pull)
+            total[diagonal] = curvature + precision
+            root = _inverse_root(total)
+            mode = _times(root, _times(root.swapaxes(0, 1), pull))
             if df:
-                squares = (mode**2 + np.einsum("dspp->dsp", covariance))[:, :, :count].sum(axis=2, keepdims=True)
-                precision[:, :, :count] = (df + count) / (df + squares)
-        return mode, np.linalg.cholesky(covariance)
+                squares = (mode**2 + (root**2).sum(axis=1))[:count].sum(axis=0)
+                precision[:count] = (df + count) / (df + squares)
+        return mode, root
 
     def _log_prior(self, units: Floats, baselines: Floats, eta: Floats) -> Floats:
-        """(draw, study, sample). The baselines' priors need no constant, which would cancel."""
-        count, df, squares = units.shape[2], self.problem.student_df, (units**2).sum(axis=2)
-        total = _log_student(squares, count, df) if df else -(squares + count * np.log(2 * np.pi)) / 2
+        """(sample, study, draw), with `eta` as kernels take it. The baselines' constants would cancel."""
+        count, df, squares = len(units), self.problem.student_df, np.einsum("u...,u...->...", units, units)
+        total = _log_student(squares, count, df) if df else -0.5 * (squares + count * np.log(2 * np.pi))
         if self.exchangeable is not None:
             mean, sd = self.exchangeable
-            return np.asarray(total - ((baselines[:, :, 0] - mean) / sd) ** 2 / 2 - np.log(sd))
+            return np.asarray(total - ((baselines[0] - mean) / sd) ** 2 / 2 - np.log(sd))
         if self.group.pooling is not None:
-            total += pooling_excess(self.group, eta.transpose(0, 3, 1, 2), baselines[:, :, 0].swapaxes(1, 2)).swapaxes(
-                1, 2
-            )
-        for k, prior in enumerate(self.group.baseline_priors):
-            own = baselines[:, :, k]
-            density = priors.evaluate(prior, own.ravel()).reshape(own.shape)
-            total += np.where((own > prior.lower) & (own < prior.upper), density, -np.inf)
+            total += pooling_excess(self.group, eta, baselines[0].swapaxes(1, 2)).swapaxes(1, 2)
+        for prior, own in zip(self.group.baseline_priors, baselines, strict=True):
+            total += priors.evaluate(prior, own.ravel()).reshape(own.shape)
+            if prior.bounded:
+                total[(own <= prior.lower) | (own >= prior.upper)] = -np.inf
         if traits_of(self.group.kernel).is_capped:
-            total[(eta >= 0).any(axis=2)] = -np.inf
+            total[eta.max(axis=3).swapaxes(1, 2) >= 0] = -np.inf
         return total
 
-    def integral(self, kept: Ints, near: Expanded, random: np.random.Generator) -> Integral:
+    def integral(self, kept: Ints, near: Expanded, steps: _Steps) -> Integral:
         """Of the likelihood of the `kept` observations, which `near` expands, over the studies' own parameters."""
-        group, count = self.group, self.factors.shape[2]
-        known, design = self._linear_part()
-        rows = _rows(group, kept)
-        mode, root = self._proposal(near, known[:, :, rows], design[:, :, rows])
-        size, df = mode.shape[2], 3.0 + mode.shape[2]
-        steps = random.standard_normal((*mode.shape, _SAMPLES))
-        steps /= np.sqrt(random.chisquare(df, (*mode.shape[:2], 1, _SAMPLES)) / df)
-        volume = np.log(np.einsum("dspp->dsp", root)).sum(axis=2, keepdims=True)
-        own = mode[..., None] + root @ steps
-        units, baselines = np.split(own, [count], axis=2)
-        eta = known[..., None] + design @ own
+        group = self.group
+        mode, root = self._proposal(near, _rows(group, kept))
+        own = _times(root[:, :, None], steps.values)
+        own += mode[:, None]
+        predictors = _times(self.design[:, :, None], own)
+        predictors += self.known[:, None]
+        eta = np.stack(list(predictors.swapaxes(2, 3)), axis=-1)  # (sample, draw, study, predictor)
 
-        arranged = eta.reshape(len(eta), *group.start.shape, _SAMPLES)[:, :, kept].transpose(0, 4, 1, 2, 3)
-        likelihood = evaluate(group.kernel, group.data[:, kept], arranged)[0].sum(axis=3).swapaxes(1, 2)
-        logs = likelihood + self._log_prior(units, baselines, eta) - _log_student((steps**2).sum(axis=2), size, df)
-        return Integral.of(np.where(np.isnan(logs), -np.inf, logs + volume))
-
-
-def _expansion(posterior: Posterior, group: Studies, arms: Ints, kept: Ints) -> tuple[Expanded, Bools]:
-    """Of the `kept` observations, about their mode given the mean of what is shared; and which studies have one."""
-    problem, start = posterior.design.problem, mean_point(posterior.means, group)
-    group, point = _some_observations(group, kept), replace(start, eta=start.eta[:, kept])
-    taus = posterior.means.taus
-    for _ in range(_NEWTON_STEPS):
-        part, last = expand(group, point, problem.baseline_centre, correlated=problem.has_factor(group)), point
-        part = replace(part, is_lkj=problem.lkj is not None)
-        point, move = step_towards(group, point, *part.mode(point.coefficients, taus), point.coefficients)
-        if move < _SETTLED:
-            break
-    return expanded_at(problem, group, arms[:, kept], point), np.abs(point.eta - last.eta).max(axis=(1, 2)) < 0.5
+        units, baselines = np.split(own, [group.z.shape[2]])
+        logs = self._log_prior(units, baselines, eta)
+        arranged = eta.reshape(*eta.shape[:2], *group.start.shape)
+        for observation in kept:
+            logs += evaluate(group.kernel, group.data[:, observation], arranged[..., observation, :])[0].swapaxes(1, 2)
+        logs -= steps.log_density
+        logs += np.log(np.einsum("pp...->p...", root)).sum(axis=0)
+        logs[np.isnan(logs)] = -np.inf
+        return Integral.of(logs)
 
 
-def _given(posterior: Posterior, group: Studies) -> _Given:
-    problem, coefficients = posterior.design.problem, posterior.coefficients.reshape(posterior.count, -1)
-    if problem.lkj is None:
-        factors = np.sqrt(group.variances(posterior.taus.reshape(posterior.count, -1)))[..., None] * np.eye(
-            group.z.shape[2]
-        )
-    else:
-        factors = deviation_factors(posterior)[:, None]
-    exchangeable = None
-    if group.baseline_design is not None:
-        means = coefficients[:, problem.mean_columns] @ group.baseline_design.T
-        exchangeable = means[:, :, None], posterior.baseline_sd.reshape(-1, 1, 1)
-    return _Given(problem, group, coefficients[:, group.columns], factors, exchangeable)
+class _Subset(NamedTuple):
+    """Some of each study's observations, expanded about their mode given the mean of what is shared."""
+
+    kept: Ints
+    near: Expanded
+    settled: Bools  # which studies have such a mode
+
+    @classmethod
+    @np.errstate(invalid="ignore", divide="ignore", over="ignore")
+    def of(cls, posterior: Posterior, group: Studies, arms: Ints, kept: Ints) -> "_Subset":
+        problem, start = posterior.design.problem, mean_point(posterior.means, group)
+        group, point = _some_observations(group, kept), replace(start, eta=start.eta[:, kept])
+        taus = posterior.means.taus
+        for _ in range(_NEWTON_STEPS):
+            part, last = expand(group, point, problem.baseline_centre, correlated=problem.has_factor(group)), point
+            part = replace(part, is_lkj=problem.lkj is not None)
+            point, move = step_towards(group, point, *part.mode(point.coefficients, taus), point.coefficients)
+            if move < _SETTLED:
+                break
+        settled = np.abs(point.eta - last.eta).max(axis=(1, 2)) < 0.5
+        return cls(kept, expanded_at(problem, group, arms[:, kept], point), settled)
+
+
+class Predictive(NamedTuple):
+    """The first arm of each point of a group, and the logs (point, draw) of its density and of its inverse.
+
+    Both are unbiased. They lack the constant that the engine leaves out of a likelihood, and are NaN where an integral
+    cannot be taken.
+    """
+
+    group: Studies
+    arms: Ints
+    densities: Floats
+    inverses: Floats
 
 
 @np.errstate(invalid="ignore", divide="ignore", over="ignore")
-def _predictive(posterior: Posterior, group: Studies, arms: Ints, random: np.random.Generator) -> Floats:
-    """(2, study, point, draw): the logs of unbiased estimates of the predictive density, and of its inverse."""
-    given, everything = _given(posterior, group), np.arange(group.data.shape[1])
-    whole = given.integral(everything, _expansion(posterior, group, arms, everything)[0], random)
-    logs = np.repeat(np.array([whole.log.T, whole.log_of_inverse.T])[:, :, None], len(everything), axis=2)
-    for left_out in everything if len(everything) > 1 else ():
-        others = np.delete(everything, left_out)
-        near, settled = _expansion(posterior, group, arms, others)
-        rest = given.integral(others, near, random)
-        logs[:, :, left_out] += np.where(settled[:, None], [rest.log_of_inverse.T, rest.log.T], np.nan)
+def _predictive(posterior: Posterior, group: Studies, subsets: list[_Subset], studies: slice) -> Floats:
+    """(2, study, point, draw). `subsets` are the whole, and then the rest without each point if there are several."""
+    everything, *others = subsets
+    given = _Given.of(posterior, group.some(studies))
+    random = np.random.default_rng([posterior.seed, 1005, int(everything.near.arms[studies][0, 0])])
+    steps = _Steps.drawn(given.design.shape[1], given.known.shape[1:], random)
+    whole = given.integral(everything.kept, everything.near.some(studies), steps)
+    logs = np.repeat(np.array(whole)[:, :, None], len(everything.kept), axis=2)
+    steps = steps.of_the_last_draw()
+    for left_out, (kept, near, settled) in enumerate(others):
+        rest = given.integral(kept, near.some(studies), steps)
+        logs[:, :, left_out] += np.where(settled[studies, None], [rest.log_of_inverse, rest.log], np.nan)
     return logs
 
 
-def predictive_densities(posterior: Posterior) -> Iterator[tuple[Studies, Ints, Floats, Floats]]:
-    """Some studies at a time, the first arm of each point, and the logs (point, draw) of its density and its inverse.
-
-    They lack the constant that the engine leaves out of a likelihood, and are NaN where an integral cannot be taken.
-    """
+def predictive_densities(posterior: Posterior) -> Iterator[Predictive]:
+    """Of each group of studies but those of patients."""
     design = posterior.design
-    random = np.random.default_rng([posterior.seed, 1005])
     for group, arms in zip(design.problem.studies, design.group_arms, strict=True):
         if isinstance(group.kernel, RowKernel) and group.kernel.is_of_patients:
             continue
-        numbers = posterior.count * _SAMPLES * group.offset.shape[1]
-        step = max(_NUMBERS_AT_ONCE // numbers, 1)
-        for first in range(0, len(arms), step):
-            some = group.some(slice(first, first + step))
-            points = arms[first : first + step, : some.data.shape[1]]
-            densities, inverses = _predictive(posterior, some, points, random).reshape(2, points.size, -1)
-            yield some, points.ravel(), densities, inverses
+        everything = np.arange(group.data.shape[1])
+        rests = [np.delete(everything, left_out) for left_out in everything if len(everything) > 1]
+        subsets = [_Subset.of(posterior, group, arms, kept) for kept in (everything, *rests)]
+        parts = stretches(len(arms), posterior.count * _SAMPLES * group.offset.shape[1], _NUMBERS_AT_ONCE)
+        logs = on_threads(partial(_predictive, posterior, group, subsets), parts, posterior.threads)
+        densities, inverses = np.hstack(logs).reshape(2, -1, posterior.count)
+        yield Predictive(group, arms[:, everything].ravel(), densities, inverses)

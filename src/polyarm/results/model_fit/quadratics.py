@@ -23,6 +23,13 @@ class Expanded:
     linear: Floats
     prior: tuple[Floats, Floats]  # (study, baseline): precisions and linear terms
 
+    def some(self, studies: slice) -> "Expanded":
+        precision, term = self.prior
+        prior = precision[studies], term[studies]
+        return Expanded(
+            self.group.some(studies), self.arms[studies], self.weights[studies], self.linear[studies], prior
+        )
+
     def without_baselines(self, share: float = 1.0) -> tuple[Floats, Floats]:
         """The weights and linear term with the baselines integrated out, at `share` of their prior's precision."""
         b, (precision, term) = self.group.b, self.prior
