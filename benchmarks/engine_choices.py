@@ -1,4 +1,4 @@
-"""The measurements behind two choices in the engine: its own diagnostics, and the split integrator."""
+"""The measurements behind the engine's choices: its own diagnostics, quarter turns, and its form of LKJ."""
 
 import time
 from collections.abc import Callable
@@ -8,8 +8,18 @@ from statistics import median
 import numpy as np
 
 import polyarm as pa
-from benchmarks.measuring import choice_parser, duration, figure, print_header, print_machine, print_row, smallest_ess
-from benchmarks.peers.cases import GROUPS, Case
+from benchmarks import simulated
+from benchmarks.measuring import (
+    choice_parser,
+    duration,
+    figure,
+    print_header,
+    print_machine,
+    print_row,
+    smallest_ess,
+    verdict,
+)
+from benchmarks.peers.cases import GROUPS
 from polyarm.engine.coordinates.approximation import choose_coordinates
 from polyarm.engine.diagnostics.summaries import summarise
 from polyarm.engine.sampler.chains import Sampler, Tuning
@@ -17,6 +27,7 @@ from polyarm.engine.sampler.converging import tunings
 from polyarm.engine.sampler.packing import lay_out
 from polyarm.results.posterior import Posterior
 
+_CASES = GROUPS["networks"].cases
 _CHAINS, _SEEDS = 4, 3
 
 
@@ -38,10 +49,10 @@ def _by_arviz(draws: np.ndarray) -> np.ndarray:
     return np.array([array_stats.mcse(draws, method="mean", **axes), bulk, tail, array_stats.rhat(draws, **axes)])
 
 
-def _diagnostics(cases: tuple[Case, ...], draws: int) -> None:
+def _diagnostics(draws: int) -> None:
     columns = "Network", "Quantities", "polyarm", "arviz-stats", "Times as fast", "Largest relative difference"
     print_header("CPU time for MCSE, bulk and tail ESS and R-hat", *columns)
-    for case in cases:
+    for case in _CASES:
         watched = pa.fit(case.network(), case.model(), draws=draws).posterior.watched()
         difference = np.abs(np.array(summarise(watched)[-4:]) / _by_arviz(watched) - 1).max()
         own, theirs = (median(_timed(work, watched) for _ in range(5)) for work in (summarise, _by_arviz))
@@ -63,27 +74,38 @@ def _efficiency(fit: pa.Fit, tuning: Tuning, draws: int) -> tuple[float, float]:
     return ess / seconds, gradients / ess
 
 
-def _integrators(cases: tuple[Case, ...], draws: int) -> None:
-    """Leapfrog is given the better of two limits on a trajectory: the split integrator's, and the usual none."""
-    print_header("Smallest ESS per CPU second (gradients per ESS)", "Network", "Split", "Leapfrog", "Times as fast")
-    for case in cases:
+def _samplers(draws: int) -> None:
+    print_header("Smallest ESS per CPU second (gradients per ESS)", "Network", "Turns", "NUTS", "Times as fast")
+    for case in _CASES:
         fit = pa.fit(case.network(), case.model())
         quick = tunings(fit.design.problem, None, False)[0]
-        plain = replace(quick, split=False, longest_step=1.5, max_depth=10)
-        split = _efficiency(fit, quick, draws)
-        leapfrog = max(_efficiency(fit, tuning, draws) for tuning in (plain, replace(plain, longest_path=np.inf)))
-        cells = (f"{figure(speed)} ({figure(cost)})" for speed, cost in (split, leapfrog))
-        print_row(case.label, *cells, figure(split[0] / leapfrog[0]))
+        usual = replace(quick, target_accept=0.8, max_depth=10)
+        _efficiency(fit, usual, 10)  # loads it
+        turns, nuts = (_efficiency(fit, tuning, draws) for tuning in (quick, usual))
+        cells = (f"{figure(speed)} ({figure(cost)})" for speed, cost in (turns, nuts))
+        print_row(case.label, *cells, figure(turns[0] / nuts[0]))
+
+
+def _correlated(draws: int) -> None:
+    """The model with the most hyperparameters: a tau for each of 19 treatments, and 171 correlations."""
+    network = pa.read(simulated.binary(simulated.web(100, 20)), reference=simulated.REFERENCE)
+    model = pa.Model(heterogeneity="lkj")
+    pa.fit(network, model, draws=draws)  # loads the kernels
+    start = time.process_time()
+    run = pa.fit(network, model, draws=draws).run
+    seconds = time.process_time() - start
+    print_header("LKJ with 20 treatments in 100 studies", "CPU time", "Smallest ESS", "Divergent", "Target")
+    print_row(duration(seconds), figure(run.ess), run.divergences, verdict("under 10 s", seconds < 10))
 
 
 def main(words: list[str] | None = None) -> None:
-    tables = {"diagnostics": _diagnostics, "integrators": _integrators}
+    tables = {"diagnostics": _diagnostics, "samplers": _samplers, "lkj": _correlated}
     parser = choice_parser(__doc__, tables)
     parser.add_argument("--draws", type=int, default=2500, help="for each of four chains (default: 2500)")
     arguments = parser.parse_args(words)
     print_machine()
     for name in arguments.names:
-        tables[name](GROUPS["networks"].cases, arguments.draws)
+        tables[name](arguments.draws)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import polyarm as pa
 from polyarm.engine.coordinates.approximation import choose_coordinates
@@ -44,6 +44,16 @@ def assert_gradient(problem, coordinates, spread=0.7):
     np.testing.assert_allclose(gradient, jacobian(lambda x: target.evaluate(layout, x)[0], z), rtol=1e-5, atol=1e-5)
 
 
+def gaps_from(textbook, layout):
+    """At a few points, the density in z less the `textbook` density of the draw and the log Jacobian."""
+    gaps = []
+    for z in np.random.default_rng(4).normal(size=(4, len(layout.free))):
+        value, _, draw = target.evaluate(layout, z)
+        volume = np.linalg.slogdet(jacobian(lambda x: target.evaluate(layout, x)[2], z))[1]
+        gaps.append(value - textbook(draw) - volume)
+    return gaps
+
+
 def without_map(coordinates):
     """Coordinates that only shift, so that z is the model's own parameters."""
     studies = tuple(
@@ -59,7 +69,9 @@ def without_map(coordinates):
         for part in coordinates.studies
     )
     shared = coordinates.coefficients
-    coefficients = replace(shared, root=np.eye(len(shared.centre)), growth=0 * shared.growth, mixing=None)
+    coefficients = replace(
+        shared, root=np.eye(len(shared.centre)), growth=0 * shared.growth, drift=0 * shared.drift, mixing=None
+    )
     splines = np.tile(KNOTS - 1, (len(coordinates.splines), 1))
     return replace(coordinates, studies=studies, coefficients=coefficients, splines=splines)
 
@@ -121,12 +133,7 @@ def test_the_density_in_z_is_the_models_density_times_the_jacobian(name):
             total += baseline_prior(own, risk[network.study == study])
         return total
 
-    gaps = []
-    for z in np.random.default_rng(4).normal(size=(4, len(layout.free))):
-        value, _, draw = target.evaluate(layout, z)
-        volume = np.linalg.slogdet(jacobian(lambda x: target.evaluate(layout, x)[2], z))[1]
-        gaps.append(value - textbook(draw) - volume)
-    assert np.ptp(gaps) < 1e-5
+    assert np.ptp(gaps_from(textbook, layout)) < 1e-5
 
 
 def test_both_maps_agree_where_both_apply():
@@ -140,3 +147,32 @@ def test_both_maps_agree_where_both_apply():
     z = np.random.default_rng(5).normal(size=len(layouts[0].free))
     for diagonal, general in zip(*(target.evaluate(layout, z) for layout in layouts), strict=True):
         np.testing.assert_allclose(diagonal, general, rtol=1e-6, atol=1e-6)
+
+
+def test_lkj_in_z_is_the_full_models_density_with_the_unseen_deviations_integrated_out():
+    scenario = replace(SCENARIOS["LKJ"], designs=((0, 1), (1, 2), (0, 2, 3), (1, 2, 3), (0, 1, 2, 3)))
+    network, _ = simulate(scenario, np.random.default_rng(3))
+    model = replace(scenario.model, priors=replace(scenario.model.priors, baseline_on="mean", correlation="lkj(1)"))
+    design = build_design(network, model)
+    problem, places = design.problem, design.problem.places
+    layout, size = lay_out(problem, choose_coordinates(problem)), len(problem.taus)
+
+    def textbook(draw):
+        beta, taus, eta = draw[places.coefficients], draw[places.taus], draw[places.predictors]
+        partials = np.eye(size)
+        partials[np.tril_indices(size, -1)] = draw[places.partial_correlations]
+        left = np.cumprod(np.sqrt(1 - np.tril(partials, -1) ** 2), axis=1)
+        factor = np.zeros((size + 1, size))
+        factor[list(design.heterogeneity.active)] = taus[:, None] * partials * np.insert(left[:, :-1], 0, 1, axis=1)
+        shapes = 1 + (size - 2 - np.tril_indices(size, -1)[1]) / 2
+        total = stats.beta.logpdf((draw[places.partial_correlations] + 1) / 2, shapes, shapes).sum()
+        total += stats.binom.logpmf(network.events, network.n, special.expit(eta)).sum()
+        total += stats.norm.logpdf(beta, 0, 0.5**0.5).sum() + stats.halfnorm.logpdf(taus, 0, 0.5).sum()
+        for study in range(len(network.studies)):
+            own, treatments = eta[network.study == study], network.treatment[network.study == study]
+            effect, contrasts = (design.terms.levels @ beta)[treatments], np.diff(factor[treatments], axis=0)
+            total += stats.multivariate_normal.logpdf(np.diff(own), np.diff(effect), contrasts @ contrasts.T)
+            total += stats.norm.logpdf(own.mean(), scenario.baseline, 0.8)
+        return total
+
+    assert np.ptp(gaps_from(textbook, layout)) < 1e-5

@@ -47,7 +47,7 @@ def test_a_second_process_compiles_nothing_and_repeats_the_draws(tmp_path):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_an_interrupt_stops_the_chains(smoking):
     problem = build_design(smoking, pa.Model()).problem
-    layout, tuning = lay_out(problem, choose_coordinates(problem)), Tuning(0.9999, False, (100,), 10, 0.01, np.inf)
+    layout, tuning = lay_out(problem, choose_coordinates(problem)), Tuning(0.9999, (100,), max_depth=10)
     sampler, threads = Sampler(layout, tuning, np.random.SeedSequence(1), 4), threading.active_count()
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     try:

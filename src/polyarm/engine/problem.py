@@ -105,6 +105,7 @@ class Studies:
     pooling: Pooling | None = None
     baseline_design: Floats | None = None  # (study, mean): see `Problem.baseline_means`
     lean: Floats | None = None  # (study, deviation, column), in a group that `exchangeable.folded` made
+    loadings: Floats | None = None  # (study, deviation, tau), in a group that `loadings.narrowed` made
 
     def some(self, studies: slice) -> "Studies":
         arrays: dict[str, Any] = {name: a[studies] for name, a in vars(self).items() if isinstance(a, np.ndarray)}
@@ -114,7 +115,7 @@ class Studies:
 
     def variances(self, taus: Floats) -> Floats:
         """(..., study, deviation or 1 for all), for `taus` (..., tau). Not for LKJ."""
-        return np.asarray(np.maximum(np.tensordot(taus**2, self.tau_shares, (-1, -1)), 0.0))
+        return np.asarray(np.maximum(np.einsum("...t,sdt->...sd", taus**2, self.tau_shares), 0.0))
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from polyarm.engine.coordinates.expansion import (
     step_towards,
     times,
 )
+from polyarm.engine.coordinates.loadings import narrowed
 from polyarm.engine.coordinates.marginals import Marginal, marginal, typical_size
 from polyarm.engine.coordinates.skew import fit_bend
 from polyarm.engine.kernels import priors
@@ -55,6 +56,13 @@ def _follow_taus(root: Floats, at_low: Floats, at_high: Floats, low: Floats, hig
     rise = np.maximum(most - least, 0.0) / (high - low)
     floor = np.maximum(1 - (1 - least + rise * low).sum(axis=1), 1e-3 * least.min(axis=1))
     return root * np.sqrt(floor), rise / floor[:, None]
+
+
+def _drift(means: Floats, shares: Floats) -> Floats:
+    """(coefficient, tau), from rows at the taus' medians, then with each tau low, then with each high."""
+    low, high = np.split(np.arange(1, len(means)), 2)
+    rise = np.diag(shares[high] - shares[low])
+    return (means[high] - means[low]).T / np.maximum(rise, 1e-6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,19 +212,31 @@ class _Search:
         if self.problem.baseline_means:
             self.baseline_sd = self.sds.pop()
 
+    def variances_and_growth(self) -> tuple[Floats, Floats]:
+        """The coefficients' variances, and how fast those grow with the variance of exchangeable baselines."""
+        sds = self.baseline_sd * np.sqrt([1.0, 2.0])
+        precisions = self.conditional(np.tile(self.taus, (2, 1)), sds)[0]
+        at_typical, at_double = np.abs(np.einsum("sjj->sj", np.linalg.inv(precisions)))
+        return at_typical, (at_double - at_typical) / self.baseline_sd**2
+
     def study_coordinates(self, group: Studies, point: Point, part: Expansion) -> StudyCoordinates:
         if group.lean is not None:  # the kernels give a slope's column the slope times the mean baseline's distance
             return self.expanded(replace(group, x=group.x + slope_design(group)), point).study
         return replace(part.study, bend=fit_bend(group, point, part))
 
     def coefficient_coordinates(self, marginals: list[Marginal]) -> CoefficientCoordinates:
-        """Whiten beta with covariance A + tau^2 B, about (sum p H)^-1 sum p H m over each tau's marginal p."""
+        """Whiten beta with covariance A + tau^2 B, about a mean that drifts with tau.
+
+        The centre is (sum p H)^-1 sum p H m over each tau's marginal p, for means m less their drift, and precisions H.
+        """
         count = len(marginals)
         low, middle, high = np.reshape([tau.at(_NODES) for tau in marginals], (count, 3)).T
         alone = np.eye(count, dtype=bool)
-        precision, linear, _ = self.conditional(
-            np.vstack([middle, np.where(alone, low, middle), np.where(alone, high, middle)])
-        )
+        nodes: Floats = np.vstack([middle, np.where(alone, low, middle), np.where(alone, high, middle)])
+        precision, linear, _ = self.conditional(nodes)
+        shares = nodes**2 / (nodes**2 + middle**2)
+        drift = _drift(np.asarray(np.linalg.solve(precision, linear[:, :, None]))[:, :, 0], shares)
+        linear -= times(precision, shares @ drift.T)
         weights = np.array([_MIDDLE_WEIGHT * max(count, 1)] + [1.0] * 2 * count)
         centre = np.linalg.solve(np.tensordot(weights, precision, 1), weights @ linear)
         covariance = _inverse(precision[0])
@@ -225,13 +245,14 @@ class _Search:
             root, growth = _follow_taus(root, precision[1 : 1 + count], precision[1 + count :], low**2, high**2)
         width = np.sqrt(np.abs(np.diag(covariance)))
         for coefficients, span in self.spans:
-            centre[span] = inside(coefficients.prior, self.beta[span], centre[span])
+            typical = drift[span] @ shares[0]
+            centre[span] = inside(coefficients.prior, self.beta[span], centre[span] + typical) - typical
         data_precision, norm = np.zeros(self.count), np.ones(self.count)
         if not self.sds:
-            return CoefficientCoordinates(centre, root, growth, width, None, data_precision, norm)
+            return CoefficientCoordinates(centre, root, growth, drift, middle, width, None, data_precision, norm)
 
         # Rotate each family, and let the other coefficients follow the families by regression.
-        mixing, families = np.eye(self.count), self.families(centre, covariance)
+        mixing, families = np.eye(self.count), self.families(centre + drift @ shares[0], covariance)
         for family, sd in zip(families, self.sds, strict=True):
             mixing[np.ix_(family.members, family.members)] = family.rotation
             data_precision[family.members] = family.precision
@@ -242,7 +263,15 @@ class _Search:
         mixing[np.ix_(others, members)] = follow @ mixing[np.ix_(members, members)]
         unmixing = np.asarray(np.linalg.inv(mixing), float)
         return CoefficientCoordinates(
-            times(unmixing, centre), unmixing @ root, growth, width, mixing, data_precision, norm
+            times(unmixing, centre),
+            unmixing @ root,
+            growth,
+            unmixing @ drift,
+            middle,
+            width,
+            mixing,
+            data_precision,
+            norm,
         )
 
 
@@ -257,7 +286,7 @@ def find_mode(problem: Problem) -> tuple[Floats, Floats]:
 
 
 def choose_coordinates(problem: Problem) -> Coordinates:
-    problem = folded(problem)
+    problem = folded(narrowed(problem))
     search = _Search(problem)
     search.find_mode()
     taus, sds = search.marginals()
@@ -272,5 +301,5 @@ def choose_coordinates(problem: Problem) -> Coordinates:
     coefficients = search.coefficient_coordinates(taus)
     if not problem.baseline_means:
         return Coordinates(studies, coefficients, splines)
-    risk = risk_coordinates(problem, search.beta, coefficients.width**2, search.baseline_sd)
+    risk = risk_coordinates(problem, search.beta, *search.variances_and_growth(), search.baseline_sd)
     return Coordinates(studies, coefficients, splines, risk)

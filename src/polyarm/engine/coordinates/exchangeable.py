@@ -108,19 +108,23 @@ def _shear(problem: Problem, slopes: Ints) -> Floats:
     return shear
 
 
-def risk_coordinates(problem: Problem, centre: Floats, variances: Floats, sd: float) -> RiskCoordinates:
-    """From the approximate posterior of the coefficients, with the effects taken at their studies' mean baselines."""
+def risk_coordinates(problem: Problem, centre: Floats, variances: Floats, growth: Floats, sd: float) -> RiskCoordinates:
+    """From the approximate posterior of the coefficients, with the effects taken at their studies' mean baselines.
+
+    `growth` is that of the coefficients' variances with the baselines' variance.
+    """
     slopes, means = _slope_columns(problem), problem.mean_columns
     shear = _shear(problem, slopes)
-    target, slope, mean = np.nonzero(np.abs(shear) > 1e-9 * np.abs(shear).max(axis=(1, 2), keepdims=True) + 1e-300)
-    products = np.column_stack([target, slopes[slope], means[mean], shear[target, slope, mean]])
     stated = [normal_stand_in(group.prior)[1] if group.sampled_sd is None else np.inf for group in problem.coefficients]
     prior_precision = np.repeat(stated, [group.count for group in problem.coefficients])
     # As the SD falls to zero a slope's variance rises to its prior's, and the mean's loses the baselines' own part.
     narrowing = np.clip(1 / np.maximum(prior_precision * variances, 1e-12) - 1, 0.0, 1e4)
-    studies = sum(len(group.x) for group in problem.studies if group.lean is not None)
-    share = np.minimum(sd**2 / studies / variances[means], 0.99)
+    share = np.clip(sd**2 * growth[means] / variances[means], 0.0, 0.99)
     rise, fall = np.zeros((2, len(centre)))
     rise[means] = share / (1 - share) / sd**2
     fall[slopes] = narrowing[slopes] / sd**2
+    target, slope, mean = np.nonzero(np.abs(shear) > 1e-9 * np.abs(shear).max(axis=(1, 2), keepdims=True) + 1e-300)
+    weights = shear[target, slope, mean]
+    lags = weights * centre[slopes[slope]] * share[mean]
+    products = np.column_stack([target, slopes[slope], means[mean], weights, lags])
     return RiskCoordinates(centre, rise, fall, np.sqrt((1 + fall * sd**2) / (1 + rise * sd**2)), products)

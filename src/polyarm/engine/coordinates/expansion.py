@@ -116,28 +116,31 @@ class Expansion:
     is_lkj: bool = False
     lead: Floats | None = None  # (study, deviation): how far each moves with an exchangeable baseline
 
-    def _factor(self, taus: Floats, baseline_sds: Floats) -> Floats:
+    def _prior_covariance(self, taus: Floats, baseline_sds: Floats) -> Floats:
         """(row of taus, study, deviation, deviation). Under LKJ the correlations are taken as zero."""
         count, size = self.study.pull.shape
-        first = int(self.lead is not None)
-        own = np.arange(first, size)
-        factor = np.zeros((len(taus), count, size, size))
-        factor[:, :, own, own] = taus[:, None, :] if self.is_lkj else np.sqrt(self.group.variances(taus))
+        first, loadings = int(self.lead is not None), self.group.loadings
+        covariance = np.zeros((len(taus), count, size, size))
+        if loadings is None:
+            own = np.arange(first, size)
+            covariance[:, :, own, own] = taus[:, None, :] ** 2 if self.is_lkj else self.group.variances(taus)
+        else:
+            covariance[:, :, first:, first:] = np.tensordot(taus**2, loadings[:, :, None] * loadings[:, None], (1, 3))
         if self.lead is not None:
-            factor[:, :, :, 0] = baseline_sds[:, None, None] * self.lead
-        return factor
+            covariance += baseline_sds[:, None, None, None] ** 2 * self.lead[:, :, None] * self.lead[:, None, :]
+        return covariance
 
     def deviation_covariance(self, taus: Floats, baseline_sds: Floats) -> tuple[Floats, Floats]:
-        """For each row of taus: L (I + L'PL)^-1 L' for each study, and the sum of log det(I + L'PL)."""
+        """For each row of taus: (I + CP)^-1 C for each study's prior covariance C, and the sum of log det(I + CP)."""
         precision = self.study.precision
         identity = np.eye(precision.shape[1])
         if precision.ndim == 2:
             variance = self.group.variances(taus)
             spread = 1 + variance * precision
             return (variance / spread)[..., None] * identity, np.log(spread).sum(axis=(1, 2))
-        factor = self._factor(taus, baseline_sds)
-        spread = identity + factor.swapaxes(2, 3) @ precision @ factor
-        return factor @ np.linalg.solve(spread, factor.swapaxes(2, 3)), np.linalg.slogdet(spread)[1].sum(axis=1)
+        covariance = self._prior_covariance(taus, baseline_sds)
+        spread = identity + covariance @ precision
+        return np.asarray(np.linalg.solve(spread, covariance)), np.linalg.slogdet(spread)[1].sum(axis=1)
 
     def given_taus(self, taus: Floats, baseline_sds: Floats) -> tuple[Floats, Floats, Floats]:
         """For each row of taus: the quadratic, linear and constant terms with the deviations integrated out too."""

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from polyarm.arrays import Ints
-from polyarm.engine.kernels.priors import Record
-from polyarm.engine.simd.compiling import inlined
-from polyarm.engine.simd.lanes import Tile, matrix
+from polyarm.arrays import Floats, Ints
+from polyarm.engine.kernels.priors import DENSITY, Record
+from polyarm.engine.simd.compiling import inlined, pasted
+from polyarm.engine.simd.lanes import Tile, array_at, matrix, tile_at
 
 OWN_KERNEL = -1  # in place of a `Kernel`, for a pack whose `function` is called
-KEPT_BETA = 9  # values for each coefficient
+KEPT_BETA, KEPT_RISK = 6, 5  # values for each coefficient, in `shared_map.py` and in `risk_map.py`
 FLOOR_SOURCES = 2  # the most taus that one floor rests on
 
 
@@ -40,7 +40,7 @@ class Posterior(NamedTuple):
     packs: Any
     coefficient_packs: Any
     priors: Any  # the hyperpriors first
-    columns: Any
+    columns: Any  # for each column of each pack, eight places among the coefficients
     constants: Tile
 
 
@@ -61,12 +61,14 @@ class Work(NamedTuple):
     kept_baselines: Tile
     kept_risks: Tile
     kept_slopes: Tile  # a pack's slopes on baseline risk, then its mean baselines less the centre
-    unsheared: Tile  # beta before the shear of `RiskCoordinates`
+    kept_risk_map: Tile
     kept_floors: Tile
     factor: Tile  # under LKJ, diag(tau) times the Cholesky factor of the correlations
     factor_slope: Tile
+    kept_loadings: Tile
     study_factor: Tile  # that of one pack's deviations
     study_factor_slope: Tile
+    unwanted_outputs: Tile
     own_kernel: Tile  # its values, then the memory that it works in
 
 
@@ -76,9 +78,9 @@ def _record(integers: Sequence[str], floats: Sequence[str] = ()) -> np.dtype[Any
 
 # The names of blocks are also fields, which hold where each block starts in `Posterior.constants`.
 _STUDY_BLOCKS = ("live", "data", "offset", "design", "g", "pooling")
-_DEVIATION_BLOCKS = ("tau_shares", "lean", "is_slope", "mean_weights", "pull", "pull_slope", "precision")
+_DEVIATION_BLOCKS = ("tau_shares", "loadings", "lean", "is_slope", "mean_weights", "pull", "pull_slope", "precision")
 _BASELINE_BLOCKS = ("baseline", "baseline_slope", "baseline_root", "baseline_width", "bend")
-_COEFFICIENT_BLOCKS = ("live", "centre", "width", "precision", "norm", "growth", "splines")
+_COEFFICIENT_BLOCKS = ("live", "centre", "width", "precision", "norm", "growth", "drift", "pivots", "splines")
 _MATRIX_BLOCKS = ("root", "root_transposed", "mixing", "mixing_transposed")
 _RISK_BLOCKS = ("middle", "rise", "fall", "risk_norm", "products")
 _PACK_KINDS = ("bounded", "capped", "sloped", "bent", "pool", "factored", "led")
@@ -111,6 +113,7 @@ class Layout:
 
     arrays: tuple[Any, ...]  # the fields of `Posterior`
     free: Ints  # the numbers of z that are not padding
+    hyperparameters: slice  # of those
     recorded: Ints  # the numbers of the outputs that make up a draw
     dimension: int  # the entries of z
     outputs: int
@@ -118,8 +121,27 @@ class Layout:
     kernels: tuple[Any, ...]  # kept alive, since `arrays` hold the addresses of their memory
 
 
+def directory(layout: Layout, work: Floats) -> Ints:
+    """The address and length of each of a layout's arrays, then of the memory to work in. The caller keeps both."""
+    return np.array([(array.ctypes.data, len(array)) for array in (*layout.arrays, work)], np.int64)
+
+
+@pasted
+def open_directory(address: int) -> tuple[Posterior, Work]:
+    at = array_at(address, 14, np.int64)
+    posterior = Posterior(
+        head=array_at(at[0], at[1], HEAD)[0],
+        packs=array_at(at[2], at[3], PACK),
+        coefficient_packs=array_at(at[4], at[5], COEFFICIENT_PACK),
+        priors=array_at(at[6], at[7], DENSITY),
+        columns=array_at(at[8], at[9], np.int64),
+        constants=tile_at(at[10]),
+    )
+    return posterior, _open_work(posterior.head, tile_at(at[12]))
+
+
 @inlined
-def open_work(head: Record, scratch: Tile) -> Work:
+def _open_work(head: Record, scratch: Tile) -> Work:
     return Work(
         beta_slope=matrix(scratch, head.beta_slope, 1),
         hyper_slope=matrix(scratch, head.hyper_slope, 1),
@@ -135,11 +157,13 @@ def open_work(head: Record, scratch: Tile) -> Work:
         kept_baselines=matrix(scratch, head.kept_baselines, 5),
         kept_risks=matrix(scratch, head.kept_risks, 2),
         kept_slopes=matrix(scratch, head.kept_slopes, 1),
-        unsheared=matrix(scratch, head.unsheared, 1),
+        kept_risk_map=matrix(scratch, head.kept_risk_map, 1),
         kept_floors=matrix(scratch, head.kept_floors, 1),
         factor=matrix(scratch, head.factor, head.taus),
         factor_slope=matrix(scratch, head.factor_slope, head.taus),
+        kept_loadings=matrix(scratch, head.kept_loadings, head.taus),
         study_factor=matrix(scratch, head.study_factor, 1),
         study_factor_slope=matrix(scratch, head.study_factor_slope, 1),
+        unwanted_outputs=matrix(scratch, head.unwanted_outputs, 1),
         own_kernel=matrix(scratch, head.own_kernel, 1),
     )

@@ -10,7 +10,7 @@ from polyarm.arrays import Floats
 from polyarm.engine.kernels import traits
 from polyarm.engine.links import LINKS
 from polyarm.engine.problem import Kernel, OwnKernel, Studies
-from polyarm.engine.simd.compiling import entry, inlined, kernel, pasted
+from polyarm.engine.simd.compiling import entry, inlined, kernel
 from polyarm.engine.simd.elementary import (
     clear,
     dot_row,
@@ -65,7 +65,7 @@ def _poisson(width: int, data: Tile, eta: Tile, slope: Tile) -> Lanes:
     return data[0] * eta[0] - expected
 
 
-@kernel
+@inlined
 def _normal(width: int, data: Tile, eta: Tile, slope: Tile) -> Lanes:
     """-|R (y - eta)|^2 / 2"""
     root, value = matrix(data, width, width), splat(0.0)
@@ -164,7 +164,7 @@ def traits_of(likelihood: Kernel | OwnKernel) -> traits.Traits:
     return TRAITS[likelihood] if isinstance(likelihood, Kernel) else cast(traits.Traits, likelihood)
 
 
-@pasted
+@inlined
 def _no_kernel(code: int, width: int, data: Tile, eta: Tile, slope: Tile) -> Lanes:
     """Never reached: `evaluate` and the packing of a problem look its kernel up in `TRAITS` first."""
     return splat(np.nan)
@@ -173,7 +173,7 @@ def _no_kernel(code: int, width: int, data: Tile, eta: Tile, slope: Tile) -> Lan
 def _branch(otherwise: Callable[..., Lanes], own: Kernel) -> Callable[..., Lanes]:
     own_code, compiled = int(own), TRAITS[own].compiled
 
-    @pasted
+    @inlined
     def branch(code: int, width: int, data: Tile, eta: Tile, slope: Tile) -> Lanes:
         if code == own_code:
             return compiled(width, data, eta, slope)
@@ -182,12 +182,7 @@ def _branch(otherwise: Callable[..., Lanes], own: Kernel) -> Callable[..., Lanes
     return branch
 
 
-_branches: Callable[..., Lanes] = reduce(_branch, reversed(TRAITS), _no_kernel)
-
-
-@inlined
-def log_likelihood(code: int, width: int, data: Tile, eta: Tile, slope: Tile) -> Lanes:
-    return _branches(code, width, data, eta, slope)
+log_likelihood: Callable[..., Lanes] = reduce(_branch, reversed(TRAITS), _no_kernel)
 
 
 @entry

@@ -33,14 +33,17 @@ class StudyCoordinates:
 
 @dataclass(frozen=True, eq=False)
 class CoefficientCoordinates:
-    """beta = mixing (r^2 centre + r root (sqrt(1 + growth @ tau^2) z)), then pressed inside its bounds over `width`.
+    """beta = mixing (r^2 centre + r (root (spread z) + drift share)), then pressed inside its bounds over `width`.
 
+    Here spread = sqrt(1 + growth @ tau^2), and each tau's share is tau^2 / (tau^2 + pivot^2).
     For a coefficient with a sampled SD s, r = s / (norm sqrt(1 + s^2 precision)); for the others r = 1.
     """
 
     centre: Floats
     root: Floats
     growth: Floats  # (direction, tau)
+    drift: Floats  # (coefficient, tau)
+    pivots: Floats
     width: Floats
     mixing: Floats | None  # None where no SD is sampled
     precision: Floats
@@ -53,14 +56,17 @@ class RiskCoordinates:
 
     Each coefficient's distance from `middle` is multiplied by norm sqrt((1 + rise s^2) / (1 + fall s^2)). Then a
     shear turns the effects at their own studies' baselines, which the data determine, into those at the centre: for
-    each row of `products`, an effect loses the weight times a slope times a term of the mean baseline less the centre.
+    each row of `products`, an effect loses the weight times a slope times a term of those baselines less the centre.
+    The larger s is, the less the baselines follow their mean, so that term's distance is divided by 1 + rise s^2.
+
+    Before all this the effect loses `lag` times that distance, which makes up for the division at a typical s.
     """
 
     middle: Floats
     rise: Floats
     fall: Floats
     norm: Floats
-    products: Floats  # (product, 4): the three coefficients' indices, then the weight
+    products: Floats  # (product, 5): the three coefficients' indices, the weight and the lag
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,15 +3,14 @@
 With pull b and precision P, w is approximately normal with precision I + L'PL = RR', so w = R'^-1 (R^-1 L'b + z).
 """
 
-import math
 from typing import NamedTuple
 
 from polyarm.engine.kernels.layout import Shape, Work
 from polyarm.engine.kernels.priors import Record
 from polyarm.engine.maps.study_map import add_pull_slope, pull_on_deviation
 from polyarm.engine.simd.compiling import inlined, kernel
-from polyarm.engine.simd.elementary import clear, dot_column, dot_row, log
-from polyarm.engine.simd.lanes import LANES, Lanes, Mask, Tile, after, fma, lane, matrix, splat, sqrt, total, where
+from polyarm.engine.simd.elementary import dot_column, dot_row, log
+from polyarm.engine.simd.lanes import Lanes, Mask, Tile, after, fma, matrix, splat, sqrt, where
 
 
 class _Kept(NamedTuple):
@@ -34,35 +33,6 @@ def _open(memory: Tile, size: int) -> _Kept:
         matrix(memory, squares + size * size, size),
         matrix(memory, squares + 2 * size * size, size),
     )
-
-
-@kernel
-def map_factor(size: int, hyper: Tile, factor: Tile, factor_slope: Tile) -> None:
-    """L[i, j] = tau[i] c[i, j] prod(sqrt(1 - c[i, k]^2) for k < j), for partial correlations c with c[i, i] = 1."""
-    h = size
-    for i in range(size):
-        length = hyper[i]
-        for j in range(i):
-            factor[i, j], factor[j, i] = length * hyper[h], 0.0
-            length *= sqrt((1.0 - hyper[h]) * (1.0 + hyper[h]))
-            h += 1
-        factor[i, i] = length
-    clear(factor_slope, size * size)
-
-
-@kernel
-def pull_factor(size: int, hyper: Tile, factor: Tile, factor_slope: Tile, hyper_slope: Tile) -> None:
-    for i in range(size):
-        length = lane(factor[i, i], 0)
-        later = total(factor_slope[i, i]) * length  # the slope in the log of the row's length from column j on
-        for j in range(i - 1, -1, -1):
-            h, slope = size + i * (i - 1) // 2 + j, total(factor_slope[i, j])
-            partial = lane(hyper[h], 0)
-            room = (1.0 - partial) * (1.0 + partial)
-            length /= math.sqrt(room)
-            hyper_slope[h] += (slope * length - later * partial / room) / LANES
-            later += slope * length * partial
-        hyper_slope[i] += later / (hyper[i] * LANES)
 
 
 @kernel

@@ -1,11 +1,12 @@
 """The factor L of a study's deviations, u = L w, where they do not share one scale.
 
-Under LKJ it is the same for every study. Under a tau for each class it is diagonal. An exchangeable baseline is a
+Under LKJ it comes from `lkj_map.py`. Under a tau for each class it is diagonal. An exchangeable baseline is a
 further, first deviation, which the others follow by their slopes on baseline risk; see `exchangeable.py`.
 """
 
 from polyarm.engine.kernels.layout import Posterior, Work
 from polyarm.engine.kernels.priors import Record
+from polyarm.engine.maps.lkj_map import map_loadings, pull_loadings
 from polyarm.engine.simd.compiling import inlined, kernel
 from polyarm.engine.simd.elementary import clear, dot_row
 from polyarm.engine.simd.lanes import Lanes, Tile, after, fma, matrix, splat, sqrt, where
@@ -65,11 +66,11 @@ def map_study_factor(posterior: Posterior, work: Work, pack: Record, hyper: Tile
     head, size, first = posterior.head, pack.deviations, pack.led
     factor, shares = matrix(work.study_factor, 0, size), matrix(posterior.constants, pack.tau_shares, head.taus)
     clear(factor, size * size)
-    for i in range(size - first):
-        if head.correlated:
-            for j in range(i + 1):
-                factor[first + i, first + j] = work.factor[i, j]
-        else:
+    if head.correlated:
+        loadings = matrix(posterior.constants, pack.loadings, head.taus)
+        map_loadings(size - first, head.taus, loadings, work, after(factor, first * (size + 1)))
+    else:
+        for i in range(size - first):
             factor[first + i, first + i] = scale * deviation_sd(head.taus, after(shares, i * head.taus), hyper)
     if pack.led:
         _map_lead(posterior, work, pack, hyper[head.hypers - 1], factor)
@@ -81,11 +82,11 @@ def pull_study_factor(posterior: Posterior, work: Work, pack: Record, hyper: Til
     head, size, first = posterior.head, pack.deviations, pack.led
     factor, slope = matrix(work.study_factor, 0, size), matrix(work.study_factor_slope, 0, size)
     log_scale_slope = splat(0.0)
-    for i in range(size - first):
-        if head.correlated:
-            for j in range(i + 1):
-                work.factor_slope[i, j] += slope[first + i, first + j]
-        else:
+    if head.correlated:
+        loadings, corner = matrix(posterior.constants, pack.loadings, head.taus), first * (size + 1)
+        pull_loadings(size - first, head.taus, loadings, work, after(factor, corner), after(slope, corner))
+    else:
+        for i in range(size - first):
             shares = after(posterior.constants, pack.tau_shares + i * head.taus)
             sd, sd_slope = factor[first + i, first + i], slope[first + i, first + i]
             pull_deviation_sd(head.taus, shares, hyper, sd / scale, sd_slope * scale, work.hyper_slope)

@@ -8,16 +8,16 @@ import math
 from polyarm.engine.kernels.layout import KEPT_BETA, Posterior, Work
 from polyarm.engine.kernels.priors import Record
 from polyarm.engine.maps.constants import KNOTS
+from polyarm.engine.maps.risk_map import map_baseline_risk, pull_baseline_risk
 from polyarm.engine.simd.compiling import inlined, kernel
-from polyarm.engine.simd.elementary import copy, log, one_minus_exp, softplus
+from polyarm.engine.simd.elementary import copy, dot_column, log, one_minus_exp, softplus
 from polyarm.engine.simd.lanes import LANES, Lanes, Tile, after, fma, lane, matrix, numbers, splat, sqrt, total, where
 
 _KNOT_COUNT = len(KNOTS)
 _REACH = float(KNOTS[-2])
 
 _DERIVATIVE, _CURVE = 0, 1  # of a map at its argument: its derivative, and the slope of that derivative's log
-_SPREAD, _NOISE, _RATIO, _RATIO_SLOPE = 2, 3, 4, 5
-_RISK_RATIO, _RISK_RATIO_SLOPE, _RISK_MOVE = range(6, KEPT_BETA)
+_SPREAD, _NOISE, _RATIO, _RATIO_SLOPE = range(2, KEPT_BETA)
 
 
 @inlined
@@ -111,48 +111,12 @@ def _pull_sampled_sds(posterior: Posterior, kept: Tile, spare: Tile, slope: Tile
 
 
 @inlined
-def _product_terms(posterior: Posterior, p: int, beta: Tile) -> tuple[int, int, int, float, float]:
-    """A row of `RiskCoordinates.products`: its effect, slope and mean, then the weight times each of the last two."""
-    head, row = posterior.head, numbers(after(posterior.constants, posterior.head.products + p))
-    effect, slope, mean = int(row[0]), int(row[1]), int(row[2])
-    distance = numbers(beta)[mean] - (head.baseline_centre if mean == head.baseline_mean else 0.0)
-    return effect, slope, mean, row[3] * numbers(beta)[slope], row[3] * distance
-
-
-@kernel
-def _map_baseline_risk(posterior: Posterior, kept: Tile, unsheared: Tile, sd: Lanes, beta: Tile) -> Lanes:
-    """See `RiskCoordinates`."""
-    head, constants, log_jacobian = posterior.head, posterior.constants, splat(0.0)
-    for i in range(len(posterior.coefficient_packs)):
-        rise, fall, middle = constants[head.rise + i], constants[head.fall + i], constants[head.middle + i]
-        above, below = fma(rise * sd, sd, 1.0), fma(fall * sd, sd, 1.0)
-        ratio = kept[i, _RISK_RATIO] = constants[head.risk_norm + i] * sqrt(above / below)
-        kept[i, _RISK_RATIO_SLOPE] = sd * (rise / above - fall / below)  # of its log
-        kept[i, _RISK_MOVE] = ratio * (beta[i] - middle)
-        beta[i] = unsheared[i] = middle + kept[i, _RISK_MOVE]
-        log_jacobian += log(ratio)
-    for p in range(head.product_count):
-        effect, slope, _, _, weighted_distance = _product_terms(posterior, p, unsheared)
-        numbers(beta)[effect] -= weighted_distance * numbers(unsheared)[slope]
-    return log_jacobian
-
-
-@kernel
-def _pull_baseline_risk(posterior: Posterior, kept: Tile, unsheared: Tile, gradient: Tile) -> Lanes:
-    """Returns the slope in the baselines' SD."""
-    for p in range(posterior.head.product_count):
-        effect, slope, mean, weighted_slope, weighted_distance = _product_terms(posterior, p, unsheared)
-        numbers(gradient)[slope] -= numbers(gradient)[effect] * weighted_distance
-        numbers(gradient)[mean] -= numbers(gradient)[effect] * weighted_slope
-    sd_slope = splat(0.0)
-    for i in range(len(posterior.coefficient_packs)):
-        sd_slope += fma(gradient[i], kept[i, _RISK_MOVE], 1.0) * kept[i, _RISK_RATIO_SLOPE]
-        gradient[i] *= kept[i, _RISK_RATIO]
-    return sd_slope
+def _share(tau: Lanes, pivot: Lanes) -> Lanes:
+    return tau * tau / fma(tau, tau, pivot * pivot)
 
 
 @inlined
-def map_coefficients(posterior: Posterior, work: Work, z: Tile, hyper: Tile, beta: Tile) -> Lanes:
+def map_coefficients(posterior: Posterior, work: Work, z: Tile, hyper: Tile, beta: Tile, general: bool | None) -> Lanes:
     """See `CoefficientCoordinates`."""
     head, constants, kept, packs = posterior.head, posterior.constants, work.kept_beta, posterior.coefficient_packs
     spare, growth, log_jacobian = (
@@ -170,11 +134,16 @@ def map_coefficients(posterior: Posterior, work: Work, z: Tile, hyper: Tile, bet
         kept[i, _SPREAD], spare[i] = spread, spread * z[i]
     for i in range(len(packs)):
         kept[i, _NOISE] = _product(matrix(constants, head.root, head.coefficients), i, spare, head.coefficients)
+    for h in range(head.taus):
+        share = _share(hyper[h], constants[head.pivots + h])
+        for i in range(len(packs)):
+            kept[i, _NOISE] = fma(constants[head.drift + i * head.taus + h], share, kept[i, _NOISE])
+    for i in range(len(packs)):
         beta[i] = constants[head.centre + i] + kept[i, _NOISE]
-    if head.mixed:
+    if general is not None and head.mixed:
         log_jacobian += _map_sampled_sds(posterior, kept, spare, hyper, beta)
-    if head.baseline_mean >= 0:
-        log_jacobian += _map_baseline_risk(posterior, kept, work.unsheared, hyper[head.hypers - 1], beta)
+    if general is not None and head.baseline_mean >= 0:
+        log_jacobian += map_baseline_risk(posterior, work, hyper[head.hypers - 1], beta)
     for i in range(len(packs)):
         if packs[i].bounded:
             prior, width, live = posterior.priors[packs[i].prior], constants[head.width + i], constants[head.live + i]
@@ -185,16 +154,22 @@ def map_coefficients(posterior: Posterior, work: Work, z: Tile, hyper: Tile, bet
 
 
 @inlined
-def pull_coefficients(posterior: Posterior, work: Work, z: Tile, hyper: Tile, gradient: Tile) -> None:
+def pull_coefficients(
+    posterior: Posterior, work: Work, z: Tile, hyper: Tile, gradient: Tile, general: bool | None
+) -> None:
     head, constants, kept, slope = posterior.head, posterior.constants, work.kept_beta, work.beta_slope
     packs = len(posterior.coefficient_packs)
     for i in range(packs):
         if posterior.coefficient_packs[i].bounded:
             slope[i] = fma(slope[i], kept[i, _DERIVATIVE], kept[i, _CURVE])
-    if head.baseline_mean >= 0:
-        work.hyper_slope[head.hypers - 1] += _pull_baseline_risk(posterior, kept, work.unsheared, slope)
-    if head.mixed:
+    if general is not None and head.baseline_mean >= 0:
+        work.hyper_slope[head.hypers - 1] += pull_baseline_risk(posterior, work, hyper[head.hypers - 1], slope)
+    if general is not None and head.mixed:
         _pull_sampled_sds(posterior, kept, after(slope, packs), slope, work.hyper_slope)
+    for h in range(head.taus):
+        share = _share(hyper[h], constants[head.pivots + h])
+        share_slope = dot_column(splat(0.0), matrix(constants, head.drift, head.taus), h, slope, packs)
+        work.hyper_slope[h] += share_slope * 2.0 * share * (1.0 - share) / hyper[h]
     transposed, growth = (
         matrix(constants, head.root_transposed, packs * LANES),
         matrix(constants, head.growth, head.taus),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -23,9 +23,7 @@ _BUDGET_WORK = 1e10  # gradients times free parameters: a few minutes of one cor
 JUDGED_DRAWS = 25_000  # of each chain; diagnostics of a longer run are scaled up from these
 _POOR_EFFICIENCY = 0.1  # effective draws a draw, below which the quick attempt has failed
 _FEW_DIVERGENCES = 0.001
-_QUARTER_TURN = 1.5  # or nearly: a step that forgets where it began
-_SHORT_PATH = 1.5  # with several SDs, where gradients are dear: three steps where there would be seven
-_ONE_STEP_PATH = 1.1  # below this, three steps give more effective draws for their cost
+_QUICK_ACCEPT = 0.85
 
 
 @dataclass(frozen=True)
@@ -58,21 +56,12 @@ class Run:
 
 def tunings(problem: Problem, target_accept: float | None, unbounded: bool) -> list[Tuning]:
     """The attempts, in order. Each is more patient with a posterior that the coordinates leave far from normal."""
-    careful = Tuning(max(target_accept or 0.0, 0.95), False, (100, 150, 250, 150), 10, 1.5, math.inf)
+    careful = Tuning(max(target_accept or 0.0, 0.95), (100, 150, 250, 150), max_depth=10)
     if unbounded:
         return [careful]
-    if len(problem.hyperpriors) > 1 or problem.student_df or any(group.g is not None for group in problem.studies):
-        quick = Tuning(target_accept or (0.9 if problem.lkj is None else 0.95), True, (75, 150, 100), 7, 0.85, 2.5)
-    else:
-        quick = Tuning(target_accept or 0.8, True, (150,), 6, 0.85, 1.9)
-    slowest = Tuning(max(target_accept or 0.0, 0.995), False, careful.windows, 11, 1.5, math.inf)
-    if problem.own_kernels and len(quick.windows) == 1:  # many patients make it so nearly normal that one step may do
-        one_step = replace(
-            quick, target_accept=target_accept or 0.7, longest_step=_QUARTER_TURN, longest_path=_ONE_STEP_PATH
-        )
-        return [one_step, quick, careful, slowest]
-    if problem.own_kernels:
-        quick = replace(quick, longest_path=_SHORT_PATH)
+    is_simple = len(problem.hyperpriors) <= 1 and not problem.student_df and all(g.g is None for g in problem.studies)
+    quick = Tuning(target_accept or _QUICK_ACCEPT, (75, 100) if is_simple else (75, 150, 150))
+    slowest = Tuning(max(target_accept or 0.0, 0.995), careful.windows, max_depth=11)
     return [quick, careful, slowest]
 
 
@@ -130,7 +119,7 @@ def sample(
         run, total = _judge(sampler, draws, watched, most, threads), count * request.chains
         if spent + 2 * run.gradients > request.most_gradients:
             return draws, run
-        if tuning.split:
+        if not tuning.is_nuts:
             enough = run.ess >= max(_POOR_EFFICIENCY * total, 0 if request.draws else request.ess)
             if enough and run.rhat <= RHAT_LIMIT and not run.divergences:
                 break

@@ -6,11 +6,13 @@ import numpy as np
 
 from polyarm.arrays import Floats, Ints
 from polyarm.engine.coordinates.exchangeable import folded
+from polyarm.engine.coordinates.loadings import narrowed
 from polyarm.engine.kernels.layout import (
     COEFFICIENT_PACK,
     FLOOR_SOURCES,
     HEAD,
     KEPT_BETA,
+    KEPT_RISK,
     OWN_KERNEL,
     PACK,
     Layout,
@@ -46,7 +48,7 @@ def _spread(values: Floats, places: Ints, packs: int, fill: float = 0.0) -> Floa
 def _risk_blocks(coordinates: RiskCoordinates, places: Ints, packs: int) -> dict[str, Floats]:
     products = np.zeros((len(coordinates.products), LANES))
     products[:, :3] = places[coordinates.products[:, :3].astype(int)]
-    products[:, 3] = coordinates.products[:, 3]
+    products[:, 3:5] = coordinates.products[:, 3:]
     return {
         "middle": _spread(coordinates.middle, places, packs),
         "rise": _spread(coordinates.rise, places, packs),
@@ -78,6 +80,8 @@ def _coefficient_blocks(coordinates: CoefficientCoordinates, places: Ints, splin
         "precision": _spread(coordinates.precision, places, packs),
         "norm": _spread(coordinates.norm, places, packs, 1.0),
         "growth": _spread(coordinates.growth, *compact),
+        "drift": _spread(coordinates.drift, places, packs),
+        "pivots": np.repeat(coordinates.pivots, LANES),
         "splines": np.resize(splines, (_packs_for(splines.size), LANES)),
         "root": _spread(coordinates.root, places, packs),
         "root_transposed": _spread(
@@ -104,6 +108,7 @@ def _study_blocks(group: Studies, coordinates: StudyCoordinates) -> dict[str, Fl
         "g": nothing if group.g is None else group.g,
         "pooling": nothing if pooling is None else pooling_table(pooling),
         "tau_shares": group.tau_shares,
+        "loadings": nothing if group.loadings is None else group.loadings,
         "lean": nothing if group.lean is None else group.lean,
         "is_slope": nothing if group.lean is None else group.lean.any(axis=1).astype(float),
         "mean_weights": nothing if group.baseline_design is None else _ending_in(group.baseline_design, x.shape[2]),
@@ -214,6 +219,7 @@ class _Builder:
         rows = int((packs["observations"] * packs["width"]).max())
         square = int((packs["deviations"] * packs["factored"]).max()) ** 2
         beta = len(self.coefficient_packs)
+        correlated = 0 if problem.lkj is None else taus
         sizes = Work(
             beta_slope=2 * beta,
             hyper_slope=hypers,
@@ -229,12 +235,14 @@ class _Builder:
             kept_baselines=5 * baselines,
             kept_risks=2 * rows,
             kept_slopes=local,
-            unsheared=beta,
+            kept_risk_map=KEPT_RISK * beta,
             kept_floors=len(problem.floors),
-            factor=square,
-            factor_slope=square,
+            factor=correlated**2,
+            factor_slope=correlated**2,
+            kept_loadings=(deviations + 1) * correlated,
             study_factor=square,
             study_factor_slope=square,
+            unwanted_outputs=self.outputs,
             own_kernel=max((1 + kernel.work_size for kernel in problem.own_kernels), default=0),
         )
         values = {
@@ -260,12 +268,21 @@ class _Builder:
             packs,
             self.coefficient_packs,
             priors,
-            np.concatenate(self.columns).copy(order="C"),
+            np.concatenate(self.columns).astype(np.int64).ravel(),
             constants,
         )
         recorded = np.concatenate([self.recorded, self.predictors])
         free = np.concatenate(self.free)
-        return Layout(arrays, free, recorded, self.dimension, self.outputs, sum(sizes), problem.own_kernels)
+        return Layout(
+            arrays=arrays,
+            free=free,
+            hyperparameters=problem.places.hyperparameters,
+            recorded=recorded,
+            dimension=self.dimension,
+            outputs=self.outputs,
+            work_size=sum(sizes),
+            kernels=problem.own_kernels,
+        )
 
 
 def _numbers(first_entry: Ints, count: int, entries: int) -> Ints:
@@ -276,7 +293,7 @@ def _numbers(first_entry: Ints, count: int, entries: int) -> Ints:
 
 def lay_out(problem: Problem, coordinates: Coordinates) -> Layout:
     assert coordinates.splines.shape == (len(problem.hyperpriors), len(KNOTS))
-    problem = folded(problem)
+    problem = folded(narrowed(problem))
     builder = _Builder(problem, coordinates)
     for group, study_coordinates in zip(problem.studies, coordinates.studies, strict=True):
         builder.add(group, study_coordinates)

@@ -1,21 +1,24 @@
-"""What the sampler explores: the log density in z, which is the model's plus the log Jacobian of the map."""
+"""What the sampler explores: the log density in z, which is the model's plus the log Jacobian of the map.
+
+It is compiled in two forms. Where `general` is None, Numba leaves out the maps that most models do not need.
+"""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from polyarm.arrays import Floats
 from polyarm.engine.kernels.density import shared_priors, student_scale_prior, study_density
-from polyarm.engine.kernels.layout import Layout, Posterior, Shape, Work, open_work
+from polyarm.engine.kernels.layout import Layout, Posterior, Shape, Work, directory, open_directory
 from polyarm.engine.kernels.priors import Record
-from polyarm.engine.maps.correlated_map import map_correlated, map_factor, pull_correlated, pull_factor
+from polyarm.engine.maps.correlated_map import map_correlated, pull_correlated
 from polyarm.engine.maps.factor_map import deviation_sd, map_study_factor, pull_deviation_sd, pull_study_factor
 from polyarm.engine.maps.floor_map import map_floors, pull_floors
+from polyarm.engine.maps.lkj_map import map_factor, pull_factor
 from polyarm.engine.maps.shared_map import map_coefficients, map_hypers, pull_coefficients, pull_hypers
 from polyarm.engine.maps.study_map import map_baselines, map_deviations, pull_baselines, pull_deviations
 from polyarm.engine.problem import Kernel
-from polyarm.engine.simd.compiling import entry, inlined, kernel
+from polyarm.engine.simd.compiling import Callback, inlined, kernel
 from polyarm.engine.simd.elementary import exp
 from polyarm.engine.simd.lanes import (
     LANES,
@@ -26,12 +29,21 @@ from polyarm.engine.simd.lanes import (
     gather,
     numbers,
     splat,
-    tile,
+    tile_at,
     total,
     where,
 )
 
-_LOGIT = int(Kernel.BINOMIAL_LOGIT)
+_TWO_ARMS = Shape(int(Kernel.BINOMIAL_LOGIT), 2, 1, 2, 2, 1, 1, True)
+_ONE_CONTRAST = Shape(int(Kernel.NORMAL), 1, 1, 2, 2, 1, 0, True)
+
+
+@inlined
+def _is_shaped(shape: Shape, plain: Shape) -> bool:
+    """Its other sizes follow from these."""
+    same_data = shape.likelihood == plain.likelihood and shape.observations == plain.observations
+    same_sizes = shape.width == plain.width and shape.columns == plain.columns and shape.deviations == plain.deviations
+    return shape.plain and same_data and same_sizes and shape.baselines == plain.baselines
 
 
 @inlined
@@ -56,7 +68,14 @@ def _pull_student_scale(df: float, z: Tile, log_slope: Lanes, gradient: Tile) ->
 
 @inlined
 def _pack(
-    posterior: Posterior, work: Work, pack: Record, shape: Shape, z: Tile, gradient: Tile, outputs: Tile
+    posterior: Posterior,
+    work: Work,
+    pack: Record,
+    shape: Shape,
+    z: Tile,
+    gradient: Tile,
+    outputs: Tile,
+    general: bool | None,
 ) -> Lanes:
     """Eight studies: map their z to parameters, take the density there, and carry its gradient back."""
     head, constants, hyper = posterior.head, posterior.constants, after(outputs, len(posterior.coefficient_packs))
@@ -71,7 +90,7 @@ def _pack(
     if not shape.plain:
         sd, scale = deviation_sd(head.taus, shares, hyper), _student_scale(head.student_df, after(z, entries))
 
-    if factored:
+    if general is not None and factored:
         map_study_factor(posterior, work, pack, hyper, scale)
         value = map_correlated(constants, work, pack, shape, z)
     else:
@@ -80,7 +99,7 @@ def _pack(
     value += study_density(posterior, work, pack, shape, after(outputs, pack.first_eta))
     pull_baselines(constants, work, pack, shape, after(gradient, shape.deviations))
     log_scale_slope = splat(0.0)
-    if factored:
+    if general is not None and factored:
         pull_correlated(constants, work, pack, shape, z, gradient)
         log_scale_slope = pull_study_factor(posterior, work, pack, hyper, scale)
     elif shape.deviations:
@@ -98,20 +117,28 @@ def _pack(
     beta_slope, local_slope = numbers(work.beta_slope), numbers(work.local_slope)
     for k in range(pack.studies):
         for j in range(shape.columns):
-            beta_slope[posterior.columns[pack.first_column + j, k]] += local_slope[j * LANES + k]
+            beta_slope[posterior.columns[(pack.first_column + j) * LANES + k]] += local_slope[j * LANES + k]
     return where(live, value, 0.0)
 
 
-@kernel
-def log_density(posterior: Posterior, work: Work, z: Tile, gradient: Tile, outputs: Tile) -> float:
-    """Writes the gradient, and to `outputs` the parameters and predictors at z."""
+@inlined
+def _log_density(addresses: int, z_address: int, outputs_address: int, general: bool | None) -> float:
+    """Writes the gradient just after z, and to the outputs the parameters and predictors there.
+
+    With no address for the outputs, only the gradient may be used.
+    """
+    posterior, work = open_directory(addresses)
+    z = tile_at(z_address)
+    gradient = after(z, posterior.head.dimension)
+    wants_value = outputs_address != 0
+    outputs = tile_at(outputs_address) if wants_value else work.unwanted_outputs
     head, hyper = posterior.head, after(outputs, len(posterior.coefficient_packs))
     log_jacobian = map_hypers(posterior, work, z, hyper)
-    if head.floor_count:
+    if general is not None and head.floor_count:
         log_jacobian += map_floors(posterior, work, hyper)
-    value = map_coefficients(posterior, work, z, hyper, outputs)
+    value = map_coefficients(posterior, work, z, hyper, outputs, general)
     value += shared_priors(posterior, work, outputs, hyper)
-    if head.correlated:
+    if general is not None and head.correlated:
         map_factor(head.taus, hyper, work.factor, work.factor_slope)
     for i in range(len(posterior.packs)):
         p = posterior.packs[i]
@@ -119,38 +146,51 @@ def log_density(posterior: Posterior, work: Work, z: Tile, gradient: Tile, outpu
             p.likelihood, p.observations, p.width, p.fields, p.columns, p.deviations, p.baselines, p.plain > 0
         )
         own_z, own_gradient = after(z, p.first_z), after(gradient, p.first_z)
-        # The commonest pack, two binomial arms, gets a copy of the code with its sizes fixed, and so with no loops.
-        if (
-            p.plain
-            and p.likelihood == _LOGIT
-            and (p.observations, p.columns, p.deviations, p.baselines) == (2, 2, 1, 1)
-        ):
-            value += _pack(posterior, work, p, Shape(_LOGIT, 2, 1, 2, 2, 1, 1, True), own_z, own_gradient, outputs)
+        # The commonest packs get copies of the code with their sizes fixed, and so with no loops.
+        # A copy whose value is not used is compiled without its logarithms.
+        if _is_shaped(shape, _TWO_ARMS) and wants_value:
+            value += _pack(posterior, work, p, _TWO_ARMS, own_z, own_gradient, outputs, general)
+        elif _is_shaped(shape, _TWO_ARMS):
+            _pack(posterior, work, p, _TWO_ARMS, own_z, own_gradient, outputs, general)
+        elif _is_shaped(shape, _ONE_CONTRAST):
+            value += _pack(posterior, work, p, _ONE_CONTRAST, own_z, own_gradient, outputs, general)
         else:
-            value += _pack(posterior, work, p, shape, own_z, own_gradient, outputs)
-    if head.correlated:
+            value += _pack(posterior, work, p, shape, own_z, own_gradient, outputs, general)
+    if general is not None and head.correlated:
         pull_factor(head.taus, hyper, work.factor, work.factor_slope, work.hyper_slope)
-    pull_coefficients(posterior, work, z, hyper, gradient)
-    if head.floor_count:
+    pull_coefficients(posterior, work, z, hyper, gradient, general)
+    if general is not None and head.floor_count:
         pull_floors(posterior, work, hyper)
     pull_hypers(head, work, gradient)
     return float(total(value) + log_jacobian)
 
 
-@entry
-def _evaluate(arrays: tuple[Any, ...], memory: Floats, z: Floats, gradient: Floats, outputs: Floats) -> float:
-    posterior = Posterior(arrays[0][0], arrays[1], arrays[2], arrays[3], arrays[4], tile(arrays[5]))
-    work = open_work(posterior.head, tile(memory))
-    return log_density(posterior, work, tile(z), tile(gradient), tile(outputs))
+def _usual_density(addresses: int, z: int, outputs: int) -> float:
+    return _log_density(addresses, z, outputs, None)
+
+
+def _general_density(addresses: int, z: int, outputs: int) -> float:
+    return _log_density(addresses, z, outputs, True)
+
+
+_USUAL = Callback("usual_density", _usual_density)
+_GENERAL = Callback("general_density", _general_density)
+
+
+def density_of(layout: Layout) -> Callback:
+    """The samplers call it by its address, so that neither compiles it again."""
+    head, packs = layout.arrays[0][0], layout.arrays[1]
+    if packs["factored"].any() or head["floor_count"] or head["mixed"] or head["baseline_mean"] >= 0:
+        return _GENERAL
+    return _USUAL
 
 
 def evaluate(layout: Layout, position: Floats) -> tuple[float, Floats, Floats]:
     """The log density at the free numbers of z, its gradient, and the draw there. For checking the engine."""
-    z, gradient, outputs = (
-        aligned_zeros(layout.dimension),
-        aligned_zeros(layout.dimension),
-        aligned_zeros(layout.outputs),
-    )
+    z, gradient = aligned_zeros(2 * layout.dimension).reshape(2, -1)
+    outputs = aligned_zeros(layout.outputs)
+    work = aligned_zeros(layout.work_size)
+    addresses = directory(layout, work)
     z[layout.free] = position
-    value = _evaluate(layout.arrays, aligned_zeros(layout.work_size), z, gradient, outputs)
+    value = density_of(layout)(addresses.ctypes.data, z.ctypes.data, outputs.ctypes.data)
     return value, np.take(gradient, layout.free), np.take(outputs, layout.recorded)

@@ -1,18 +1,19 @@
 """How kernels are compiled and cached."""
 
+import gc
 import hashlib
 import pickle
 import secrets
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit, types
-from numba.core import caching, ccallback, event, serialize
+from numba.core import caching, ccallback, codegen, compiler, event, serialize
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,11 +23,37 @@ _ENGINE = "polyarm.engine"
 _SOURCES = sorted(Path(__file__).parents[1].rglob("*.py"))
 _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
 
-# Kernels allocate nothing, so they can go without reference counts, over which threads would otherwise contend.
-_KERNEL = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-
 _no_cache_folder = threading.Event()
 _said_uncached = threading.Lock()
+
+
+class _LinkedOnly(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """A kernel's code, kept only to be linked into its callers.
+
+    Numba would optimise each kernel together with all that it calls, and make machine code of that which never runs.
+    """
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        for module, linkage in ((self._shared_module, "linkonce_odr"), (self._final_module, "available_externally")):
+            for function in module.functions:
+                if not function.is_declaration and function.linkage.name in ("external", "linkonce_odr"):
+                    function.linkage = linkage
+
+
+class _KernelCompiler(compiler.Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _LinkedOnly(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
+_KERNEL = {
+    "_nrt": False,  # kernels allocate nothing, so they go without reference counts, over which threads would contend
+    "error_model": "numpy",
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "pipeline_class": _KernelCompiler,
+}
 
 
 def _named_apart(function: Function) -> Function:
@@ -51,11 +78,7 @@ def inlined(function: Function) -> Function:
 
 
 def pasted(function: Function) -> Function:
-    """Compile a kernel only as part of its caller.
-
-    Numba optimises each function together with all that it calls, so every level above the log density would otherwise
-    pay for the whole of that again.
-    """
+    """Compile a kernel only as part of its caller, which lets it return a record."""
     return cast(Function, njit(**_KERNEL, inline="always")(function))
 
 
@@ -117,6 +140,18 @@ def entry(function: Function) -> Function:
     return cast(Function, compiled)
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """A compilation makes so many objects that searching them for garbage takes a twelfth of its time."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
 _CALLBACKS: dict[str, "Callback"] = {}
 
 
@@ -142,12 +177,16 @@ class Callback:
         compiled: Any = ccallback.CFunc(self._function, ((types.int64,) * 3, types.float64), {}, options)
         with suppress(RuntimeError):  # Numba found no folder that it can write to
             compiled._cache = _Cache(self._function)
-        compiled.compile()
+        with _without_collecting():
+            compiled.compile()
         return compiled
 
     @property
     def address(self) -> int:
         return int(self._compiled.address)
+
+    def __call__(self, first: int, second: int, third: int) -> float:
+        return float(self._compiled.ctypes(first, second, third))
 
 
 class _FirstCompilation(event.Listener):  # type: ignore[misc]

@@ -14,6 +14,8 @@ _LOG_2, _LOG_2_REST = 0.6931471803691238, 1.9082149292705877e-10  # the first ha
 _WHOLE = 2.0**52  # adding this leaves a number's whole part in the lowest bits
 _EXP_SERIES = tuple(1 / math.factorial(k) for k in range(14))
 _ATANH_SERIES = tuple(2 / (2 * k + 1) for k in range(10))
+_COSINE_SERIES = tuple((-1) ** k / math.factorial(2 * k) for k in range(10))
+_SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(10))
 _TAIL_BEND = 4.0
 
 
@@ -57,6 +59,14 @@ def log(x: Lanes) -> Lanes:
     k = join_bits(exponent, _WHOLE) - (_WHOLE + 1023.0)
     s = (x - power) / (x + power)
     return where(x > 1e-307, fma(s, _series(_ATANH_SERIES, s * s), k * math.log(2.0)), -math.inf)
+
+
+@inlined
+def circle(turn: Lanes) -> tuple[Lanes, Lanes]:
+    """The cosine and sine of 2 pi `turn`, for |turn| <= 1 / 2, from those of half that angle."""
+    half = math.pi * turn
+    cosine, sine = _series(_COSINE_SERIES, half * half), half * _series(_SINE_SERIES, half * half)
+    return (cosine - sine) * (cosine + sine), 2.0 * cosine * sine
 
 
 @inlined

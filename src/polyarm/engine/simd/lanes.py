@@ -250,6 +250,21 @@ def tile_at(typing: Any, address: Any) -> Any:
 
 
 @_primitive
+def array_at(typing: Any, address: Any, length: Any, dtype: Any) -> Any:
+    """A vector in memory that somebody else owns. `numba.carray` would need reference counts."""
+    kind = types.Array(dtype.dtype, 1, "C")
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array = context.make_array(kind)(context, builder)
+        size = context.get_constant(types.intp, context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+        start = builder.inttoptr(values[0], array.data.type)
+        context.populate_array(array, data=start, shape=[values[1]], strides=[size], itemsize=size, meminfo=None)
+        return array._getvalue()
+
+    return kind(types.int64, types.intp, dtype), generate
+
+
+@_primitive
 def call_at(typing: Any, function: Any, first: Any, second: Any, third: Any) -> Any:
     """Call the `compiling.Callback` at an address."""
 
@@ -262,7 +277,7 @@ def call_at(typing: Any, function: Any, first: Any, second: Any, third: Any) -> 
 
 @_primitive
 def gather(typing: Any, source: Any, indices: Any, row: Any) -> Any:
-    """The numbers of a tile at the eight positions `indices[row]`."""
+    """The numbers of a tile at the positions in one row of `indices`, whose rows are eight long."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         table = context.make_array(indices)(context, builder, values[1]).data
