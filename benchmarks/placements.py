@@ -13,7 +13,7 @@ _MOST_COST = 1.3
 
 
 def _seconds_and_ess(case: Case, placement: str, seed: int) -> tuple[float, float]:
-    network, model = case.network(), replace(case, baseline_on=placement).model()
+    network, model = case.network(), replace(case, baseline_on=placement).peers_model()
     start = time.process_time()
     fit = pa.fit(network, model, seed=seed, threads=1)
     return time.process_time() - start, smallest_ess(fit.posterior.watched())

@@ -10,7 +10,7 @@ from benchmarks.patients.cases import CASES as PATIENT_CASES
 from benchmarks.peers.__main__ import main as peers_main
 from benchmarks.peers.cases import CASES
 from benchmarks.peers.formulation import formulate
-from benchmarks.peers.racing import MOST_ERRORS, disagreement, measure, polyarm_runner
+from benchmarks.peers.racing import MOST_ERRORS, check_runner, disagreement, measure, polyarm_runner
 
 pytestmark = pytest.mark.filterwarnings("ignore:After .* draws the smallest effective sample size")
 
@@ -27,7 +27,7 @@ def test_polyarm_and_the_peers_report_the_same_quantities(name):
     problem = formulate(case)
     sizes = {"beta": problem.X.shape[1], "tau": len(problem.taus), "within": problem.W.shape[1] if case.classes else 0}
     draws = {parameter: np.ones((1, 1, sizes.get(parameter, 1))) for parameter in problem.monitored}
-    assert problem.quantities(draws).keys() == polyarm_runner(case, 20)(1).draws.keys()
+    assert problem.quantities(draws).keys() == check_runner(case, 20)(1).draws.keys()
 
 
 def test_agreement_tells_another_seed_from_another_prior():

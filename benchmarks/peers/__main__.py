@@ -1,16 +1,30 @@
 """The smallest bulk or tail ESS per CPU second of polyarm and its peers. Exits with 1 if their posteriors differ."""
 
 import argparse
+import hashlib
 import sys
 from dataclasses import dataclass, replace
 from importlib import import_module
-from statistics import geometric_mean
+from pathlib import Path
 from types import ModuleType
 
+import platformdirs
+
 from benchmarks.measuring import choice_parser, figure, print_header, print_machine, print_row, verdict
+from benchmarks.patients.racing import Timed, load, store
 from benchmarks.peers.cases import CASES, GROUPS, Case, Group
 from benchmarks.peers.formulation import Formulation, Sampled, formulate
-from benchmarks.peers.racing import CHAINS, LEAST_ESS, MOST_ERRORS, Result, disagreement, measure, polyarm_runner
+from benchmarks.peers.racing import (
+    CHAINS,
+    LEAST_ESS,
+    MOST_ERRORS,
+    Result,
+    check_runner,
+    disagreement,
+    measure,
+    polyarm_runner,
+)
+from polyarm.jobs.blas import one_blas_thread
 
 
 @dataclass(frozen=True)
@@ -25,12 +39,24 @@ class Peer:
     def module(self) -> ModuleType:
         return import_module(f"benchmarks.peers.{self.module_name}")
 
+    def _stored_path(self, case: Case, form: str, draws: int) -> Path:
+        """Other data, another model or another version have another path."""
+        described = [case.table().to_csv(), case.peers_model(), self, self.module.version(), form, draws]
+        digest = hashlib.sha256(repr(described).encode()).hexdigest()[:12]
+        return platformdirs.user_cache_path("polyarm-benchmarks") / "peers" / f"{case.name}_{digest}.npz"
+
+    @one_blas_thread()
     def measure(self, problem: Formulation, form: str, arguments: argparse.Namespace) -> Result:
         def run(seed: int) -> Sampled:
             sampled = self.module.sample(problem, form, CHAINS, arguments.draws, seed, **self.options)
             return replace(sampled, draws=problem.quantities(sampled.draws))
 
-        return measure(run, arguments.seconds)
+        path = self._stored_path(problem.case, form, arguments.draws)
+        if arguments.reuse and path.exists():
+            return load(path).result
+        result = measure(run, arguments.seconds)
+        store(Timed(result, result.speed, self.module.version()), path)
+        return result
 
 
 PEERS = {
@@ -42,24 +68,32 @@ PEERS = {
 
 
 def _cell(result: Result, form: str = "") -> str:
-    notes = [form, f"{result.divergences} divergent" * bool(result.divergences), "rough" * (result.ess < LEAST_ESS)]
-    return figure(result.speed) + f" ({', '.join(filter(None, notes))})" * any(notes)
+    notes = [form] if form else []
+    if result.divergences:
+        notes.append(f"{result.divergences} divergent")
+    if result.ess < LEAST_ESS:
+        notes.append("rough")
+    return f"{figure(result.speed)} ({', '.join(notes)})" if notes else figure(result.speed)
 
 
-def _race(case: Case, peers: list[str], target: float | None, arguments: argparse.Namespace) -> tuple[float, float]:
-    """Prints the case's row. Returns polyarm's speed over the fastest peer's, and the largest disagreement."""
-    own, problem = measure(polyarm_runner(case, arguments.draws), arguments.seconds), formulate(case)
+def _race(case: Case, peers: list[str], target: float, arguments: argparse.Namespace) -> bool:
+    """Prints the case's row. Returns whether the posteriors agree."""
+    own = measure(polyarm_runner(case, arguments.draws), arguments.seconds)
+    with one_blas_thread():
+        problem = formulate(case)
     results = {key: PEERS[key].measure(problem, case.forms[key], arguments) for key in peers if key in case.forms}
     cells = [_cell(results[key], case.forms[key]) if key in results else "" for key in peers]
     if not results:
         print_row(case.label, _cell(own), *cells, "", "", "")
-        return 0.0, 0.0
+        return True
     ratio = own.speed / max(result.speed for result in results.values())
-    apart = max((disagreement(own, result) for result in results.values() if result.sound), default=0.0)
-    agreement = f"{apart:.1f}" + " **differ**" * (apart > MOST_ERRORS) if apart else "no sound peer"
-    goal = verdict(f"{target}", ratio >= target) if target else "none"
-    print_row(case.label, _cell(own), *cells, figure(ratio), goal, agreement)
-    return ratio, apart
+    check = measure(check_runner(case, arguments.draws), arguments.seconds)
+    apart = max((disagreement(check, result) for result in results.values() if result.sound), default=0.0)
+    agreement = f"{apart:.1f}" if apart else "no sound peer"
+    if apart > MOST_ERRORS:
+        agreement += " **differ**"
+    print_row(case.label, _cell(own), *cells, figure(ratio), verdict(f"{target}", ratio >= target), agreement)
+    return apart <= MOST_ERRORS
 
 
 def _race_group(group: Group, cases: list[Case], arguments: argparse.Namespace) -> bool:
@@ -67,24 +101,21 @@ def _race_group(group: Group, cases: list[Case], arguments: argparse.Namespace) 
     peers = [key for key in arguments.peers if any(key in case.forms for case in cases)]
     labels = [PEERS[key].label for key in peers]
     print_header(group.title, "Case", "polyarm", *labels, "Times the fastest", "Target", "Largest difference (MCSEs)")
-    ratios, distances = zip(*(_race(case, peers, group.target, arguments) for case in cases), strict=True)
-    if group.mean_target and len(cases) == len(group.cases) and all(ratios):
-        mean = geometric_mean(ratios)
-        goal = verdict(f"{group.mean_target}", mean >= group.mean_target)
-        print_row("Geometric mean", "", *[""] * len(peers), figure(mean), goal, "")
-    return max(distances) <= MOST_ERRORS
+    agreed = [_race(case, peers, group.target, arguments) for case in cases]
+    return all(agreed)
 
 
 def _search(cases: list[Case], arguments: argparse.Namespace) -> None:
     print_header("Every form", "Case", "Peer", "Form", "ESS per CPU second", "Largest difference (MCSEs)", "Recorded")
     for case in cases:
-        own, problem = measure(polyarm_runner(case, arguments.draws), arguments.seconds), formulate(case)
+        own = measure(check_runner(case, arguments.draws), arguments.seconds)
+        problem = formulate(case)
         for key in (key for key in arguments.peers if key in case.forms):
             peer = PEERS[key]
             for form in peer.module.forms(problem, **peer.options):
                 result = peer.measure(problem, form, arguments)
                 apart = f"{disagreement(own, result):.1f}"
-                print_row(case.name, peer.label, form, _cell(result), apart, "yes" * (form == case.forms[key]))
+                print_row(case.name, peer.label, form, _cell(result), apart, "yes" if form == case.forms[key] else "")
 
 
 def main(words: list[str] | None = None) -> int:
@@ -95,6 +126,7 @@ def main(words: list[str] | None = None) -> int:
         "--seconds", type=float, default=1.5, help="repeat a run until it has taken this (default: 1.5)"
     )
     parser.add_argument("--search", action="store_true", help="try every form of each peer, not the recorded one")
+    parser.add_argument("--reuse", action="store_true", help="take each peer's last result, where one is kept")
     arguments = parser.parse_args(words)
 
     print_machine(programs=dict.fromkeys(PEERS[key].module.version() for key in arguments.peers))

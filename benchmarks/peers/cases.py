@@ -2,7 +2,7 @@
 
 import tomllib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -35,6 +35,7 @@ class Case:
     prior_sd: float = 10.0
     effects_on: str = "pairs"
     baseline_on: str = "mean"  # otherwise on each study's first row
+    is_published: bool = False  # so polyarm is timed on this very model
 
     @property
     def forms(self) -> Mapping[str, str]:
@@ -66,6 +67,18 @@ class Case:
         )
 
     def model(self) -> pa.Model:
+        """What polyarm is timed on: the peers' model with polyarm's own defaults, where those are dearer."""
+        model, usual = self.peers_model(), pa.Model()
+        if self.is_published:
+            return model
+        return replace(
+            model,
+            priors=replace(model.priors, baseline_on=usual.priors.baseline_on),
+            baselines=usual.baselines,
+            arm_sd=usual.arm_sd if model.arm_sd == "known" else model.arm_sd,
+        )
+
+    def peers_model(self) -> pa.Model:
         """The priors are spelt out, since the defaults for continuous outcomes and slopes depend on the data."""
         wide, half = pa.Normal(0, self.prior_sd), pa.HalfNormal(1)
         priors = pa.Priors(
@@ -95,12 +108,11 @@ class Case:
 
 @dataclass(frozen=True)
 class Group:
-    """polyarm should be `target` times the fastest peer on each case, and `mean_target` times as a geometric mean."""
+    """polyarm should be `target` times the fastest peer on each case."""
 
     title: str
     cases: tuple[Case, ...]
-    target: float | None = None
-    mean_target: float | None = None
+    target: float
 
 
 def _shipped(name: str, label: str) -> Case:
@@ -133,6 +145,7 @@ _MODELS = (
         prior_sd=31.62,
         effects_on="reference",
         baseline_on="first",
+        is_published=True,
     ),
     Case(
         "ordered",
@@ -187,9 +200,9 @@ _OTHERS = (
 )
 
 GROUPS = {
-    "networks": Group("The benchmark networks", _NETWORKS, 10, 20),
-    "models": Group("Other models", _MODELS, 5),
-    "shapes": Group("Simulated networks of other shapes", _SHAPES, 5),
-    "others": Group("The remaining likelihoods and models", _OTHERS),
+    "networks": Group("The benchmark networks", _NETWORKS, 20),
+    "models": Group("Other models", _MODELS, 12),
+    "shapes": Group("Simulated networks of other shapes", _SHAPES, 12),
+    "others": Group("The remaining likelihoods and models", _OTHERS, 12),
 }
 CASES = {case.name: case for group in GROUPS.values() for case in group.cases}

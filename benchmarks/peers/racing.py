@@ -1,4 +1,7 @@
-"""One sampler's speed on one case, and how far two samplers' posteriors differ."""
+"""One sampler's speed on one case, and how far two samplers' posteriors differ.
+
+The work between runs keeps to one BLAS thread, since idle ones would spin on into the next run's CPU time.
+"""
 
 import time
 from collections.abc import Callable
@@ -10,6 +13,7 @@ import polyarm as pa
 from benchmarks.measuring import smallest_ess
 from benchmarks.peers.cases import Case
 from benchmarks.peers.formulation import Arrays, Sampled
+from polyarm.jobs.blas import one_blas_thread
 
 CHAINS = 4
 MOST_SEEDS = 5
@@ -66,6 +70,7 @@ def _moments(draws: Arrays) -> tuple[np.ndarray, np.ndarray]:
     return np.array([mean, sd]), np.array(errors)
 
 
+@one_blas_thread()
 def differences(one: Result, other: Result) -> np.ndarray:
     """Of the posterior means and then SDs, by the quantities' sorted names, in combined Monte Carlo standard errors."""
     if one.draws.keys() != other.draws.keys():
@@ -79,6 +84,7 @@ def disagreement(one: Result, other: Result) -> float:
     return float(differences(one, other).max())
 
 
+@one_blas_thread()
 def _quantities(fit: pa.Fit) -> Arrays:
     posterior, network, regression = fit.posterior, fit.network, fit.design.regression
     names, spreads = [spread.name for spread in fit.design.spreads], posterior.spreads()
@@ -97,9 +103,14 @@ def polyarm_runner(case: Case, draws: int) -> Callable[[int], Sampled]:
     return fit_runner(case.network(), case.model(), draws)
 
 
+def check_runner(case: Case, draws: int) -> Callable[[int], Sampled]:
+    """polyarm on the peers' own model, so that the posteriors can be compared."""
+    return fit_runner(case.network(), case.peers_model(), draws)
+
+
 def fit_runner(network: pa.Network, model: pa.Model, draws: int) -> Callable[[int], Sampled]:
     """Times the whole of `polyarm.fit`, after a first call that loads the compiled engine."""
-    pa.fit(network, model, draws=draws)
+    pa.fit(network, model, draws=draws, threads=1)
 
     def run(seed: int) -> Sampled:
         start = time.process_time()
