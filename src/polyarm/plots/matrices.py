@@ -14,7 +14,7 @@ from matplotlib.patches import Rectangle
 from polyarm.arrays import Floats
 from polyarm.errors import ModelError
 from polyarm.findings import listed
-from polyarm.plots.drawing.canvas import Chart, grid, sentence, shortened, title_room, widest
+from polyarm.plots.drawing.canvas import Chart, grid, shortened, title_room, widest
 from polyarm.plots.drawing.style import (
     BLUE,
     GREEN,
@@ -38,7 +38,7 @@ from polyarm.results.description import correction_marks, describe_at
 from polyarm.results.fitted import Fitted
 from polyarm.results.pairwise import league_key, league_shades, pair_quantiles
 from polyarm.results.ranking import best_first
-from polyarm.results.wording import effect_form, on, rows_of
+from polyarm.results.wording import capitalised, effect_form, on, rows_of
 
 LEAGUE_COLOURS = LinearSegmentedColormap.from_list("league", ["#F0A860", "#FFFFFF", "#6FB1DC"]).with_extremes(
     bad="#E4E4E4"
@@ -63,7 +63,7 @@ def _league_legend(fit: Fitted, shades: Floats) -> Key:
     if np.isnan(shades).any():
         entries.append(("not bounded by the data", np.nan))
     swatch: Style = {"linestyle": "", "marker": "s", "markersize": 8}
-    return [(sentence(text), swatch | {"color": LEAGUE_COLOURS(shade)}) for text, shade in entries]
+    return [(capitalised(text), swatch | {"color": LEAGUE_COLOURS(shade)}) for text, shade in entries]
 
 
 def _league_map(fit: Fitted, labels: Sequence[str], shades: Floats, quantiles: Floats, notes: Sequence[str]) -> Chart:
@@ -117,7 +117,7 @@ def league(fit: Fitted, outcome: str | None = None, *, among: Sequence[str] | No
     shades, quantiles = league_shades(fit.estimates, quantiles)[np.ix_(order, order)], quantiles[:, order][:, :, order]
     marked, stars = correction_marks(fit)
     labels = [shortened(marked[fit.network.treatments[t]], 200) for t in order]
-    about = f"{sentence(fit.design.scale.label)} of row against column{on_outcome(outcome_label(fit, outcome))}"
+    about = f"{capitalised(fit.design.scale.label)} of row against column{on_outcome(outcome_label(fit, outcome))}"
     about += ": median (95% credible interval). Bold" if len(order) <= _MOST_NUMBERED else ". A dot"
     about += f": the interval does not include {int(fit.design.scale.is_ratio)}."
     about += f" Deeper colours are larger effects.{describe_at(fit)}"

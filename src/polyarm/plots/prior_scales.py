@@ -15,13 +15,14 @@ from polyarm.likelihoods.measures import Scale
 from polyarm.model.choices import PriorUse
 from polyarm.model.priors.distributions import LKJ, Prior
 from polyarm.plots.densities import fill_density
-from polyarm.plots.drawing.canvas import Chart, grid, sentence, shortened, wrapped
+from polyarm.plots.drawing.canvas import Chart, grid, shortened, wrapped
 from polyarm.plots.drawing.rulers import Ruler, padded
 from polyarm.plots.drawing.style import BLUE, SMALL, columns_across, styled
 from polyarm.plots.naming import prior_label
 from polyarm.plots.selecting import only
 from polyarm.results.fitted import Fitted
 from polyarm.results.sampled import Sampled
+from polyarm.results.wording import capitalised
 
 _MOST_PRIORS = 10
 _LEVELS = (np.arange(20_000) + 0.5) / 20_000
@@ -107,7 +108,7 @@ def _panels(views: Sequence[_View]) -> Chart:
         if view.use.default:
             title += " (default)"
         chart.name_panel(left, top + 12, title, width - 8)
-        _caption(chart, left + half / 2, top + 92, sentence(view.use.sits_on), half - 8)
+        _caption(chart, left + half / 2, top + 92, capitalised(view.use.sits_on), half - 8)
         _prior_curve(chart.panel(left + 10, top + 18, half - 24, 54), view.density)
         if view.probabilities:
             risks = view.probabilities(quantile(view.density, _LEVELS))

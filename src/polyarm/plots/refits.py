@@ -23,6 +23,7 @@ from polyarm.rendering.numbers import p_text
 from polyarm.results.description import describe_at
 from polyarm.results.fitted import Fitted
 from polyarm.results.wording import effect_form, rows_of
+from polyarm.thresholds import Z_95
 
 _MOST_SPLITS, _MOST_STUDIES = 14, 20
 _DEVIANCE_GAP = 2  # what the DIC charges for one more parameter
@@ -166,7 +167,7 @@ def funnel(audit: Audited, *, outcome: str | None = None) -> Figure:
     centred = f"relative to {pooled} (log scale)" if scale.is_ratio else f"less {pooled}"
     ruler = Ruler(f"{scale.label.capitalize()} {centred}", effect_form(scale))
     widest_se = 1.08 * table["se"].max()
-    reach = padded(0, max(table["centred"].abs().max(), 1.96 * widest_se))[1]
+    reach = padded(0, max(table["centred"].abs().max(), Z_95 * widest_se))[1]
     notes = [f"Outcome: {name}."] if (name := outcome_label(fit, outcome)) else []
     if fit.design.adjustment:
         notes.append(describe_at(fit))
@@ -175,7 +176,7 @@ def funnel(audit: Audited, *, outcome: str | None = None) -> Figure:
     if alone.any():
         notes.append(f"Not shown: {counted(alone.sum(), 'comparison')} that only one study made.")
     chart, axes = plane(ruler, "Standard error", (-reach, reach, widest_se, 0), notes)
-    corners = ruler.shown(np.array([-1.96, 0, 1.96]) * widest_se)
+    corners = ruler.shown(np.array([-Z_95, 0, Z_95]) * widest_se)
     axes.plot(corners, [widest_se, 0, widest_se], "--", color=GREY, linewidth=0.7)
     axes.axvline(float(ruler.shown(0.0)), color=LIGHT, linewidth=0.7)
     dots(axes, ruler.shown(table["centred"]), table["se"].to_numpy())

@@ -23,6 +23,7 @@ from polyarm.plots.naming import study_labels
 from polyarm.plots.selecting import chosen_outcome, effect_ruler, of_outcome, on_outcome, only
 from polyarm.plots.study_data import ArmData
 from polyarm.rendering.numbers import percent
+from polyarm.results.arm_estimates import CRUDE_CORRECTION
 from polyarm.results.description import analysed_network, correction_marks, describe_at, describe_own_estimates
 from polyarm.results.direct import comparison_order, direct_estimates, outcome_labels, study_contrasts
 from polyarm.results.fitted import Fitted
@@ -130,10 +131,15 @@ class _Evidence:
     def rests_on_correction(self, pair: Pair) -> bool:
         return self.fit.is_consistent and not set(self.names(pair)).isdisjoint(self.fit.made_by_correction)
 
-    def fitted_row(self, label: str, pair: Pair) -> Row:
-        if self.rests_on_correction(pair):
-            label += " †"
-        return Row.of(label, self._of_effect(self.fit.contrast(*self.names(pair)))[0], mark="pooled")
+    def fitted_rows(self, pairs: Sequence[Pair]) -> dict[Pair, Row]:
+        """None under unrelated mean effects."""
+        if not self.fit.is_consistent:
+            return {}
+        records, label = self._of_effect(self.fit.estimates.effects(*np.array(pairs).T)), _fit_label(self.fit)
+        return {
+            pair: Row.of(f"{label} †" if self.rests_on_correction(pair) else label, record, mark="pooled")
+            for pair, record in zip(pairs, records, strict=True)
+        }
 
     def prediction_rows(self, pair: Pair) -> list[Row]:
         treatment, versus = self.names(pair)
@@ -155,7 +161,7 @@ class _Evidence:
             notes.append("A study's arms on one treatment are combined.")
         if any(record.zero_cell for study, pair in studies if (record := self.contrasts.get((study, *pair)))):
             pooled = " and the direct estimate" if len(fit.network.treatments) > 2 else ""
-            notes.append(f"* 0.5 is added to a study with a zero cell, for its row{pooled} only.")
+            notes.append(f"* {CRUDE_CORRECTION} is added to a study with a zero cell, for its row{pooled} only.")
         if any(map(self.rests_on_correction, pairs)):
             notes += [note.replace("*", "†", 1) for note in correction_marks(fit)[1]]
         return notes
@@ -191,12 +197,11 @@ def _key(rows: Sequence[Row]) -> Key:
     return [entry for mark, entry in entries.items() if any(row.mark == mark for row in rows)]
 
 
-def _pooled_rows(evidence: _Evidence, pair: Pair) -> list[Row]:
+def _pooled_rows(evidence: _Evidence, pair: Pair, fitted: Row | None) -> list[Row]:
     """A pairwise fit has one diamond, its own. A lone study needs no second row unless tau widens it."""
     fit = evidence.fit
-    if not fit.is_consistent:
+    if fitted is None:
         return [evidence.direct_row(pair)]
-    fitted = evidence.fitted_row(_fit_label(fit), pair)
     if len(fit.network.treatments) == 2:
         return [replace(fitted, data=evidence.totals(pair))]
     if len(evidence.made_by[pair]) == 1 and not fit.design.problem.taus:
@@ -228,7 +233,7 @@ def studies(
     pair = asked if asked in evidence.made_by else (asked[1], asked[0])
     if pair not in evidence.made_by:
         raise ModelError(f"No study compares {treatment} with {versus} directly.")
-    rows = evidence.study_rows(pair) + _pooled_rows(evidence, pair)
+    rows = evidence.study_rows(pair) + _pooled_rows(evidence, pair, evidence.fitted_rows([pair]).get(pair))
     if pair != asked:
         rows = [replace(row, estimate=row.estimate and _turned(row.estimate), data=row.data[::-1]) for row in rows]
     pooled = rows[-1].estimate
@@ -270,9 +275,12 @@ def comparisons(fit: Fitted, outcome: str | None = None, among: Sequence[str] | 
     largest = sorted(pairs, key=lambda pair: -len(made_by[pair]))
     lines = np.cumsum([min(len(made_by[pair]), _MOST_STUDIES) + 3 for pair in largest])
     kept = set(largest[: np.searchsorted(lines, _MOST_LINES, "right")])
-    shown, rows = [pair for pair in pairs if pair in kept], []
+    shown = [pair for pair in pairs if pair in kept]
+    fitted = evidence.fitted_rows(shown)
+    rows = []
     for pair in shown:
-        rows += [Row(" vs ".join(evidence.names(pair))), *evidence.study_rows(pair), *_pooled_rows(evidence, pair)]
+        rows += [Row(" vs ".join(evidence.names(pair))), *evidence.study_rows(pair)]
+        rows += _pooled_rows(evidence, pair, fitted.get(pair))
     notes = [
         *_heterogeneity(fit),
         f"The first treatment of each heading against the second{on_outcome(evidence.outcome)}.",

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -41,11 +42,11 @@ class _Refits:
     own: str = ""
     note: str = ""
 
-    @property
+    @cached_property
     def variants(self) -> list[str]:
         return list(dict.fromkeys(self.table["variant"]))
 
-    @property
+    @cached_property
     def ranked(self) -> bool:
         return bool(self.table["p_best_bounded"].notna().any() and self.table["treatment"].nunique() > 2)
 

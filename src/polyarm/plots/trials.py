@@ -6,13 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from polyarm.plots.drawing.canvas import grid, sentence, shortened
+from polyarm.plots.drawing.canvas import grid, shortened
 from polyarm.plots.drawing.marks import MARKS, Row
 from polyarm.plots.drawing.rows import CREDIBLE, ESTIMATE, MOST_ROWS, forest
 from polyarm.plots.drawing.rulers import Ruler, padded
 from polyarm.plots.drawing.style import BLUE, GREY, INK, ORANGE, RED, Style, columns_across, styled
 from polyarm.plots.selecting import only
-from polyarm.results.wording import rows_of
+from polyarm.results.wording import capitalised, rows_of
 from polyarm.trial.fitted import FittedTrial
 from polyarm.trial.leak.sweep import Leak
 
@@ -86,7 +86,7 @@ def leak(sweep: Leak | FittedTrial) -> Figure:
     if sweep.table["improper"].any():
         key.append(("Improper posterior", _IMPROPER))
     notes = [
-        f"{sentence(sweep.measure)} of {sweep.treatment} against {sweep.versus}, whose data stay as they are.",
+        f"{capitalised(sweep.measure)} of {sweep.treatment} against {sweep.versus}, whose data stay as they are.",
         f"A level line means that {sweep.other} has no say in it.",
         f"The error of integration is at most {sweep.error:.1g}.",
     ]
@@ -96,5 +96,5 @@ def leak(sweep: Leak | FittedTrial) -> Figure:
         chart.write(left + 36, top + 7, title, bold=True)
         _leak_panel(chart.panel(left + 36, top + 15, width - 44, 86), sweep, name)
     for left, top, width in cells[-columns:]:
-        chart.write(left + 14 + width / 2, top + 123, shortened(sentence(sweep.swept), width - 44), ha="center")
+        chart.write(left + 14 + width / 2, top + 123, shortened(capitalised(sweep.swept), width - 44), ha="center")
     return chart

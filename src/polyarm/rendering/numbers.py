@@ -10,6 +10,7 @@ Form: TypeAlias = Literal["difference", "ratio", "risk", "significant"]
 _HUGE_RATIO = 10_000
 _ROUNDING = 1e-9  # relative to a figure that was given, the width that solving for it leaves
 _MOST_RATIO_DECIMALS = 4
+_MOST_FURTHER_DECIMALS = 3
 
 
 def figure(value: float, digits: int = 3) -> str:
@@ -87,18 +88,37 @@ def column_decimals(estimates: Sequence[Sequence[float]], form: Form) -> int | N
     return min(decimals, _MOST_RATIO_DECIMALS)
 
 
+def _clear_of_null(text: str, limit: float, form: Form) -> str:
+    """The nearer limit of an interval that excludes no effect. It gets more decimals if `text` would deny that."""
+    null, value = (1.0, _exp(limit)) if form == "ratio" else (0.0, limit)
+    if text.startswith(("<", ">")) or float(text) != null:
+        return text
+    decimals = len(text.partition(".")[2])
+    for more in range(decimals + 1, decimals + 1 + _MOST_FURTHER_DECIMALS):
+        if round(value, more) != null:
+            return f"{value:.{more}f}"
+    return f"{'>' if limit > 0 else '<'}{null:g}"
+
+
 def estimate_figures(median: float, lower: float, upper: float, form: Form, decimals: int | None = None) -> list[str]:
     """Without `decimals`, a difference or a risk gets those that the interval's width deserves."""
     values = (median, lower, upper)
     if decimals is None:
         decimals = _deserved_decimals(median, lower, upper, form)
     if decimals is None:
-        return [ratio(value) if form == "ratio" else figure(value) for value in values]
-    if form == "risk":
-        return [percent(value, decimals) for value in values]
-    if form == "difference":
-        return [f"{value:z.{decimals}f}" for value in values]
-    return [positive(_exp(value) if form == "ratio" else value, decimals) for value in values]
+        texts = [ratio(value) if form == "ratio" else figure(value) for value in values]
+    elif form == "risk":
+        texts = [percent(value, decimals) for value in values]
+    elif form == "difference":
+        texts = [f"{value:z.{decimals}f}" for value in values]
+    else:
+        texts = [positive(_exp(value) if form == "ratio" else value, decimals) for value in values]
+    if form in ("ratio", "difference"):
+        if lower > 0:
+            texts[1] = _clear_of_null(texts[1], lower, form)
+        if upper < 0:
+            texts[2] = _clear_of_null(texts[2], upper, form)
+    return texts
 
 
 def interval(median: float, lower: float, upper: float, form: Form = "difference") -> str:

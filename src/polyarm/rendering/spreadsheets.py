@@ -5,7 +5,7 @@ import io
 import math
 import re
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
@@ -39,16 +39,20 @@ def _spread(column: "pd.Series[Any]") -> pd.DataFrame:
     return pd.DataFrame(column.tolist(), column.index).rename(columns=lambda k: f"{column.name}_{k + 1}")
 
 
-def _rows(table: pd.DataFrame) -> Iterator[list[Cell]]:
-    """The header, then each row."""
+def _rows(table: pd.DataFrame, written: Callable[[Any], Cell]) -> Iterator[list[Cell]]:
+    """The header, then each row. Columns of finite numbers, which are most of a large table, need no `written`."""
     flat = pd.concat([_spread(column) for _, column in table.items()], axis=1)
-    yield [str(name) for name in flat.columns]
-    for row in flat.itertuples(index=False, name=None):
-        yield [value if type(value) is float and math.isfinite(value) else _cell(value) for value in row]
+    yield [written(str(name)) for name in flat.columns]
+    others = [k for k, (_, column) in enumerate(flat.items()) if column.dtype != float or not np.isfinite(column).all()]
+    for row in map(list, flat.itertuples(index=False, name=None)):
+        for k in others:
+            row[k] = written(row[k])
+        yield row
 
 
-def _as_text(cell: Cell) -> Cell:
+def _csv_cell(value: Any) -> Cell:
     """CSV has no types, so an apostrophe is what tells a spreadsheet not to compute."""
+    cell = _cell(value)
     return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
 
 
@@ -56,7 +60,7 @@ def _fill_csv(stream: BinaryIO, table: pd.DataFrame) -> None:
     """Excel needs the byte-order mark to read anything but ASCII, and other programs are better off without it."""
     labels = [*table.columns, *table.select_dtypes(exclude=["number", "bool"]).to_numpy().ravel()]
     text = io.TextIOWrapper(stream, "ascii" if "".join(map(str, labels)).isascii() else "utf-8-sig", newline="")
-    csv.writer(text).writerows(map(_as_text, row) for row in _rows(table))
+    csv.writer(text).writerows(_rows(table, _csv_cell))
     text.detach()
 
 
@@ -74,7 +78,7 @@ def _fill_sheet(sheet: Any, table: pd.DataFrame, styles: Mapping[str, Any]) -> N
     """A row that the data do not bound is grey."""
     bounded = table["bounded"].tolist() if "bounded" in table else [True] * len(table)
     widths: dict[int, int] = {}
-    for r, row in enumerate(_rows(table)):
+    for r, row in enumerate(_rows(table, _cell)):
         style = styles["header"] if not r else styles["unbounded"] if bounded[r - 1] is False else None
         if len(table) > _MOST_ROWS or len(row) > _MOST_COLUMNS:
             raise InputError(f"The table {sheet.name} is larger than a sheet of a workbook can be. Export it as CSV.")

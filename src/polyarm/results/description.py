@@ -16,15 +16,20 @@ from polyarm.results.absolute.adjusted import AdjustedPopulation
 from polyarm.results.fitted import Fitted
 from polyarm.results.sampled import AnyDesign, Sampled
 from polyarm.results.survival.wording import better_words, describe_curves, describe_effects, describe_effects_briefly
-from polyarm.results.wording import in_words
+from polyarm.results.wording import capitalised, in_words
 
-_STAR = "* Bounded only by the zero correction"
-STAR_NOTE = f"{_STAR}, not by the real counts."
 _HETEROGENEITY = {
     "shared": "random effects with one between-study SD, tau",
     "lkj": "random effects with a tau for each active treatment and LKJ correlations",
     "by_class": "random effects with a tau for each class of comparison",
 }
+
+
+def _star_note(constant: str = "", ending: str = ", not by the real counts") -> str:
+    return f"* Bounded only by the zero correction{constant}{ending}."
+
+
+STAR_NOTE = _star_note()  # for a table of several fits, whose corrections may differ
 
 
 def analysed_network(fit: Fitted) -> Network:
@@ -92,8 +97,7 @@ def describe_model(fit: Fitted) -> str:
         )
     if model.zero_correction:
         parts.append(f"zero correction {model.zero_correction:g}")
-    sentence = in_words("; ".join(parts))
-    return f"{sentence[0].upper()}{sentence[1:]}."
+    return capitalised(in_words("; ".join(parts))) + "."
 
 
 def _reported_values(fit: Fitted) -> dict[str, float | str]:
@@ -228,7 +232,7 @@ def correction_marks(fit: Fitted) -> tuple[dict[str, str], list[str]]:
     marked = {name: f"{name} *" if name in fit.made_by_correction else name for name in fit.network.treatments}
     alone = [f"{outcome} does bound {listed(names)}" for outcome, names in fit.bounded_alone.items()]
     exception = f"fitted by itself, {listed(alone)}"
-    star = f"{_STAR} of {fit.model.zero_correction:g}"
     if fit.made_by_correction:
-        return marked, [f"{star} in this model; {exception}." if alone else f"{star}, not by the real counts."]
+        constant = f" of {fit.model.zero_correction:g}"
+        return marked, [_star_note(constant, f" in this model; {exception}") if alone else _star_note(constant)]
     return marked, [f"Not bounded means in this model of all the categories; {exception}."] if alone else []

@@ -6,7 +6,6 @@ import pandas as pd
 from polyarm.arrays import Floats
 from polyarm.data.geometry import arm_pairs
 from polyarm.data.network import Network
-from polyarm.data.outcomes import outcome_names
 from polyarm.model.effects.terms import ordered_treatments
 from polyarm.model.options import Model
 from polyarm.results.arm_estimates import arm_estimates, telling_pairs
@@ -26,7 +25,7 @@ def spare_contrasts(fit: Fitted) -> int:
 
 
 def outcome_labels(fit: Fitted) -> list[str | None]:
-    return [name or None for name in outcome_names(fit.network)]
+    return list(fit.posterior.rate_outcomes)
 
 
 def comparison_order(network: Network, model: Model) -> list[str]:

@@ -1,11 +1,11 @@
 """Tables of estimates. Each row has its summaries, its Monte Carlo diagnostics and its contraction."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, wraps
 from itertools import product
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,24 @@ _NUMBERS_AT_ONCE = 500_000
 
 PAIR = ("treatment", "versus", "outcome")
 SUMMARIES = (*Summary._fields, "contraction")
+
+Maker = TypeVar("Maker", bound=Callable[..., Any])
+
+
+def made_once(make: Maker) -> Maker:
+    """Of a table or array that checks, views and figures all ask for, from `Estimates` and any arrays of indices.
+
+    Each caller gets a copy of its own.
+    """
+
+    @wraps(make)
+    def remembered(estimates: "Estimates", *indices: Ints) -> Any:
+        key = (make.__qualname__, *(tuple(own.tolist()) for own in indices))
+        if key not in estimates.made:
+            estimates.made[key] = make(estimates, *indices)
+        return estimates.made[key].copy()
+
+    return cast(Maker, remembered)
 
 
 def no_rows(*columns: str) -> pd.DataFrame:
@@ -69,6 +87,7 @@ def prior_sds(design: Design, rows: Floats) -> Floats:
 @dataclass(frozen=True, eq=False)
 class Estimates:
     posterior: Posterior
+    made: dict[object, Any] = field(default_factory=dict, init=False, repr=False)  # see `made_once`
 
     @property
     def design(self) -> Design:
@@ -112,18 +131,9 @@ class Estimates:
             simulated[some] = (scores[:, first[some]] - scores[:, second[some]]).std(axis=0)
         return np.where(np.isfinite(exact), simulated, np.inf)
 
-    @cached_property
-    def _effect_tables(self) -> dict[tuple[int, ...], pd.DataFrame]:
-        return {}
-
+    @made_once
     def effects(self, first: Ints, second: Ints) -> pd.DataFrame:
-        """Each of `first` minus its partner in `second`. A table is made once, as checks, views and figures all ask."""
-        key = (*first.tolist(), *second.tolist())
-        if key not in self._effect_tables:
-            self._effect_tables[key] = self._effects(first, second)
-        return self._effect_tables[key].copy()
-
-    def _effects(self, first: Ints, second: Ints) -> pd.DataFrame:
+        """Each of `first` minus its partner in `second`."""
         scores, outcomes = self.posterior.scores, self.posterior.effect_outcomes
         pairs = np.column_stack([first, second])[:, None] * len(outcomes) + np.arange(len(outcomes))[:, None]
         summary = Differences(scores.reshape(*scores.shape[:2], -1), pairs, self.posterior.threads).summary()
@@ -150,6 +160,7 @@ class Estimates:
         bounded = design.recession.bounds(rows) if count else np.zeros(0, bool)
         return summary_table(labels, summarise(self.posterior.cutpoints[:, :, :-1]), prior_sd, bounded=bounded)
 
+    @made_once
     def spreads(self) -> pd.DataFrame:
         spreads = self.design.spreads
         prior_sd = np.array([_spread_prior_sd(self.design, spread) for spread in spreads])
@@ -166,6 +177,7 @@ class Estimates:
         prior_sd = np.full(len(studies), self.design.prior_of("residual_sd").moments[1])
         return summary_table({"study": [network.studies[s] for s in studies]}, summarise(draws), prior_sd)
 
+    @made_once
     def predictions(self, first: Ints, second: Ints) -> pd.DataFrame:
         design, outcomes = self.design, self.posterior.effect_outcomes
         if not design.problem.taus or design.terms.comparisons:
@@ -183,7 +195,9 @@ class Estimates:
             "p_above_zero": (draws > 0).mean(axis=(0, 1)).ravel(),
             "bounded": self._same_cluster(first, second, outcomes),
         }
-        return summary_table(self._pairs(first, second, outcomes), summarise(draws), prior_sd, **more)
+        return summary_table(
+            self._pairs(first, second, outcomes), summarise(draws, self.posterior.threads), prior_sd, **more
+        )
 
     def exceedance(self, first: Ints, second: Ints, threshold: float) -> pd.DataFrame:
         scores, outcomes = self.posterior.scores, self.posterior.effect_outcomes
@@ -192,6 +206,7 @@ class Estimates:
         bounded = self._same_cluster(first, second, outcomes)
         return pd.DataFrame({**self._pairs(first, second, outcomes), **numbers, "bounded": bounded})
 
+    @cached_property
     def _prior_rates(self) -> Floats:
         """No contraction is given for a separate baseline model, which has no part in the prior, or for patients."""
         if self.posterior.model.absolute_from.startswith("random") or self.design.rows:
@@ -199,6 +214,7 @@ class Estimates:
         with np.errstate(all="ignore"):
             return np.asarray(self.prior.rates[0])
 
+    @made_once
     def rates(self) -> pd.DataFrame:
         if self.design.terms.comparisons:
             return no_rows("treatment", "outcome", *SUMMARIES, "bounded", "lowest_study", "highest_study")
@@ -210,7 +226,9 @@ class Estimates:
             name: values for name, values in self._pairs(everyone, baseline, outcomes).items() if name != "versus"
         }
         bounded = self._same_cluster(everyone, baseline, outcomes) & population.bounded
-        table = summary_table(labels, summarise(rates), self._prior_rates().std(axis=0), bounded=bounded)
+        table = summary_table(
+            labels, summarise(rates, self.posterior.threads), self._prior_rates.std(axis=0), bounded=bounded
+        )
         if extremes := self.posterior.rate_range:
             return table.assign(lowest_study=extremes[0].ravel(), highest_study=extremes[1].ravel())
         return table
@@ -221,6 +239,7 @@ class Estimates:
         based = self._same_cluster(first, np.full_like(first, population.treatment), outcomes) & population.bounded
         return self._same_cluster(first, second, outcomes) & based
 
+    @made_once
     def marginal_effects(self, first: Ints, second: Ints) -> pd.DataFrame:
         if self.design.terms.comparisons or self.design.adjustment is None:
             return no_rows(*PAIR, *SUMMARIES, "bounded")
@@ -228,10 +247,11 @@ class Estimates:
         summary = summarise(scores[:, :, first] - scores[:, :, second])
         return summary_table(labels, summary, np.nan, bounded=self._rates_bounded(first, second))
 
+    @made_once
     def rate_contrasts(self, first: Ints, second: Ints) -> pd.DataFrame:
         if self.design.terms.comparisons:
             return no_rows(*PAIR, "measure", *SUMMARIES, "bounded")
-        rates, prior, outcomes = self.posterior.rates, self._prior_rates(), self.posterior.rate_outcomes
+        rates, prior, outcomes = self.posterior.rates, self._prior_rates, self.posterior.rate_outcomes
         labels, bounded = self._pairs(first, second, outcomes), self._rates_bounded(first, second)
 
         def table(measure: str, compare: Any) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""`Fit`: a network, a model and posterior draws, with every table that follows from them."""
+"""`Fitted`: a network, a model and posterior draws, with every table that follows from them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -84,9 +84,8 @@ def node_split(estimates: Estimates) -> pd.DataFrame:
         "part": ["direct", "indirect", "difference"],
     }
     above = estimates.posterior.combine(difference[None])[:, :, 0] > 0
-    testable = (
-        1.0 if rows_bounded(design, difference[None])[0] else np.nan
-    )  # without indirect evidence, p is the prior's
+    # Without indirect evidence, p is the prior's.
+    testable = 1.0 if rows_bounded(design, difference[None])[0] else np.nan
     share = above.mean(axis=(0, 1))
     return estimates.combinations(labels, rows).assign(
         p_value=np.tile(2 * np.minimum(share, 1 - share) * testable, 3), p_mcse=np.tile(2 * mcse(above) * testable, 3)

@@ -6,7 +6,7 @@ import pandas as pd
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.engine.diagnostics.summaries import mcse, summarise
 from polyarm.errors import ModelError
-from polyarm.results.estimates import Estimates, no_rows
+from polyarm.results.estimates import Estimates, made_once, no_rows
 from polyarm.results.posterior import Posterior
 
 HOW_TO_RANK = "No ranks: it was not stated which outcome is better. Say so with --better higher or --better lower."
@@ -39,6 +39,7 @@ def tie_sharing(posterior: Posterior, among: Ints) -> Floats:
     return np.asarray(tied / tied.sum(axis=1, keepdims=True))
 
 
+@made_once
 def rank_table(estimates: Estimates, among: Ints) -> pd.DataFrame:
     """For each outcome: bounded treatments first, then by SUCRA. `mcse`, ESS and R-hat are the mean rank's."""
     posterior = estimates.posterior
@@ -73,6 +74,7 @@ def tabulate_ranks(posterior: Posterior, among: Ints, ranks: Ints, sharing: Floa
     return pd.concat(tables, ignore_index=True)
 
 
+@made_once
 def best_first(estimates: Estimates) -> Ints:
     """One order for every figure and outcome: by the first outcome's median effect, with the unbounded last."""
     scores, bounded = estimates.posterior.scores[:, :, :, 0], estimates.support.bounded

@@ -21,6 +21,8 @@ TOPICS = {
     "fit": "model fit",
     "prior": "priors",
     "refit": "outdated fit",
+    "assumed_values": "assumed values",
+    "hazards": "effects that change with time",
 }
 SERIOUS = "Serious: "  # before a finding in the verdict
 INTERVALS = (
@@ -41,6 +43,10 @@ _TERMS = {
     "treatment works.",
     r"[Mm]ultilevel network meta-regression": "Multilevel network meta-regression fits one model of patients to every "
     "study, and averages it over the covariates of those that give only summaries.",
+    r"[Hh]azard ratio": "A hazard is the rate of events among the patients who have had none yet. Hazards are "
+    "proportional if their ratio is the same at all times.",
+    r"[Rr]estricted mean": "A restricted mean is the mean time without the event, counted only up to a stated time.",
+    r"Kaplan-Meier": "A Kaplan-Meier curve is the survival that an arm's own patients show, with no model.",
     r"LKJ": "The LKJ correlations say whether a study in which one treatment does unusually well also favours "
     "another; LKJ is the name of their prior.",
     r"[Zz]ero (correction|cell)": "A zero cell is an outcome that no patient of an arm had. A zero correction adds "

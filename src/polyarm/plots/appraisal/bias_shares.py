@@ -5,13 +5,14 @@ from matplotlib.figure import Figure
 
 from polyarm.data.ratings import LEVELS, SHARE_COLUMNS
 from polyarm.plots.appraisal.labels import ROW, pair_labels, write_labels
-from polyarm.plots.drawing.canvas import Chart, sentence, text_width, widest
+from polyarm.plots.drawing.canvas import Chart, text_width, widest
 from polyarm.plots.drawing.rulers import Ruler, without_y_axis
 from polyarm.plots.drawing.style import INK, MARGIN, RATING_COLOURS, SMALL, page_width, styled
 from polyarm.plots.refits import audit_table
 from polyarm.plots.selecting import chosen_outcome, of_outcome, on_outcome, only
 from polyarm.refits.jobs import Audited
 from polyarm.rendering.numbers import percent
+from polyarm.results.wording import capitalised
 
 _MOST_ESTIMATES = 40
 _TEXT_COLOURS = ("white", INK, "white", INK)
@@ -29,7 +30,7 @@ def risk_of_bias(audit: Audited, outcome: str | None = None) -> Figure:
     width, height = page_width() - left - 3 * MARGIN, ROW * len(shown)
 
     used = np.flatnonzero(shares.any(axis=0)).tolist()
-    key = [(sentence(LEVELS[k]), {"color": RATING_COLOURS[k], "linewidth": 7}) for k in used]
+    key = [(capitalised(LEVELS[k]), {"color": RATING_COLOURS[k], "linewidth": 7}) for k in used]
     notes = [
         f"The risk of bias of the studies, each weighted by its contribution to the estimate{on_outcome(outcome)}.",
         only(_MOST_ESTIMATES, len(table), "estimates"),

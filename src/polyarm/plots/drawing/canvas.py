@@ -78,11 +78,6 @@ def backing(colour: str = "white") -> Style:
     return {"facecolor": colour, "linewidth": 0, "pad": 0.8}
 
 
-def sentence(text: str) -> str:
-    """With a capital, and the rest left as it is."""
-    return text[:1].upper() + text[1:]
-
-
 class _PlainLine(Text):
     """Level text on its baseline. An SVG's viewer aligns that itself, which spares matplotlib measuring it."""
 

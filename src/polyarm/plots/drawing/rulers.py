@@ -11,9 +11,8 @@ from matplotlib.ticker import FuncFormatter, Locator, MaxNLocator, NullLocator
 
 from polyarm.arrays import Floats
 from polyarm.likelihoods.measures import Scale
-from polyarm.plots.drawing.canvas import sentence
 from polyarm.rendering.numbers import Form, column_decimals, estimate_figures
-from polyarm.results.wording import effect_form
+from polyarm.results.wording import capitalised, effect_form
 
 Estimate: TypeAlias = tuple[float, float, float]  # centre, lower, upper
 
@@ -68,16 +67,18 @@ class Ruler:
             None: (f"Lower with {treatment}", f"Higher with {treatment}"),
         }[better]
         label = f"{scale.label} (log scale)" if scale.is_ratio else scale.label
-        return cls(sentence(label), effect_form(scale), 0.0, sides)
+        return cls(capitalised(label), effect_form(scale), 0.0, sides)
 
     @classmethod
     def of_absolute(cls, scale: Scale, better: str | None, name: str) -> "Ruler":
         label = f"{name} ({better} is better)" if better else name
-        return cls(sentence(label), "risk" if scale.gives_risks else "difference")
+        return cls(capitalised(label), "risk" if scale.gives_risks else "difference")
 
     def about(self, outcome: str | None) -> "Ruler":
         """With the outcome's name in the label."""
-        return replace(self, label=f"{sentence(outcome)}: {self.label[0].lower()}{self.label[1:]}") if outcome else self
+        return (
+            replace(self, label=f"{capitalised(outcome)}: {self.label[0].lower()}{self.label[1:]}") if outcome else self
+        )
 
     @property
     def sides_in_words(self) -> str:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
-from polyarm.plots.drawing.canvas import sentence
 from polyarm.plots.drawing.marks import MARKS, Mark, Row
 from polyarm.plots.drawing.rows import ESTIMATE, forest
 from polyarm.plots.drawing.rulers import Ruler
@@ -13,7 +12,7 @@ from polyarm.plots.refits import audit_table
 from polyarm.plots.selecting import only
 from polyarm.refits.jobs import Audited
 from polyarm.rendering.numbers import figure, percent
-from polyarm.results.wording import rows_of
+from polyarm.results.wording import capitalised, rows_of
 
 _MOST_ROWS = 40
 _KEY = [("Fits about as well as the best", MARKS["estimate"]), ("Fits worse", MARKS["other"])]
@@ -24,7 +23,7 @@ def _groups(audit: Audited, *, every_model: bool) -> dict[tuple[str, str], list[
     for row in rows_of(audit_table(audit, "extrapolation_models")):
         if every_model or row.fits_well or row.as_fitted:
             mark: Mark = "estimate" if row.fits_well else "other"
-            label = sentence(row.model) + (" (as fitted)" if row.as_fitted else "")
+            label = capitalised(row.model) + (" (as fitted)" if row.as_fitted else "")
             own = Row.of(label, row, percent(row.share_beyond, 0), mark=mark)
             groups.setdefault((row.treatment, row.versus), []).append(own)
     return groups

@@ -11,6 +11,7 @@ from polyarm import thresholds
 from polyarm.arrays import Floats, Ints
 from polyarm.errors import ModelError
 from polyarm.findings import listed
+from polyarm.jobs.threads import stretches
 from polyarm.model.design import Design
 from polyarm.model.effects.regression import describe_values
 from polyarm.model.effects.terms import find_treatment
@@ -203,11 +204,9 @@ class AdjustedPopulation(Population):
         )
 
     def _rates(self, rules: Sequence[Sequence[Rule]], given: Parameters) -> Floats:
-        step = max(
-            _NUMBERS_AT_ONCE // max(len(rule.weights) * (1 + rule.roots.shape[2]) for own in rules for rule in own), 1
-        )
-        stretches = (given.some(slice(first, first + step)) for first in range(0, len(given.terms), step))
-        rates = np.concatenate([self._part_rates(rules, some).sum(axis=0) for some in stretches])
+        points = max(len(rule.weights) * (1 + rule.roots.shape[2]) for own in rules for rule in own)
+        parts = map(given.some, stretches(len(given.terms), points, _NUMBERS_AT_ONCE))
+        rates = np.concatenate([self._part_rates(rules, some).sum(axis=0) for some in parts])
         if given.stated is not None:  # exactly, or what Newton's method leaves would pass for uncertainty
             rates[:, self.treatment, -given.stated.shape[1] :] = self.rates_of(given.stated)
         return rates

@@ -11,6 +11,7 @@ from polyarm import thresholds
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.engine.rows.survival.kernel import Survival, SurvivalArm, Times
 from polyarm.errors import ModelError
+from polyarm.jobs.threads import on_threads
 from polyarm.model.patients.quadrature import Rule
 from polyarm.model.survival.shapes import Shapes
 from polyarm.results.absolute.survival import SurvivalPopulation
@@ -140,8 +141,10 @@ class CurveDraws:
     def _each_treatment(self, draws: Callable[[int], Floats], *shape: int) -> Floats:
         """(draw, treatment, *shape), and NaN for a treatment without a curve."""
         found = np.full((self.posterior.count, len(self.has_curve), *shape), np.nan)
-        for treatment in np.flatnonzero(self.has_curve).tolist():
-            found[:, treatment] = draws(treatment)
+        shown = np.flatnonzero(self.has_curve).tolist()
+        _ = self._rules, self._baselines  # made here, as Python 3.11 has one lock for all instances of each
+        for treatment, own in zip(shown, on_threads(draws, shown, self.posterior.threads), strict=True):
+            found[:, treatment] = own
         return found
 
     def _averaged(self, draws: Callable[[int], Floats]) -> Floats:

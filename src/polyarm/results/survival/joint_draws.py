@@ -36,10 +36,11 @@ def curve_columns(curves: CurveEstimates, chain: Ints, draw: Ints) -> Iterator[t
     for t in shown:
         is_beyond = curves.median_is_beyond[t]
         yield _header(f"median_survival[{names[t]}]", is_beyond=is_beyond, is_bounded=bounded[t]), draws.median[:, t]
+    curves_at_times = draws.survival(times)
     for t, treatment in enumerate(names):
         if t not in shown:
             yield f"survival[{treatment}] (no curve in this population)", np.full(len(draw), np.nan)
             continue
-        for time, survival in zip(times, draws.survival_of(t, times).T, strict=True):
+        for time, survival in zip(times, curves_at_times[:, t].T, strict=True):
             name = f"survival[{treatment}, {time:.10g}]"
             yield _header(name, is_beyond=time > ends[t], is_bounded=bounded[t]), survival

@@ -186,7 +186,7 @@ def show_exceedance(fit: Fitted, threshold: float, pair: tuple[str, ...]) -> Ite
 
 
 def show_model_fit(fit: Fitted) -> Iterator[Section]:
-    sentence = "Residual deviance {residual_deviance:.1f} on {data_points} data points; pD {pd:.1f}; DIC {dic:.1f}."
+    sentence = "Residual deviance {residual_deviance:.1f} on {data_points:,} data points; pD {pd:.1f}; DIC {dic:.1f}."
     told = sentence.format(**fit.dic())
     if fit.design.rows:
         arms = fit.deviance.arm_points

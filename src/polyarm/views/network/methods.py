@@ -86,7 +86,9 @@ def _extensions(fit: Fitted) -> Iterator[str]:
         )
         yield f"Effects were exchangeable within classes, with {spread}."
     if fit.is_consistent and is_additive(fit.network, model):
-        further = f", with interactions for {listed(model.component_interactions)}" * bool(model.component_interactions)
+        further = ""
+        if model.component_interactions:
+            further = f", with interactions for {listed(model.component_interactions)}"
         yield f"The effect of a combination was the sum of those of its components{further}."
     slopes = f", with {_SLOPES[model.interactions]}" if len(fit.network.treatments) > 2 else ""
     if fit.design.adjustment:

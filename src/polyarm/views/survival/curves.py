@@ -52,11 +52,15 @@ class Duration(Estimate):
 
 
 def _section(title: str, above: str, table: pd.DataFrame, names: Sequence[str], form: Form = "difference") -> Section:
-    """With a note on each row that is beyond follow-up."""
+    """With a note on each row that is beyond follow-up. No heading says "median", which here would be a time."""
     table = table.assign(note=(table["beyond_follow_up"] & table["bounded"]).map({True: BEYOND, False: None}))
     table = table.assign(**{name: table[name].map(time_text) for name in ("time", "horizon") if name in names})
     section = estimate_section(title, [above], table, names, form)
-    estimate = Duration() if form == "difference" else Estimate(form=form, decimals=1 if form == "risk" else None)
+    estimate = {
+        "difference": Duration(header="time (95% interval)"),
+        "risk": Estimate(header="survival (95% interval)", form=form, decimals=1),
+        "ratio": Estimate(header="hazard ratio (95% interval)", form=form),
+    }[form]
     below = list(section.below)
     if np.isinf(table[["lower", "upper"]].to_numpy(float)[table["bounded"].to_numpy(bool)]).any():
         below.append(_ENDLESS)

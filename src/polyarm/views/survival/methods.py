@@ -12,7 +12,7 @@ from polyarm.results.fitted import Fitted
 from polyarm.results.survival.tables import no_curves
 from polyarm.results.survival.wording import describe_effects, time_text
 
-_ROUNDING = 1e-6
+_ROUNDING = 1e-4
 
 
 def _spline(curves: Curves) -> str:
@@ -51,7 +51,7 @@ def curve_sentences(fit: Fitted) -> Iterator[str]:
     yield f"The curves were {curves.family.title}." if curves.family.degree is None else _spline(curves)
     yield _hazards(curves)
     if error := fit.compression_error:
-        size = f"less than {_ROUNDING:f}" if error < _ROUNDING else f"at most {figure(error, 2)}"
+        size = f"less than {figure(_ROUNDING, 1)}" if error < _ROUNDING else f"at most {figure(error, 2)}"
         yield (
             "The times of an arm's patients without covariates of their own were replaced by a Gauss rule of their "
             f"distribution, which changed the log likelihood by {size} over a sample of the draws."
