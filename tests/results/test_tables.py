@@ -135,3 +135,12 @@ def test_labels_stay_text_in_a_notebook_and_a_terminal():
     assert "<b>" not in fit._repr_html_()
     assert "[red]y" in repr(fit)
     assert "\x1b" not in repr(fit)
+
+
+def test_changing_a_table_does_not_change_the_next_one():
+    fit = pa.fit(binary((1, "Placebo", 5, 40), (1, "Drug", 9, 40), better="higher"), draws=100)
+    for table in (fit.relative_effects, fit.absolute, fit.ranks):
+        first = table()
+        kept = first.copy()
+        first.loc[:, "mcse"] = 0.0
+        assert table().equals(kept)

@@ -110,7 +110,9 @@ def fill_density(axes: Axes, xs: Floats, heights: Floats) -> None:
 
 
 def _overlay(axes: Axes, fit: Fitted, quantity: _Quantity, ticks: int) -> None:
-    draws, ruler, support = quantity.draws(fit.posterior), quantity.ruler, quantity.support
+    draws = quantity.draws(fit.posterior)
+    ruler = quantity.ruler
+    support = quantity.support
     low, high = np.clip(padded(np.quantile(draws, 0.002), np.quantile(draws, 0.998), 0.25), *support)
     at = np.linspace(0.0 if support[0] == 0 else low, high, 80)
     heights = _density(draws, at, support)

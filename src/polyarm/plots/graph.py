@@ -65,7 +65,8 @@ def _ring(count: int, gap: float) -> tuple[Floats, float]:
     places = []
     for side, size in zip((1, -1), sides, strict=True):
         steps = (np.arange(size) + 0.5) / size
-        round_, even = -np.cos(np.pi * steps), 2 * steps - 1
+        round_ = -np.cos(np.pi * steps)
+        even = 2 * steps - 1
         blends = (share * even + (1 - share) * round_ for share in np.linspace(0, 1, 21))
         heights = next(blend for blend in blends if np.all(np.diff(blend) * radius >= gap))
         places.append(side * np.column_stack([min(radius, 140) * np.sqrt(1 - heights**2), radius * heights]))
@@ -132,7 +133,8 @@ class _Nodes:
             places[:, 0] *= min(max(spare / 2, _LEAST_RING) / np.abs(places[:, 0]).max(), 1)
         reach = np.abs(places[:, 0]) + beyond
         left, right = (reach[side * places[:, 0] > 0].max() + MARGIN for side in (-1, 1))
-        width, middle = max(page_width(), left + right), half + max(largest, tallest / 2) + MARGIN
+        width = max(page_width(), left + right)
+        middle = half + max(largest, tallest / 2) + MARGIN
         places += (left + (width - left - right) / 2, middle)
         return cls(places, radii, labels, size, width, 2 * middle)
 
@@ -165,7 +167,8 @@ def _node_colour(rated: Ints | None) -> str:
 def _key(
     trials: Sequence[int], widths: Floats, rated: Ints | None, *, dashed: bool, hollow: bool
 ) -> list[tuple[str, Style]]:
-    node, width_of = {"linestyle": "", "marker": "o", "markersize": 6.5}, dict(zip(trials, widths, strict=True))
+    node = {"linestyle": "", "marker": "o", "markersize": 6.5}
+    width_of = dict(zip(trials, widths, strict=True))
     key: list[tuple[str, Style]] = [
         (counted(number, "study", "studies"), {"color": _EDGE, "linewidth": width_of[number]})
         for number in sorted({min(trials), max(trials)})
@@ -214,7 +217,8 @@ def _draw_edges(
 
 def _distances(points: Floats, ends: Floats) -> Floats:
     """(point, edge)."""
-    start, along = ends[:, 0], ends[:, 1] - ends[:, 0]
+    start = ends[:, 0]
+    along = ends[:, 1] - ends[:, 0]
     offset = points[:, None] - start
     share = ((offset * along).sum(axis=2) / (along**2).sum(axis=1)).clip(0, 1)
     return np.asarray(np.linalg.norm(offset - share[:, :, None] * along, axis=2))
@@ -237,7 +241,8 @@ def _number_edges(chart: Chart, ends: Floats, widths: Floats, trials: Sequence[i
         x, y = spots[best]
         chart.stroke([x], [y], marker="o", markersize=2 * radius + 1, color="white", markeredgewidth=0)
         chart.write(x, y, text, size=SMALL, ha="center", gid="count")
-        centres, radii = np.vstack([centres, spots[best]]), np.append(radii, radius + 1)
+        centres = np.vstack([centres, spots[best]])
+        radii = np.append(radii, radius + 1)
 
 
 @styled
@@ -248,12 +253,15 @@ def network(source: Network | Fitted) -> Figure:
     """
     data = source.network if isinstance(source, Fitted) else source
     loose = source.unbounded if isinstance(source, Fitted) and source.is_consistent else ()
-    found, blank, by_patients = comparisons(data), _uninformative(data), bool(np.isfinite(data.n).all())
+    found = comparisons(data)
+    blank = _uninformative(data)
+    by_patients = bool(np.isfinite(data.n).all())
     index = {name: k for k, name in enumerate(data.treatments)}
     edges = [(index[edge.treatment], index[edge.versus]) for edge in found]
     trials = [len(edge.studies) for edge in found]
     nodes = _Nodes.of(data, edges, patients_per_treatment(data) if by_patients else studies_per_treatment(data))
-    ends, widths = nodes.places[np.array(edges)], _edge_widths(trials)
+    ends = nodes.places[np.array(edges)]
+    widths = _edge_widths(trials)
 
     notes = [f"The area of a node follows its number of {'patients' if by_patients else 'studies'}."]
     if len(edges) <= _NUMBERED_EDGES and max(trials) > 1:

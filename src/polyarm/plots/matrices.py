@@ -68,7 +68,8 @@ def _league_legend(fit: Fitted, shades: Floats) -> Key:
 
 def _league_map(fit: Fitted, labels: Sequence[str], shades: Floats, quantiles: Floats, notes: Sequence[str]) -> Chart:
     count = len(labels)
-    known, numbered = np.isfinite(shades) & ~np.eye(count, dtype=bool), count <= _MOST_NUMBERED
+    known = np.isfinite(shades) & ~np.eye(count, dtype=bool)
+    numbered = count <= _MOST_NUMBERED
     clear = known & (quantiles[1] * quantiles[2] > 0)
     form = effect_form(fit.design.scale)
     decimals = column_decimals(quantiles[:, known].T.tolist(), form)
@@ -81,7 +82,8 @@ def _league_map(fit: Fitted, labels: Sequence[str], shades: Floats, quantiles: F
     small = SMALL if count <= 8 else 6.0
     cell = (max(widest([text[1] for text in texts.values()], small) + 6, 48), 22.0) if numbered else (10.5, 10.5)
     overhang = max(0.71 * numbered * widest([text]) - cell[0] * (count - k - 0.5) for k, text in enumerate(labels))
-    width, bottom = max(left + cell[0] * count + max(overhang, 0) + 2 * MARGIN, 320), top + cell[1] * count
+    width = max(left + cell[0] * count + max(overhang, 0) + 2 * MARGIN, 320)
+    bottom = top + cell[1] * count
 
     chart = Chart.sized(width, bottom + 6, notes, _league_legend(fit, shades))
     axes = _cells(chart, left, top, cell, shades, cmap=LEAGUE_COLOURS, vmin=-1, vmax=1)
@@ -114,7 +116,8 @@ def league(fit: Fitted, outcome: str | None = None, *, among: Sequence[str] | No
     names, left_out = chosen_treatments(fit, among, _MOST_LEAGUE)
     order = [t for t in best_first(fit.estimates) if fit.network.treatments[t] in names]
     quantiles = pair_quantiles(fit.estimates, outcomes.index(outcome))
-    shades, quantiles = league_shades(fit.estimates, quantiles)[np.ix_(order, order)], quantiles[:, order][:, :, order]
+    shades = league_shades(fit.estimates, quantiles)[np.ix_(order, order)]
+    quantiles = quantiles[:, order][:, :, order]
     marked, stars = correction_marks(fit)
     labels = [shortened(marked[fit.network.treatments[t]], 200) for t in order]
     about = f"{capitalised(fit.design.scale.label)} of row against column{on_outcome(outcome_label(fit, outcome))}"
@@ -133,7 +136,8 @@ def _ranking(
         raise ModelError(
             "There is nothing to rank: that needs consistency, and two treatments whose contrast the data bound."
         )
-    names, notes = list(dict.fromkeys(table["treatment"])), [describe_at(fit)]
+    names = list(dict.fromkeys(table["treatment"]))
+    notes = [describe_at(fit)]
     if left_out := [name for name in fit.unbounded if name not in names and (among is None or name in among)]:
         notes.append(f"Ranked without {listed(left_out)}, which the data do not bound.")
     if not table["bounded"].all():
@@ -151,7 +155,8 @@ def _rank_panel(chart: Chart, rows: Sequence[Any], left: float, top: float, cell
     shares = np.array([row.probabilities[: len(rows)] for row in rows])
     axes = _cells(chart, left, top, cell, np.sqrt(shares), cmap=_RANK_COLOURS, vmin=0, vmax=1)
     axes.add_patch(Rectangle((0, 0), 1, len(rows), fill=False, edgecolor=INK, linewidth=1, clip_on=False, gid="best"))
-    right, numbered = left + cell[0] * len(rows), cell[0] >= 14
+    right = left + cell[0] * len(rows)
+    numbered = cell[0] >= 14
     for rank in range(1, len(rows) + 1):
         if numbered or rank == 1 or rank % (5 if cell[0] >= 3 else 20) == 0:
             chart.write(left + cell[0] * (rank - 0.5), top - 6, str(rank), size=SMALL, ha="center", bold=rank == 1)
@@ -211,10 +216,12 @@ def cumulative_ranks(fit: Fitted, *, among: Sequence[str] | None = None, bounded
         False also ranks treatments that the data do not bound.
     """
     table, names, notes = _ranking(fit, among, bounded, _MOST_CURVES)
-    outcomes, count = fit.posterior.effect_outcomes, table["treatment"].nunique()
+    outcomes = fit.posterior.effect_outcomes
+    count = table["treatment"].nunique()
     styles = [{"color": colour, "linestyle": line} for colour, line in _OUTCOME_STYLES] * len(outcomes)
     key = [(name, style) for name, style in zip(outcomes, styles, strict=False) if name]
-    columns, height = min(len(names), columns_across(4)), 64.0 if len(names) > 8 else 96.0
+    columns = min(len(names), columns_across(4))
+    height = 64.0 if len(names) > 8 else 96.0
     notes = [
         "Probability of each rank or better, against rank (1 is best).",
         "The percentages are the area under each curve (SUCRA), which is largest for the best.",
@@ -225,7 +232,10 @@ def cumulative_ranks(fit: Fitted, *, among: Sequence[str] | None = None, bounded
     steps = np.arange(1, count + 1)
     for name, (left, top, width) in zip(names, cells, strict=True):
         rows = rows_of(table[table["treatment"] == name])
-        left, top, width, tall = left + 16, top + 14 + room, width - 24, height - 28
+        left = left + 16
+        top = top + 14 + room
+        width = width - 24
+        tall = height - 28
         chart.name_panel(left, top - 7, rows[0].label, width + 8)
         # Strokes on the figure, because several dozen axes would take seconds.
         chart.stroke([left, left, left + width], [top, top + tall, top + tall], color=GREY, linewidth=0.6)

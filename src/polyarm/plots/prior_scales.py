@@ -96,7 +96,8 @@ def _panels(views: Sequence[_View]) -> Chart:
     proper = [view for view in views if not np.isnan(quantile(view.density, np.array(0.5)))]
     if len(proper) > _MOST_PRIORS:  # many slopes must not crowd out the rest
         proper.sort(key=lambda view: view.use.name == "coefficients")
-    shown, both = proper[:_MOST_PRIORS], any(view.probabilities for view in proper)
+    shown = proper[:_MOST_PRIORS]
+    both = any(view.probabilities for view in proper)
     about = "Left: the density on the scale that the prior sits on. Right: its share in each 5-point band of risk."
     notes = [about if both else "", only(_MOST_PRIORS, len(proper), "priors")]
     if flat := [view.use.sits_on for view in views if view not in proper]:

@@ -62,7 +62,8 @@ def node_splits(audit: Audited, *, among: Sequence[str] | None = None) -> Figure
 
     The treatments named in `among` are shown however many splits have a smaller p.
     """
-    table, fit = audit_table(audit, "node_splits"), audit.fit
+    table = audit_table(audit, "node_splits")
+    fit = audit.fit
     _check_names(fit, among)
     shown = capped(table.sort_values("p_value", kind="stable"), _MOST_SPLITS, among, "treatment", "versus")
     rows = []
@@ -103,13 +104,15 @@ def influence(audit: Audited, *, among: Sequence[str] | None = None) -> Figure:
 
     The studies and treatments named in `among` are shown however many moves are larger.
     """
-    table, fit = audit_table(audit, "influence"), audit.fit
+    table = audit_table(audit, "influence")
+    fit = audit.fit
     _check_names(fit, among)
     known = table[table["shift"].notna()]
     if known.empty:
         raise ModelError("No study can be left out without cutting the network.")
     shown = capped(known.sort_values("shift", key=abs, ascending=False), _MOST_STUDIES, among, "study", "treatment")
-    scale, labels = fit.design.scale, study_labels(fit.network)
+    scale = fit.design.scale
+    labels = study_labels(fit.network)
     estimates = [(row.without_median, row.without_lower, row.without_upper) for row in rows_of(shown)]
     texts = effect_ruler(fit).column(estimates)
     rows = [_without(row, fit, labels[row.study], text) for row, text in zip(rows_of(shown), texts, strict=True)]
@@ -156,7 +159,8 @@ def funnel(audit: Audited, *, outcome: str | None = None) -> Figure:
 
     `outcome` defaults to the first.
     """
-    table, fit = audit_table(audit, "funnel"), audit.fit
+    table = audit_table(audit, "funnel")
+    fit = audit.fit
     outcome = chosen_outcome(table["outcome"], outcome)
     table, tests = of_outcome(table, outcome), of_outcome(audit.tables["small_study"], outcome)
     alone = table.groupby(["treatment", "versus"])["study"].transform("size") == 1

@@ -55,8 +55,11 @@ def name_points(chart: Chart, axes: Axes, xs: Floats, ys: Floats, names: Sequenc
     taken = [(x - 2, x + 2, y) for x, y in axes.transData.transform(np.vstack(points)) * 72 / chart.dpi]
     for (x, y), name in zip(places[:_MOST_NAMED], names, strict=False):
         text = shortened(name, 150, SMALL)
-        width, outward = text_width(text, SMALL), 1 if x > (least + most) / 2 else -1
-        after, before, within = x + 5, x - 5 - width, min(max(x - width / 2, least + 2), most - width - 2)
+        width = text_width(text, SMALL)
+        outward = 1 if x > (least + most) / 2 else -1
+        after = x + 5
+        before = x - 5 - width
+        within = min(max(x - width / 2, least + 2), most - width - 2)
         beside = [(start, lift) for lift in (0, 9.5, -9.5) for start in (after, before)[::outward]]
         for start, lift in [*beside, (within, 10), (within, -10)]:
             free = all(

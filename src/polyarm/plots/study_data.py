@@ -56,16 +56,20 @@ class ArmData:
         network = self.network
         if self.heading.startswith("events"):
             return self._counts(arms)
-        means, n = network.mean[arms], network.n[arms]
+        means = network.mean[arms]
+        n = network.n[arms]
         if np.isnan(means).any():
             return ""
         if self.heading == "mean (SE)":
             weights = network.se[arms] ** -2
-            mean, spread, size = np.average(means, weights=weights), weights.sum() ** -0.5, ""
+            mean = np.average(means, weights=weights)
+            spread = weights.sum() ** -0.5
+            size = ""
         else:
             mean = np.average(means, weights=n)
             squares = ((n - 1) * network.sd[arms] ** 2 + n * (means - mean) ** 2).sum()
-            spread, size = np.sqrt(squares / max(n.sum() - 1, 1)), f", {_count(n.sum())}"
+            spread = np.sqrt(squares / max(n.sum() - 1, 1))
+            size = f", {_count(n.sum())}"
         return f"{mean:z.{self._decimals}f} ({spread:.{self._decimals}f}){size}".replace("-", "−")
 
     def total(self, arms: Bools) -> str:

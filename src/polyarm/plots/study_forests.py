@@ -100,9 +100,12 @@ class _Evidence:
         """In the data's order, less the lightest if there are too many."""
         records = {study: self.contrasts.get((study, *pair)) for study in self.made_by[pair]}
         weights = {study: record.weight for study, record in records.items() if record}
-        total, most, rows = sum(weights.values()), max(weights.values(), default=1), []
+        total = sum(weights.values())
+        most = max(weights.values(), default=1)
+        rows = []
         for study in sorted(sorted(records, key=lambda study: -weights.get(study, 0))[:_MOST_STUDIES]):
-            label, record = self.labels[study], records[study]
+            label = self.labels[study]
+            record = records[study]
             data = tuple(self.data.of_study(self.arms([study], t)) for t in pair) if self.data.heading else ()
             if record is None:
                 why = "no information" if self.reports(study, pair) else "not reported"
@@ -135,7 +138,8 @@ class _Evidence:
         """None under unrelated mean effects."""
         if not self.fit.is_consistent:
             return {}
-        records, label = self._of_effect(self.fit.estimates.effects(*np.array(pairs).T)), _fit_label(self.fit)
+        records = self._of_effect(self.fit.estimates.effects(*np.array(pairs).T))
+        label = _fit_label(self.fit)
         return {
             pair: Row.of(f"{label} †" if self.rests_on_correction(pair) else label, record, mark="pooled")
             for pair, record in zip(pairs, records, strict=True)
@@ -150,7 +154,8 @@ class _Evidence:
         ]
 
     def notes(self, pairs: Sequence[Pair]) -> list[str]:
-        fit, studies = self.fit, [(study, pair) for pair in pairs for study in self.made_by[pair]]
+        fit = self.fit
+        studies = [(study, pair) for pair in pairs for study in self.made_by[pair]]
         variance = "its variance plus tau²" if fit.design.problem.taus else "its variance"
         notes = [f"A study's weight, and its square, follow the inverse of {variance}."]
         if fit.design.adjustment:

@@ -54,7 +54,8 @@ class _Refits:
 def _of_audit(audit: Audited, check: str) -> _Refits:
     if check not in ("prior", "correction"):
         raise ModelError(f"There are no refits for {check!r}. Choose prior or correction.")
-    table, fit = audit_table(audit, check), audit.fit
+    table = audit_table(audit, check)
+    fit = audit.fit
     own = AS_FITTED if check == "prior" else f"K = {fit.model.zero_correction:g}"
     note = "K is added to every cell of each study that has a zero cell." if check == "correction" else ""
     return _Refits(table, fit.design.scale, fit.design.better, own, note)
@@ -64,7 +65,9 @@ def _of_sweep(sweep: Sweep) -> _Refits:
     cells = [cell for cell in sweep.results if isinstance(cell, Cell)]
     if len({cell.answer.scale.label for cell in cells}) != 1:
         raise ModelError("A sweep's figure needs at least one fitted cell, and the same measure in all of them.")
-    table, better, lost = sweep.effects, {cell.better for cell in cells}, len(sweep.results) - len(cells)
+    table = sweep.effects
+    better = {cell.better for cell in cells}
+    lost = len(sweep.results) - len(cells)
     labels = [
         ", ".join(f"{key.replace('_', ' ')} = {row[key]}" for key in sweep.grid[0]) for row in table.to_dict("records")
     ]
@@ -95,11 +98,13 @@ def _panel(
     chart: Chart, refits: _Refits, pair: tuple[str, str], ruler: Ruler, place: tuple[float, float, float]
 ) -> None:
     left, top, width = place
-    table, variants = refits.table, refits.variants[:_MOST_VARIANTS]
+    table = refits.table
+    variants = refits.variants[:_MOST_VARIANTS]
     own = table[(table["treatment"] == pair[0]) & (table["versus"] == pair[1])]
     found: dict[str, Any] = {record.variant: record for record in rows_of(own)}
     rows = [Row.of("", found[name]) if name in found else Row("") for name in variants]
-    span, limits = width - 10 - 30 * refits.ranked, row_limits(rows, ruler)
+    span = width - 10 - 30 * refits.ranked
+    limits = row_limits(rows, ruler)
     axes = chart.panel(left, top, span, _ROW * len(rows))
     ruler.apply(axes, *limits, ticks=max(int(span // 28), 3))
     axes.set_ylim(_ROW * (len(rows) - 0.5), -_ROW / 2)

@@ -149,7 +149,8 @@ class PValue(Column):
     least: str = ""
 
     def cell(self, row: Record) -> Cell:
-        p, least = row[self.name], math.ceil(1000 * row.get(self.least, 0.001)) / 1000
+        p = row[self.name]
+        least = math.ceil(1000 * row.get(self.least, 0.001)) / 1000
         if is_missing(p):
             return Cell("")
         return Cell(f"<{least:.3f}" if p < least else f"{p:.3f}")

@@ -48,10 +48,14 @@ def _of_patients(posterior: Posterior, crude: ArmEstimates) -> ArmEstimates:
 
     Slopes and the shapes of survival curves are taken as known, at their posterior means.
     """
-    design, rows = posterior.design, posterior.design.rows
+    design = posterior.design
+    rows = posterior.design.rows
     assert rows is not None
-    level, variance, count = crude.level.copy(), crude.variance.copy(), crude.level.shape[1]
-    fitted, is_free = posterior.means.predictors.reshape(len(level), -1), ~design.network.is_contrast
+    level = crude.level.copy()
+    variance = crude.variance.copy()
+    count = crude.level.shape[1]
+    fitted = posterior.means.predictors.reshape(len(level), -1)
+    is_free = ~design.network.is_contrast
     added = CRUDE_CORRECTION * (design.likelihood.bounding_cells(design.network) == 0).any(axis=1)
     for arms in (np.flatnonzero(is_free & marked) for marked in (rows.is_averaged, ~rows.is_averaged)):
         if len(arms):

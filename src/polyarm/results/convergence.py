@@ -10,7 +10,8 @@ _UNRELIABLE_RHAT = 1.05
 
 def sampling_findings(run: Run, wanted_ess: int, *, unbounded: bool) -> list[Finding]:
     """A serious one makes the command line exit with status 3."""
-    found, total = [], run.chains * run.draws
+    found = []
+    total = run.chains * run.draws
     if run.ess < wanted_ess or run.rhat > RHAT_LIMIT:
         unreliable = run.ess < min(_UNRELIABLE_ESS, wanted_ess) or run.rhat > _UNRELIABLE_RHAT
         verdict = "Do not use these results" if unreliable else "Tail probabilities and interval bounds are rough"

@@ -68,7 +68,9 @@ def _describe_adjustment(fit: Fitted, adjustment: Adjustment) -> list[str]:
 
 
 def describe_model(fit: Fitted) -> str:
-    network, model, scale = fit.network, fit.model, fit.design.scale
+    network = fit.network
+    model = fit.model
+    scale = fit.design.scale
     likelihoods = []
     if fit.design.shapes:
         likelihoods.append(describe_curves(fit.design))
@@ -138,7 +140,8 @@ def describe_conditional(fit: Fitted) -> str:
 
 def describe_marginal(fit: Fitted) -> str:
     """Of a model of patients that has a baseline."""
-    population, natural = fit.posterior.population, fit.design.scale.natural
+    population = fit.posterior.population
+    natural = fit.design.scale.natural
     told = f"Effects are marginal: they compare {natural}s averaged over {marginal_whom(fit)}."
     if fit.model.absolute_studies or fit.model.absolute_rate or fit.model.absolute_baseline:
         return f"{told} Baseline: {population}."

@@ -15,7 +15,8 @@ from polyarm.thresholds import Z_95
 
 def spare_contrasts(fit: Fitted) -> int:
     """How many more informative contrasts the studies hold than the model has effects: all that tau rests on."""
-    network, levels = fit.design.network, fit.design.arms_in_population(fit.model)
+    network = fit.design.network
+    levels = fit.design.arms_in_population(fit.model)
     arms = np.arange(len(network.study))
     base = network.first_arm[network.study]
     telling = np.bincount(network.study, ~fit.design.likelihood.uninformative(network, arms, base)) > 0
@@ -58,14 +59,19 @@ def study_contrasts(fit: Fitted) -> pd.DataFrame:
         np.add.at(total, node, values)
         return total[node]
 
-    weight, own_weight, zeros = pooled(precision), pooled(exact), pooled(zero.astype(float)) > 0
-    mean, whole = pooled(precision * level) / weight, np.add.reduceat(np.nan_to_num(precision), network.first_arm)
+    weight = pooled(precision)
+    own_weight = pooled(exact)
+    zeros = pooled(zero.astype(float)) > 0
+    mean = pooled(precision * level) / weight
+    whole = np.add.reduceat(np.nan_to_num(precision), network.first_arm)
     earlier, later = arm_pairs(network)
     keep = np.isin(earlier, head) & np.isin(later, head)
     flip = place[earlier] > place[later]
-    arm, base = np.where(flip, earlier, later)[keep], np.where(flip, later, earlier)[keep]
+    arm = np.where(flip, earlier, later)[keep]
+    base = np.where(flip, later, earlier)[keep]
     pair, outcome = np.nonzero(np.isfinite(mean[arm] - mean[base]) & telling_pairs(network, fit.design, arm, base))
-    arm, base = arm[pair], base[pair]
+    arm = arm[pair]
+    base = base[pair]
     one, other = weight[arm, outcome], weight[base, outcome]
     return pd.DataFrame(
         {
@@ -116,7 +122,8 @@ def direct_estimates(fit: Fitted) -> pd.DataFrame:
     contrasts = contrasts.assign(weighted=contrasts["weight"] * contrasts["estimate"], studies=1)
     summed = ["studies", "zero_cell", "weight", "weighted", "network_weight"]
     pooled = contrasts.groupby(["outcome", "versus", "treatment"], as_index=False)[summed].sum()
-    mean, reach = pooled["weighted"] / pooled["weight"], Z_95 / np.sqrt(pooled["weight"])
+    mean = pooled["weighted"] / pooled["weight"]
+    reach = Z_95 / np.sqrt(pooled["weight"])
     return pooled[["treatment", "versus", "outcome", "studies"]].assign(
         zero_cell=pooled["zero_cell"] > 0,
         direct_median=mean,

@@ -70,7 +70,8 @@ def _spread_prior_sd(design: Design, spread: Spread) -> float:
 
 def prior_sds(design: Design, rows: Floats) -> Floats:
     """(row, effect width): of combinations of the terms."""
-    variances, sds = [], list(design.terms.sds.values())
+    variances = []
+    sds = list(design.terms.sds.values())
     by_density = {use.prior.density: use.prior for use in design.priors if use.name in ("effects", "coefficients")}
     for group in design.terms.groups:
         if group.sampled_sd is not None:
@@ -137,14 +138,16 @@ class Estimates:
         scores, outcomes = self.posterior.scores, self.posterior.effect_outcomes
         pairs = np.column_stack([first, second])[:, None] * len(outcomes) + np.arange(len(outcomes))[:, None]
         summary = Differences(scores.reshape(*scores.shape[:2], -1), pairs, self.posterior.threads).summary()
-        prior_sd, bounded = self._effect_prior_sds(first, second), self._same_cluster(first, second, outcomes)
+        prior_sd = self._effect_prior_sds(first, second)
+        bounded = self._same_cluster(first, second, outcomes)
         return summary_table(self._pairs(first, second, outcomes), summary, prior_sd, bounded=bounded)
 
     def combinations(
         self, labels: Mapping[str, Sequence[Any]], rows: Floats, evidence: Floats | None = None
     ) -> pd.DataFrame:
         """Of the terms. For multinomial data each has a row for every `category`, as log odds against the first."""
-        design, width = self.design, self.design.effect_width
+        design = self.design
+        width = self.design.effect_width
         rows = rows.reshape(-1, len(design.terms.names))
         labels = {name: [value for value in values for _ in range(width)] for name, values in labels.items()}
         if categories := design.likelihood.effect_categories(design.network):
@@ -153,7 +156,8 @@ class Estimates:
         return summary_table(labels, summarise(self.posterior.combine(rows)), prior_sds(design, rows), bounded=bounded)
 
     def cutpoints(self) -> pd.DataFrame:
-        design, count = self.design, self.design.gap_count
+        design = self.design
+        count = self.design.gap_count
         rows = np.hstack([np.zeros((count, len(design.terms.names))), np.tri(count).T])
         prior_sd = design.prior_of("cutpoints").moments[1] * np.sqrt(np.arange(count, 0, -1)) if count else np.zeros(0)
         labels = {"outcome": self.posterior.rate_outcomes[:count]}
@@ -179,7 +183,8 @@ class Estimates:
 
     @made_once
     def predictions(self, first: Ints, second: Ints) -> pd.DataFrame:
-        design, outcomes = self.design, self.posterior.effect_outcomes
+        design = self.design
+        outcomes = self.posterior.effect_outcomes
         if not design.problem.taus or design.terms.comparisons:
             return no_rows(*PAIR, *SUMMARIES, "p_above_zero", "bounded")
         known = (design.heterogeneity.tau_of_pair[first, second] >= 0) | (design.problem.lkj is not None)
@@ -187,7 +192,8 @@ class Estimates:
         draws = np.empty((*self.posterior.shape, len(first), len(outcomes)))
         for k, pair in enumerate(zip(first.tolist(), second.tolist(), strict=True)):
             draws[:, :, k] = self.posterior.new_study(*pair)
-        df, reference = design.problem.student_df, design.network.reference_index
+        df = design.problem.student_df
+        reference = design.network.reference_index
         spread = _mean_square(design.prior_of("tau")) * (1 if not df else df / (df - 2) if df > 2 else math.inf)
         taus = 1 + ((first != reference) & (second != reference) & (design.problem.lkj is not None))
         prior_sd = np.sqrt(self._effect_prior_sds(first, second) ** 2 + spread * taus[:, None])
@@ -243,7 +249,8 @@ class Estimates:
     def marginal_effects(self, first: Ints, second: Ints) -> pd.DataFrame:
         if self.design.terms.comparisons or self.design.adjustment is None:
             return no_rows(*PAIR, *SUMMARIES, "bounded")
-        scores, labels = self.posterior.marginal_scores, self._pairs(first, second, self.posterior.rate_outcomes)
+        scores = self.posterior.marginal_scores
+        labels = self._pairs(first, second, self.posterior.rate_outcomes)
         summary = summarise(scores[:, :, first] - scores[:, :, second])
         return summary_table(labels, summary, np.nan, bounded=self._rates_bounded(first, second))
 
@@ -251,8 +258,11 @@ class Estimates:
     def rate_contrasts(self, first: Ints, second: Ints) -> pd.DataFrame:
         if self.design.terms.comparisons:
             return no_rows(*PAIR, "measure", *SUMMARIES, "bounded")
-        rates, prior, outcomes = self.posterior.rates, self._prior_rates, self.posterior.rate_outcomes
-        labels, bounded = self._pairs(first, second, outcomes), self._rates_bounded(first, second)
+        rates = self.posterior.rates
+        prior = self._prior_rates
+        outcomes = self.posterior.rate_outcomes
+        labels = self._pairs(first, second, outcomes)
+        bounded = self._rates_bounded(first, second)
 
         def table(measure: str, compare: Any) -> pd.DataFrame:
             with np.errstate(all="ignore"):
@@ -269,7 +279,8 @@ class Estimates:
         return pd.concat(tables, ignore_index=True)
 
     def study_effects(self) -> pd.DataFrame:
-        design, network = self.design, self.design.network
+        design = self.design
+        network = self.design.network
         later = np.setdiff1d(np.arange(len(network.study)), network.first_arm)
         base = network.first_arm[network.study[later]]
         flip = network.treatment[later] == network.reference_index

@@ -132,7 +132,8 @@ class Fitted(Sampled):
         loose = {*self.unbounded, *self.made_by_correction} if self.is_consistent else set()
         if not (loose and self.design.likelihood.effect_per_category):
             return {}
-        found, model = {}, replace(self.model, zero_correction=0, absolute_rate=())
+        found = {}
+        model = replace(self.model, zero_correction=0, absolute_rate=())
         for k, outcome in enumerate(outcome_names(self.network)):
             bounded = Support.of(build_design(collapsed(self.network, k), model), model).bounded
             if names := tuple(
@@ -229,7 +230,8 @@ class Fitted(Sampled):
         if not self.is_consistent or not self.design.likelihood.effect_per_category:
             return no_rows("treatment", "versus", "category", *SUMMARIES, "bounded")
         first, second = self._against(None)
-        levels, known = self.design.levels(self.model), self.network.treatments
+        levels = self.design.levels(self.model)
+        known = self.network.treatments
         labels = {"treatment": [known[t] for t in first], "versus": [known[t] for t in second]}
         return self.estimates.combinations(labels, levels[first] - levels[second])
 

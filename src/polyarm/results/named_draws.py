@@ -63,7 +63,8 @@ def effect_draws(fit: Fitted) -> Quantity:
 
 def _against_reference(fit: Fitted, scores: Floats, outcomes: Sequence[str | None], meaning: str) -> Quantity:
     network = fit.network
-    cluster, home = fit.estimates.support.cluster, network.reference_index
+    cluster = fit.estimates.support.cluster
+    home = network.reference_index
     others = np.delete(np.arange(len(network.treatments)), home)
     axes = {
         "comparison": tuple(f"{network.treatments[t]} vs {network.reference}" for t in others),
@@ -83,7 +84,9 @@ def spread_variables(design: Design) -> dict[str, list[Spread]]:
 
 def parameter_draws(fit: Fitted) -> dict[str, Quantity]:
     """Those that the model has of `effect`, `tau`, `spread`, `coefficient` and `cutpoint`."""
-    design, posterior, measure = fit.design, fit.posterior, fit.design.scale.link_label
+    design = fit.design
+    posterior = fit.posterior
+    measure = fit.design.scale.link_label
     found = {"effect": effect_draws(fit)}
     for name, spreads in spread_variables(design).items():
         draws = np.dstack([posterior.spread(spread) for spread in spreads])

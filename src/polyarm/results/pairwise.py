@@ -49,7 +49,8 @@ def league_key(network: Network) -> tuple[str, str]:
 
 def league(estimates: Estimates, outcome: str | None) -> pd.DataFrame:
     """With several outcomes and none named, their tables are stacked."""
-    outcomes, design = estimates.posterior.effect_outcomes, estimates.design
+    outcomes = estimates.posterior.effect_outcomes
+    design = estimates.design
     if design.terms.comparisons:
         return no_rows(*design.network.treatments)
     if outcome is None and len(outcomes) > 1:
@@ -58,7 +59,8 @@ def league(estimates: Estimates, outcome: str | None) -> pd.DataFrame:
         known = listed([name for name in outcomes if name]) or "one outcome, which has no name"
         raise ModelError(f"There is no outcome {outcome!r}. The effects are for {known}.")
     quantiles = pair_quantiles(estimates, outcomes.index(outcome) if outcome else 0).transpose(1, 2, 0).tolist()
-    cluster, form = estimates.support.cluster.tolist(), effect_form(design.scale)
+    cluster = estimates.support.cluster.tolist()
+    form = effect_form(design.scale)
     cells = [
         [
             "" if i == j else interval(median, lower, upper, form) if cluster[i] == cluster[j] else UNBOUNDED
@@ -72,7 +74,8 @@ def league(estimates: Estimates, outcome: str | None) -> pd.DataFrame:
 
 
 def node_split(estimates: Estimates) -> pd.DataFrame:
-    design, model = estimates.design, estimates.posterior.model
+    design = estimates.design
+    model = estimates.posterior.model
     if not model.split:
         return no_rows("treatment", "versus", "part", *SUMMARIES, "bounded", "p_value", "p_mcse")
     first, second = (design.levels(model)[design.network.treatments.index(name)] for name in model.split)
@@ -100,7 +103,8 @@ def has_i_squared(estimates: Estimates) -> bool:
 
 def _study_estimates(estimates: Estimates) -> tuple[Floats, Floats]:
     """Of a pairwise analysis: each study's own effect, and the inverse of its variance."""
-    network, own = estimates.design.network, arm_estimates(estimates.design.network, estimates.posterior)
+    network = estimates.design.network
+    own = arm_estimates(estimates.design.network, estimates.posterior)
     first, second = arm_pairs(network)
     sides = np.sign(network.treatment[second] - network.treatment[first])
     effects = sides * (own.level[second, 0] - own.level[first, 0])

@@ -116,7 +116,8 @@ class Posterior:
 
     @cached_property
     def means(self) -> Means:
-        means, places = self.values.mean(axis=(0, 1)), self.design.problem.places
+        means = self.values.mean(axis=(0, 1))
+        places = self.design.problem.places
         return Means(
             means[places.coefficients], means[places.taus], means[places.coefficient_sds], means[places.predictors]
         )
@@ -129,7 +130,8 @@ class Posterior:
 
     def arm_predictors(self, arms: Ints) -> Floats:
         """(..., arm, effect width): each arm's linear predictor; for ordered data, that of the loosest cut-off."""
-        design, chosen = self.design, self.predictors[:, :, arms]
+        design = self.design
+        chosen = self.predictors[:, :, arms]
         if design.observations.cut is None:
             return chosen[..., : design.effect_width]
         loosest = np.where(design.network.is_contrast[arms], -1, design.observations.cut[arms, -1])
@@ -146,7 +148,8 @@ class Posterior:
         prior's draws, and would wake BLAS threads that then spin on the chains' cores.
         """
         lifted = self.design.lift(rows)
-        flat, coefficients = lifted.reshape(-1, lifted.shape[2]), self.coefficients
+        flat = lifted.reshape(-1, lifted.shape[2])
+        coefficients = self.coefficients
         columns = np.argsort(flat == 0, axis=1, kind="stable")[:, : np.count_nonzero(flat, axis=1).max(initial=0)]
         total = np.zeros((*self.shape, len(flat)))
         for column, weight in zip(columns.T, np.take_along_axis(flat, columns, axis=1).T, strict=True):
@@ -299,7 +302,8 @@ class Posterior:
 
     def new_study(self, treatment: int, versus: int) -> Floats:
         """(..., effect outcome): the true effect in a new study."""
-        width, df = self.design.effect_width, self.design.problem.student_df
+        width = self.design.effect_width
+        df = self.design.problem.student_df
         random = np.random.default_rng([self.seed, 1002, *sorted((treatment, versus))])
         unit = random.standard_normal((*self.shape, width)) @ category_mixing(width, True).T
         if df:
@@ -314,7 +318,8 @@ class Posterior:
 
     def watched(self) -> Floats:
         """What must converge: the effects, the other reported coefficients, and the spreads."""
-        terms, parts = self.design.terms, [self.spreads(), self.cutpoints[:, :, :-1]]
+        terms = self.design.terms
+        parts = [self.spreads(), self.cutpoints[:, :, :-1]]
         rows = [*terms.comparisons.values(), *terms.reported.values()]
         if rows:
             parts.append(self.combine(np.array(rows)))

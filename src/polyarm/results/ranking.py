@@ -43,19 +43,22 @@ def tie_sharing(posterior: Posterior, among: Ints) -> Floats:
 def rank_table(estimates: Estimates, among: Ints) -> pd.DataFrame:
     """For each outcome: bounded treatments first, then by SUCRA. `mcse`, ESS and R-hat are the mean rank's."""
     posterior = estimates.posterior
-    ranks, sharing = rank_draws(posterior, among), tie_sharing(posterior, among)
+    ranks = rank_draws(posterior, among)
+    sharing = tie_sharing(posterior, among)
     return tabulate_ranks(posterior, among, ranks, sharing, estimates.support.bounded[among])
 
 
 def tabulate_ranks(posterior: Posterior, among: Ints, ranks: Ints, sharing: Floats, bounded: Bools) -> pd.DataFrame:
-    count, tables = len(among), []
+    count = len(among)
+    tables = []
     if count < 2:
         return no_rows(*COLUMNS)
     for k, outcome in enumerate(posterior.effect_outcomes):
         own = ranks[:, :, :, k]
         cells = np.bincount((own - 1 + count * np.arange(count)).ravel(), minlength=count**2)
         probabilities = sharing @ cells.reshape(count, count) / own[:, :, 0].size
-        mean_rank, summary = probabilities @ np.arange(1, count + 1), summarise(own @ sharing)
+        mean_rank = probabilities @ np.arange(1, count + 1)
+        summary = summarise(own @ sharing)
         table = pd.DataFrame(
             {
                 "treatment": pd.Series([posterior.design.network.treatments[t] for t in among], dtype=object),
@@ -77,6 +80,7 @@ def tabulate_ranks(posterior: Posterior, among: Ints, ranks: Ints, sharing: Floa
 @made_once
 def best_first(estimates: Estimates) -> Ints:
     """One order for every figure and outcome: by the first outcome's median effect, with the unbounded last."""
-    scores, bounded = estimates.posterior.scores[:, :, :, 0], estimates.support.bounded
+    scores = estimates.posterior.scores[:, :, :, 0]
+    bounded = estimates.support.bounded
     medians = np.median(scores - scores[:, :, [int(bounded.argmax())]], axis=(0, 1))
     return np.lexsort((medians * bounded * (1 if estimates.design.better == "lower" else -1), ~bounded))

@@ -85,7 +85,9 @@ def arrange(
     links = {**links, OTHER_ANSWERS: [key for check in _answered(sections) for key in links.get(check, ())]}
     sections = [replace(item, anchor=f"{item.key}-{k}".replace("_", "-")) for k, item in enumerate(sections)]
     targets = {item: found for item in findings if (found := _target(item, links, sections, treatments))}
-    needed, grave, subjects = set[str](), set[str](), defaultdict[str, list[str]](list)
+    needed = set[str]()
+    grave = set[str]()
+    subjects = defaultdict[str, list[str]](list)
     for finding in findings:
         keys = [targets[finding].key] if finding in targets else []
         if finding.severity != "note":

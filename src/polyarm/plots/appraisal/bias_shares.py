@@ -25,7 +25,8 @@ def risk_of_bias(audit: Audited, outcome: str | None = None) -> Figure:
     outcome = chosen_outcome(table["outcome"], outcome)
     table = of_outcome(table, outcome).sort_values(["high", "unknown", "some_concerns"], ascending=False)
     shown = table.head(_MOST_ESTIMATES)
-    shares, labels = shown[list(SHARE_COLUMNS)].to_numpy(), pair_labels(shown)
+    shares = shown[list(SHARE_COLUMNS)].to_numpy()
+    labels = pair_labels(shown)
     left = 2 * MARGIN + widest(labels, SMALL)
     width, height = page_width() - left - 3 * MARGIN, ROW * len(shown)
 
@@ -41,7 +42,8 @@ def risk_of_bias(audit: Audited, outcome: str | None = None) -> Figure:
     Ruler(form="risk").apply(axes, 0, 1, ticks=5)
     axes.set_ylim(len(shown), 0)
     without_y_axis(axes)
-    starts, middles = shares.cumsum(axis=1) - shares, np.arange(len(shown)) + 0.5
+    starts = shares.cumsum(axis=1) - shares
+    middles = np.arange(len(shown)) + 0.5
     for k in used:
         axes.barh(middles, shares[:, k], 0.8, starts[:, k], color=RATING_COLOURS[k], edgecolor="white", linewidth=0.5)
         for start, share, middle in zip(starts[:, k], shares[:, k], middles, strict=True):

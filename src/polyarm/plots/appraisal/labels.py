@@ -36,9 +36,11 @@ def banded_panels(
     width = room / across - _GAP
     head = _HEAD + title_room(titles, width)
     band = head + ROW * len(labels) + _FOOT
-    chart, panels = Chart.sized(page_width(), bands * band, notes, key), []
+    chart = Chart.sized(page_width(), bands * band, notes, key)
+    panels = []
     for k, title in enumerate(titles):
-        x, top = left + k % across * (width + _GAP), k // across * band + head
+        x = left + k % across * (width + _GAP)
+        top = k // across * band + head
         if k % across == 0:
             write_labels(chart, top, labels)
         chart.name_panel(x, top - 7, title, width)

@@ -43,7 +43,10 @@ def scenarios(fit: Varied | Variations, *, among: Sequence[str] | None = None) -
     variations = fit if isinstance(fit, Variations) else fit.variations
     if not variations:
         raise ModelError("This fit has no scenarios or subgroups. Give [[scenario]] blocks, or --by.")
-    base, groups, rows, shown = variations.fit, _groups(variations, among), list[Row](), 0
+    base = variations.fit
+    groups = _groups(variations, among)
+    rows = list[Row]()
+    shown = 0
     for name, own in groups.items():
         if rows and len(rows) + len(own) >= MOST_ROWS:
             break

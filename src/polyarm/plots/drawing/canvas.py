@@ -48,7 +48,8 @@ def shortened(text: str, width: float = 260, size: float = SIZE, *, bold: bool =
     text = shown = " ".join(harmless(text).split())
     keep = min(len(text), int(width)) // 2
     while keep and text_width(shown, size, bold=bold) > width:
-        shown, keep = f"{text[:keep]}…{text[-keep:]}", keep - 1
+        shown = f"{text[:keep]}…{text[-keep:]}"
+        keep = keep - 1
     return shown
 
 
@@ -165,11 +166,14 @@ class Chart(Figure):
 
 
 def _key_places(entries: Key, chart_width: float) -> list[tuple[float, int]]:
-    places, left, line = [], MARGIN, 0
+    places = []
+    left = MARGIN
+    line = 0
     for text, _ in entries:
         width = 20 + text_width(shortened(text, 200, SMALL), SMALL)
         if left > MARGIN and left + width > chart_width - MARGIN:
-            left, line = MARGIN, line + 1
+            left = MARGIN
+            line = line + 1
         places.append((left, line))
         left += width + 12
     return places

@@ -109,7 +109,8 @@ def _write_row(chart: Chart, row: Row, lines: Sequence[str], cells: Sequence[str
     for k, line in enumerate(lines):
         chart.write(MARGIN, top + _ROW * (k + 0.5), line, bold=row.is_bold)
     if row.is_heading or (layout.is_stacked and lines):
-        middle, colour = top + _ROW * len(lines) / 2, PALE if row.is_heading else "white"
+        middle = top + _ROW * len(lines) / 2
+        colour = PALE if row.is_heading else "white"
         chart.stroke(across, [middle] * 2, color=colour, linewidth=_ROW * len(lines))
     if row.is_heading:
         return
@@ -127,7 +128,8 @@ def _write_row(chart: Chart, row: Row, lines: Sequence[str], cells: Sequence[str
 
 def _foot(ruler: Ruler, layout: _Layout, limits: tuple[float, float]) -> list[_Line]:
     """The lines under the axis: its label, and what each side of the line of no effect means."""
-    whole, middle = layout.width - 2 * MARGIN, layout.plot_left + layout.plot_width / 2
+    whole = layout.width - 2 * MARGIN
+    middle = layout.plot_left + layout.plot_width / 2
 
     def centred(text: str, size: float, colour: str) -> list[_Line]:
         lines = wrapped(text, whole, size)

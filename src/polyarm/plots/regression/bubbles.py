@@ -54,7 +54,8 @@ def _crude_against(fit: Fitted, outcome: str | None, versus: str) -> pd.DataFram
     `informative` is false where both arms have no events, or nothing but events.
     """
     network = fit.network
-    scale, name = fit.design.scale, outcome or outcome_names(network)[-1]
+    scale = fit.design.scale
+    name = outcome or outcome_names(network)[-1]
     table = crude_estimates(network, scale, correction=0.5)
     table = table.assign(informative=crude_estimates(network, scale)["estimate"].notna())
     table = table[(table["outcome"] == name) & ((table["versus"] == versus) | (table["treatment"] == versus))]
@@ -75,12 +76,14 @@ def _covariate(fit: Fitted, name: str | None) -> tuple[Regression, str]:
 
 def _fitted(fit: Fitted, name: str, values: Sequence[float | str], shown: Sequence[str], outcome: int) -> Floats:
     """(value, quantile, treatment shown): against the reference; NaN where the data do not bound the effect there."""
-    found, reference = [], fit.network.reference_index
+    found = []
+    reference = fit.network.reference_index
     treatments = [fit.network.treatments.index(treatment) for treatment in shown]
     thinned = fit.with_draws(fit.posterior.thinned(_CURVE_DRAWS))
     for value in values:
         there = thinned.reported(at=dict(fit.model.at) | {name: value})
-        scores, cluster = there.posterior.scores[:, :, :, outcome], there.estimates.support.cluster
+        scores = there.posterior.scores[:, :, :, outcome]
+        cluster = there.estimates.support.cluster
         quantiles = np.quantile(scores[:, :, treatments] - scores[:, :, [reference]], [0.5, 0.025, 0.975], axis=(0, 1))
         found.append(np.where(cluster[treatments] == cluster[reference], quantiles, np.nan))
     return np.array(found)
@@ -128,7 +131,8 @@ def _adjusted_bubbles(
     values: Sequence[float | str]
     if is_patients and name in adjustment.categorical:  # a study is at no one level
         pairs = pairs.iloc[:0]
-        places, values = np.zeros(0), adjustment.levels(name)
+        places = np.zeros(0)
+        values = adjustment.levels(name)
     else:
         places, values = _bubble_places(fit, adjustment, name, pairs)
     thinned = fit.with_draws(fit.posterior.thinned(_CURVE_DRAWS))
@@ -176,7 +180,8 @@ def _bubble_grid(names: Sequence[str], across: str, ruler: Ruler, notes: Sequenc
     room = title_room(names, width - 32)
     height += room
     chart, cells = grid(len(names), columns, height, notes, top=20, foot=14)
-    bottom, panels = cells[-1][1] + height, []
+    bottom = cells[-1][1] + height
+    panels = []
     chart.write(page_width() / 2 + 20, bottom + 4, shortened(across, page_width() - 50), ha="center")
     assert ruler.sides is not None
     chart.write(MARGIN + 2, bottom / 2, ruler.label, ha="center", rotation=90)
@@ -207,7 +212,8 @@ def bubble(
     among
         The treatments to show. Default: all or, in a large network, the best-studied.
     """
-    (regression, name), network = _covariate(fit, covariate), fit.network
+    (regression, name) = _covariate(fit, covariate)
+    network = fit.network
     outcome = chosen_outcome(fit.posterior.rate_outcomes, outcome)
     names, left_out = chosen_treatments(fit, among, _MOST_BUBBLE_PANELS + 1)
     names = [treatment for treatment in names if treatment != network.reference]

@@ -33,7 +33,8 @@ _KEY = {POPULATION: "The population", ROWS: "A study with patient rows", SUMMARI
 
 def _draw(axes: Axes, rows: pd.DataFrame) -> None:
     """The population is the first row."""
-    middles, means = np.arange(len(rows)) + 0.5, rows["mean"].to_numpy(float)
+    middles = np.arange(len(rows)) + 0.5
+    means = rows["mean"].to_numpy(float)
     sds = rows["sd"].fillna(0.0).to_numpy(float)
     if rows["is_proportion"].iloc[0]:
         Ruler(form="risk").apply(axes, -0.06, 1.06, ticks=4)

@@ -40,7 +40,9 @@ def extrapolation(audit: Audited, *, among: Sequence[str] | None = None, every_m
     every_model
         Whether to show those that fit worse too.
     """
-    groups, rows, shown = _groups(audit, every_model=every_model), list[Row](), 0
+    groups = _groups(audit, every_model=every_model)
+    rows = list[Row]()
+    shown = 0
     for treatment, versus in sorted(groups, key=lambda pair: pair[0] not in (among or ())):
         own = groups[treatment, versus]
         if rows and len(rows) + len(own) >= _MOST_ROWS:

@@ -47,7 +47,8 @@ def quantiles(draws: Floats) -> Floats:
 
 def draw_curve(axes: Axes, times: Floats, band: Floats, follow_up: float, colour: str, *, shaded: bool = True) -> None:
     """Beyond `follow_up`, which is one of the `times`, the line is dashed and its band is paler, with dotted edges."""
-    within, beyond = times <= follow_up, times >= follow_up
+    within = times <= follow_up
+    beyond = times >= follow_up
     axes.plot(times[within], band[1, within], color=colour, gid="fitted")
     if shaded:
         axes.fill_between(times[within], band[0, within], band[2, within], color=colour, alpha=0.17, linewidth=0)

@@ -35,7 +35,8 @@ _EXTRAPOLATED = ("Beyond follow-up", lines.BEYOND)
 def _shown(fit: Fitted, among: Sequence[str] | None) -> tuple[list[int], list[str]]:
     """The treatments with a curve that the data bound, and the notes of a figure."""
     lines.check_is_survival(fit)
-    curves, names = fit.curves, fit.network.treatments
+    curves = fit.curves
+    names = fit.network.treatments
     chosen, left_out = chosen_treatments(fit, among, _MOST_PANELS)
     places = [t for t in map(names.index, chosen) if curves.draws.has_curve[t]]
     missing = describe_missing_curves(curves.draws)
@@ -56,7 +57,8 @@ def _times(draws: CurveDraws) -> Floats:
 def _panels(titles: Sequence[str], notes: Sequence[str], key: Key, end: float) -> tuple[Chart, list[Axes]]:
     across = max(min(len(titles), columns_across(2 if len(titles) <= _MOST_TOGETHER else 3)), 1)
     width = page_width() / across - _LEFT - _RIGHT - 12
-    head, plot = _HEAD + title_room(titles, width), min(max(0.62 * width, 72), 190)
+    head = _HEAD + title_room(titles, width)
+    plot = min(max(0.62 * width, 72), 190)
     chart, cells = grid(len(titles), across, head + plot + _FOOT, notes, key=key, foot=4)
     panels = []
     for title, (left, top, cell) in zip(titles, cells, strict=True):
@@ -79,7 +81,9 @@ def survival(fit: Fitted, *, among: Sequence[str] | None = None) -> Figure:
     """
     shown, notes = _shown(fit, among)
     notes.insert(0, f"{outcome_label(fit) or 'Survival'} against time: medians with 95% credible bands.")
-    draws, names, reference = fit.curves.draws.thinned(lines.DRAWS), fit.network.treatments, fit.network.reference_index
+    draws = fit.curves.draws.thinned(lines.DRAWS)
+    names = fit.network.treatments
+    reference = fit.network.reference_index
     times = np.append(0.0, _times(draws))
     bands = {t: lines.quantiles(draws.survival_of(t, times)) for t in shown}
     beyond = [_EXTRAPOLATED] if (draws.follow_up[shown] < times[-1]).any() else []
@@ -123,12 +127,14 @@ def hazard_ratios(fit: Fitted, versus: str | None = None, *, among: Sequence[str
         The treatments to show. Default: up to 24, those in most studies.
     """
     shown, notes = _shown(fit, among)
-    draws, names = fit.curves.draws.thinned(lines.DRAWS), fit.network.treatments
+    draws = fit.curves.draws.thinned(lines.DRAWS)
+    names = fit.network.treatments
     base = find_treatment(fit.network, versus or fit.network.reference)
     if not draws.has_curve[base]:
         raise ModelError(describe_missing_curves(draws))
     others = [t for t in shown if t != base and fit.curves.bounded[base]]
-    times, ends = _times(draws), np.minimum(draws.follow_up, draws.follow_up[base])
+    times = _times(draws)
+    ends = np.minimum(draws.follow_up, draws.follow_up[base])
     ratios = draws.log_hazard_ratios(np.array(others, np.intp), np.full(len(others), base), times)
     bands = np.array([lines.quantiles(own) for own in ratios.swapaxes(0, 1)])
     told = f"Hazard ratio against {names[base]} (log scale) over time: medians with 95% credible bands."

@@ -81,9 +81,11 @@ def _chosen_studies(fit: Fitted, studies: Sequence[str] | str | None) -> tuple[l
 
 
 def _arms(fit: Fitted, study: str) -> list[_Arm]:
-    network, rows = fit.design.network, CurveDraws(fit.posterior).shapes.curves.rows
+    network = fit.design.network
+    rows = CurveDraws(fit.posterior).shapes.curves.rows
     places = np.flatnonzero(network.study == network.studies.index(study)).tolist()
-    treatments, arms = network.treatment[places].tolist(), []
+    treatments = network.treatment[places].tolist()
+    arms = []
     for place, treatment, colour in zip(places, treatments, lines.colours(fit, treatments), strict=True):
         own = slice(*np.searchsorted(rows.arm, [place, place + 1]))
         observed = estimator.kaplan_meier(rows.time[own], rows.outcome[own], rows.entry[own])
@@ -96,7 +98,8 @@ def _panels(
 ) -> tuple[Chart, Iterator[_Panel]]:
     """One for each study, with room underneath for its arms."""
     chosen, left_out = _chosen_studies(fit, studies)
-    arms, labels = [_arms(fit, study) for study in chosen], study_labels(fit.network)
+    arms = [_arms(fit, study) for study in chosen]
+    labels = study_labels(fit.network)
     across = min(len(chosen), columns_across(2))
     head = _HEAD + title_room([labels[study] for study in chosen], page_width() / across - _LEFT - _RIGHT - 12)
     notes = [note, f"The model: {describe_curves(fit.design)}.", left_out]
@@ -158,10 +161,12 @@ def _cumulative(survival: Floats) -> Floats:
 
 def _draw_cumulative(panel: _Panel, draws: CurveDraws) -> None:
     """From about the third event, as the first ones stretch both axes and say little."""
-    ends, events = np.array([arm.end for arm in panel.arms]), [arm.observed.times for arm in panel.arms]
+    ends = np.array([arm.end for arm in panel.arms])
+    events = [arm.observed.times for arm in panel.arms]
     first = min([own[min(2, len(own) // 4)] for own in events if len(own)], default=np.inf)
     first = float(np.clip(first, ends.max() / 300, ends.max() / 3))
-    times, heights = np.union1d(np.geomspace(first, ends.max(), 40), ends[ends > first]), []
+    times = np.union1d(np.geomspace(first, ends.max(), 40), ends[ends > first])
+    heights = []
     for arm in panel.arms:
         steps, survival = arm.steps()
         steps, survival = np.append(first, steps[steps > first]), survival[(steps <= first).sum() - 1 :]

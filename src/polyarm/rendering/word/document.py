@@ -34,14 +34,16 @@ _COLOURS = {"serious": "A11D12", "caution": "8A5A00", "note": "555555"}
 def _blank() -> Document:
     document = docx.Document()
     usual = document.styles["Normal"]
-    usual.font.name, usual.font.size = "Calibri", Pt(10.5)
+    usual.font.name = "Calibri"
+    usual.font.size = Pt(10.5)
     usual.paragraph_format.space_after = Pt(6)
     document.styles["Caption"].paragraph_format.keep_with_next = True
     document.styles["Caption"].paragraph_format.space_before = Pt(8)
     document.styles["Caption"].paragraph_format.space_after = Pt(3)
     for name, size, space in ((CELL_STYLE, TYPE, 1), (_NOTE, 9, 4), (_CODE, 9, 4)):
         style = document.styles.add_style(name, WD_STYLE_TYPE.PARAGRAPH)
-        style.base_style, style.font.size = usual, Pt(size)
+        style.base_style = usual
+        style.font.size = Pt(size)
         style.paragraph_format.space_before = style.paragraph_format.space_after = Pt(space)
         style.paragraph_format.line_spacing = 1.0
     document.styles[_CODE].font.name = "Consolas"
@@ -70,7 +72,8 @@ class _Writer:
 
     def _turn(self, *, sideways: bool) -> None:
         if sideways != self.is_sideways:
-            sheet, self.is_sideways = self.document.add_section(WD_SECTION.NEW_PAGE), sideways
+            sheet = self.document.add_section(WD_SECTION.NEW_PAGE)
+            self.is_sideways = sideways
             sheet.orientation = WD_ORIENT.LANDSCAPE if sideways else WD_ORIENT.PORTRAIT
             sheet.page_width, sheet.page_height = map(Pt, (_LONG, _SHORT) if sideways else (_SHORT, _LONG))
 
@@ -86,7 +89,8 @@ class _Writer:
         write(caption, f". {text}")
 
     def _finding(self, finding: Finding) -> None:
-        item, target = self._paragraph(style="List Bullet"), self.page.targets[finding]
+        item = self._paragraph(style="List Bullet")
+        target = self.page.targets[finding]
         tag = f"{finding.severity.capitalize()} ({self.page.topics.get(finding.check, finding.check)}). "
         write(item, tag, bold=True).font.color.rgb = RGBColor.from_string(_COLOURS[finding.severity])
         write(item, f"{finding.statement or finding.message} See ")
@@ -149,7 +153,9 @@ def as_word(page: Page, progress: Callable[[int, int], None]) -> bytes:
     """`progress` is told of the figures drawn, and of how many there are."""
     writer = _Writer(page, progress)
     about = writer.document.core_properties
-    about.title, about.author, about.comments = plain(page.title)[:255], "", f"Made by polyarm {__version__}"
+    about.title = plain(page.title)[:255]
+    about.author = ""
+    about.comments = f"Made by polyarm {__version__}"
     writer.document.add_paragraph(plain(page.title), "Title")
     writer.document.add_paragraph(plain(page.summary))
     for part in page.parts:

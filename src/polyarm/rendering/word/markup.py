@@ -48,7 +48,8 @@ def bookmark(paragraph: Paragraph, anchor: str) -> None:
 
 
 def write_link(paragraph: Paragraph, text: str, anchor: str) -> Run:
-    link, run = element("hyperlink", anchor=f"_at{_number(anchor)}"), write(paragraph, text)
+    link = element("hyperlink", anchor=f"_at{_number(anchor)}")
+    run = write(paragraph, text)
     run.underline = True
     link.append(run._r)
     paragraph._p.append(link)

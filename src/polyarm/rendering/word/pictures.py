@@ -25,7 +25,8 @@ def strips(drawing: Drawing, width: float, height: float) -> Iterator[tuple[io.B
         return
     content.seek(0)
     pixels = image.imread(content)
-    ink, most = (1 - pixels[:, :, :3]).sum(axis=(1, 2)), int(height * pixels.shape[1] / shown)
+    ink = (1 - pixels[:, :, :3]).sum(axis=(1, 2))
+    most = int(height * pixels.shape[1] / shown)
     start = 0
     while start < len(pixels):
         end = start + most

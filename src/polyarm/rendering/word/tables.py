@@ -88,7 +88,8 @@ def _header(columns: Sequence[Column]) -> list[Cell]:
 
 def add_table(document: Document, table: Table, room: float) -> None:
     """`room` is the width between the margins, in points."""
-    size, style = type_size(table, room), document.styles[CELL_STYLE].style_id
+    size = type_size(table, room)
+    style = document.styles[CELL_STYLE].style_id
     made = document.add_table(0, len(table.columns), "Table Grid")
     made.autofit = False
     margins = element("tblCellMar")

@@ -73,7 +73,8 @@ class AdjustedPopulation(Population):
                 "--absolute-from."
             )
         treatment = find_treatment(network, model.absolute_treatment or network.reference, "--absolute-treatment")
-        cohort, usable = adjustment.cohort(model), np.unique(network.study[~network.is_contrast & ~network.is_reversed])
+        cohort = adjustment.cohort(model)
+        usable = np.unique(network.study[~network.is_contrast & ~network.is_reversed])
         known = {network.studies[s]: s for s in usable}
         if unknown := [name for name in model.absolute_studies if name not in known]:
             raise ModelError(
@@ -135,7 +136,8 @@ class AdjustedPopulation(Population):
     @cached_property
     def parts(self) -> list[Part]:
         """One for each baseline."""
-        cohort, network = self.cohort, self.design.network
+        cohort = self.cohort
+        network = self.design.network
         covariates = cohort.matrix / self.adjustment.all_spreads
         if self._has_own_baselines:
             parts = [Part(covariates[cohort.study == s], cohort.weights[cohort.study == s]) for s in self.studies]
@@ -183,8 +185,10 @@ class AdjustedPopulation(Population):
     def _solved(self, rule: Rule, given: Parameters) -> Floats:
         """The one baseline under which the mean rate is that stated, by Newton's method on the link scale."""
         assert given.stated is not None
-        mean_rate, link = self._mean_rate(rule, self.treatment, given.terms), self.design.scale.function
-        baselines, matched = given.baselines[:, 0], slice(-given.stated.shape[1], None)
+        mean_rate = self._mean_rate(rule, self.treatment, given.terms)
+        link = self.design.scale.function
+        baselines = given.baselines[:, 0]
+        matched = slice(-given.stated.shape[1], None)
         for _ in range(_NEWTON_STEPS):
             here, above = (link.of(link.inside(mean_rate(baselines[:, matched] + step))) for step in (0.0, _NUDGE))
             step = (given.stated + self._log_time - here) * _NUDGE / np.maximum(above - here, 0.05 * _NUDGE)

@@ -31,7 +31,8 @@ class Alike:
 
 def _near(values: Floats, studies: Ints, wanted: float) -> Bools:
     """Of the arms with these `values`: those at the wanted number if it is a level, else those nearest on each side."""
-    count, exact = len(set(studies)), values == wanted
+    count = len(set(studies))
+    exact = values == wanted
     if len(set(studies[exact])) >= max(_FEWEST_AT_A_LEVEL, _SHARE_AT_A_LEVEL * count):
         return np.asarray(exact)
     reach = int(max(_FEWEST_NEIGHBOURS, _SHARE_OF_NEIGHBOURS * count) * len(values) / count)
@@ -64,7 +65,8 @@ def studies_like(network: Network, regression: Regression, candidates: Ints, at:
     if not same.any():
         return Alike(candidates, np.zeros((len(candidates), 0)), describe_values(levels or wanted))
 
-    arms, lack = np.flatnonzero(same), ""
+    arms = np.flatnonzero(same)
+    lack = ""
     for name, number in numbers.items():
         low, high = columns[name][same].min(), columns[name][same].max()
         slack = 1e-9 * np.ptp(columns[name])
@@ -90,7 +92,8 @@ def moved(baselines: Floats, distances: Floats, shares: Floats, random: np.rando
     if not distances.size or not np.isfinite(baselines).all():
         return baselines
     design = np.column_stack([np.ones(len(distances)), distances])
-    means, within = baselines.mean(axis=0), baselines.var(axis=0).mean(axis=1)
+    means = baselines.mean(axis=0)
+    within = baselines.var(axis=0).mean(axis=1)
     solver, leverage = _pooled_fit(design, within)
     squares = ((means - design @ solver @ means) ** 2).mean(axis=1)
     spare = np.maximum(1 - leverage, 1e-6)

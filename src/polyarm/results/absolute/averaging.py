@@ -94,7 +94,9 @@ class Averaging:
 
     def rates(self, random: np.random.Generator) -> Floats:
         """(draw, treatment, outcome). Where arms and treatments are both many, a few baselines stand in for all."""
-        population, (draws, arms, width), treatments = self.population, self.baselines.shape, self.effects.shape[1]
+        population = self.population
+        (draws, arms, width) = self.baselines.shape
+        treatments = self.effects.shape[1]
         shapes, place, parts = bootstrap_shapes(population.weights, population.design.network.study[population.arms])
         count = max(_MOST_PAIRS // treatments, _FEWEST_STAND_INS)
         rates = np.empty((draws, treatments, width))

@@ -46,7 +46,8 @@ class Population:
     @classmethod
     def of(cls, design: Design, model: Model) -> "Population | None":
         """None where the data hold no baseline: contrasts alone, or means that were standardised or reversed."""
-        network, given = design.network, bool(model.absolute_baseline or model.absolute_rate)
+        network = design.network
+        given = bool(model.absolute_baseline or model.absolute_rate)
         treatment = find_treatment(network, model.absolute_treatment or network.reference, "--absolute-treatment")
         check_one_baseline(model)
         chosen = (network.treatment == treatment) & ~network.is_contrast & ~network.is_reversed & (not given)
@@ -124,7 +125,8 @@ class Population:
     @property
     def stated_risk(self) -> float | None:
         """A `baseline_risk` given with `at` is itself the baseline of the studies that are like it."""
-        regression, model = self.design.regression, self.model
+        regression = self.design.regression
+        model = self.model
         from_studies = len(self.arms) and model.absolute_from == "studies" and not model.absolute_studies
         if regression and from_studies and BASELINE_RISK in dict(model.at):
             return float(regression.settle(dict(model.at))[BASELINE_RISK])
@@ -176,7 +178,8 @@ class Population:
         return f", at time {self.follow_up:.3g}" if self.follow_up else ""
 
     def __str__(self) -> str:
-        network, model = self.design.network, self.model
+        network = self.design.network
+        model = self.model
         name = self.name
         when = self._when
         if isinstance(model.absolute_baseline, Beta):
@@ -196,7 +199,8 @@ class Population:
         return f"{source}{when}"
 
     def _given_rate(self) -> Floats:
-        network, rates = self.design.network, np.array(self.model.absolute_rate)
+        network = self.design.network
+        rates = np.array(self.model.absolute_rate)
         with np.errstate(divide="ignore", invalid="ignore"):
             predictor = self.design.likelihood.predictors_of(rates, self.design.scale) - self._log_time
         whole = not network.categories or (abs(rates.sum() - 1) < 0.011 and rates.min() > 0)
@@ -207,13 +211,16 @@ class Population:
 
     def draws(self, predictors: Floats, cutpoints: Floats, seed: int) -> Floats:
         """(chain, draw, outcome): one baseline, from the `predictors` of `arms` and any cut-points."""
-        model, shape, random = self.model, predictors.shape[:2], np.random.default_rng([seed, 1001])
+        model = self.model
+        shape = predictors.shape[:2]
+        random = np.random.default_rng([seed, 1001])
         if self.stated_risk is not None:
             return np.full((*shape, 1), self.stated_risk)
         if model.absolute_rate:
             return self._given_rate() + np.zeros((*shape, 1))
         if isinstance(model.absolute_baseline, Beta):
-            link, given = self.design.scale.function, model.absolute_baseline
+            link = self.design.scale.function
+            given = model.absolute_baseline
             risks = link.inside(random.beta(given.events, given.others, (*shape, 1)))
             return np.asarray(link.of(risks) - self._log_time - cutpoints)
         if model.absolute_baseline:
@@ -237,7 +244,9 @@ class Population:
 
     def _separate_model(self, request: Request) -> tuple[Floats, Floats]:
         """The arms' predictors as normal about one mean (NICE DSU TSD 5), with no say in the relative effects."""
-        observations, unit, ones = self.design.observations, self.design.scale.unit, np.ones((len(self.arms), 1, 1))
+        observations = self.design.observations
+        unit = self.design.scale.unit
+        ones = np.ones((len(self.arms), 1, 1))
         start = observations.start[self.arms, None]
         arms = Studies(
             kernel=observations.kernel,

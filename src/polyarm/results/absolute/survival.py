@@ -76,7 +76,8 @@ class SurvivalPopulation(AdjustedPopulation):
 
 
 def _named_studies(design: Design, model: Model) -> tuple[int, ...]:
-    network, population = design.network, model.population
+    network = design.network
+    population = model.population
     with_times = np.unique(network.study[network.has_rows]).tolist()
     if population is not None and (not isinstance(population, str) or model.absolute_studies):
         raise ModelError(

@@ -43,7 +43,9 @@ class _Stretch(NamedTuple):
 
     def figures(self) -> Floats:
         """(5, point): its arm, mean deviance, leverage, data points and residual."""
-        kernel, data, eta = self.group.kernel, self.group.data, self.eta()
+        kernel = self.group.kernel
+        data = self.group.data
+        eta = self.eta()
         traits = traits_of(kernel)
         plug_in = traits.at_mean_fitted(data, eta)
         value, slope = evaluate(kernel, data, plug_in)
@@ -101,7 +103,8 @@ class ModelFit:
         for stretch in self._stretches():
             group = stretch.group
             if isinstance(group.kernel, RowKernel) and group.kernel.is_of_patients:
-                chosen, fewer = table["arm"].isin(stretch.arms), stretch.eta()[::_MISFIT_STRIDE]
+                chosen = table["arm"].isin(stretch.arms)
+                fewer = stretch.eta()[::_MISFIT_STRIDE]
                 mean = group.kernel.misfit(group.data, fewer).mean(axis=0).ravel()
                 best = group.kernel.misfit(group.data, fewer.mean(axis=0)).ravel()
                 table.loc[chosen, "residual_deviance"] = mean
@@ -117,9 +120,11 @@ class ModelFit:
 
     def log_likelihood(self) -> Floats:
         """(draw, point), in the order of `points`, with at most 10,000 evenly spaced draws."""
-        order, values = [], []
+        order = []
+        values = []
         for stretch in self._stretches():
-            group, eta = stretch.group, stretch.eta()
+            group = stretch.group
+            eta = stretch.eta()
             constant = traits_of(group.kernel).constant(group.data, eta.shape[3])
             order.append(stretch.arms)
             value = evaluate(group.kernel, group.data, eta)[0] - _prior_part(group, group.data, eta)

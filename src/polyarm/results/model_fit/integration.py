@@ -18,7 +18,8 @@ def integration_error(posterior: Posterior) -> float:
     rows = design.rows
     if rows is None or not rows.integrates:
         return 0.0
-    arms, finer = np.flatnonzero(rows.is_averaged), rows.averaging_kernel(rows.refinement + 1)
+    arms = np.flatnonzero(rows.is_averaged)
+    finer = rows.averaging_kernel(rows.refinement + 1)
     assert finer is not None
     assert rows.averaged is not None
     eta = posterior.thinned(_DRAWS).predictors[:, :, arms]
@@ -28,7 +29,8 @@ def integration_error(posterior: Posterior) -> float:
 
 def compression_error(posterior: Posterior) -> float:
     """The most, over some draws, by which the log likelihood differs from that of every patient's own time."""
-    rows, predictors = posterior.design.rows, posterior.thinned(_WHOLE_DRAWS).predictors
+    rows = posterior.design.rows
+    predictors = posterior.thinned(_WHOLE_DRAWS).predictors
     if rows is None:
         return 0.0
     errors = np.zeros(predictors.shape[:2])

@@ -109,7 +109,8 @@ class Integral(NamedTuple):
         The inverse of their mean is biased, which would add up over many points. Its expansion in their variance and
         skewness is taken off; the last term only while it is small enough to be trusted.
         """
-        count, top = len(log_weights), log_weights.max(axis=0)
+        count = len(log_weights)
+        top = log_weights.max(axis=0)
         weights = np.exp(log_weights - top)
         mean = weights.mean(axis=0)
         gaps = weights / mean - 1
@@ -132,7 +133,8 @@ class _Given:
 
     @classmethod
     def of(cls, posterior: Posterior, group: Studies) -> "_Given":
-        problem, coefficients = posterior.design.problem, posterior.coefficients.reshape(posterior.count, -1).T
+        problem = posterior.design.problem
+        coefficients = posterior.coefficients.reshape(posterior.count, -1).T
         own = coefficients[group.columns.T]
         known = _studies_last(group.offset) + _times(_studies_last(group.x), own)
         b = np.repeat(_studies_last(group.b), posterior.count, axis=-1)
@@ -152,8 +154,10 @@ class _Given:
 
     def _proposal(self, near: Expanded, rows: Ints) -> tuple[Floats, Floats]:
         """The mode (parameter, study, draw) of the expansion times the priors, and a root of its covariance."""
-        count, df = self.group.z.shape[2], self.problem.student_df
-        design, weights = self.design[rows], _studies_last(near.weights)
+        count = self.group.z.shape[2]
+        df = self.problem.student_df
+        design = self.design[rows]
+        weights = _studies_last(near.weights)
         transposed = design.swapaxes(0, 1)
         total = _product(transposed, _product(weights, design))
         distance = self.known[rows] - _studies_last(near.group.offset)
@@ -161,7 +165,8 @@ class _Given:
         prior_precision, prior_pull = map(_studies_last, near.prior)
         if self.exchangeable is not None:
             mean, sd = self.exchangeable
-            prior_precision, prior_pull = sd**-2, mean / sd**2
+            prior_precision = sd**-2
+            prior_pull = mean / sd**2
         pull[count:] += prior_pull
         diagonal = np.diag_indices(len(pull))
         curvature = total[diagonal]
@@ -178,7 +183,9 @@ class _Given:
 
     def _log_prior(self, units: Floats, baselines: Floats, eta: Floats) -> Floats:
         """(sample, study, draw), with `eta` as kernels take it. The baselines' constants would cancel."""
-        count, df, squares = len(units), self.problem.student_df, np.einsum("u...,u...->...", units, units)
+        count = len(units)
+        df = self.problem.student_df
+        squares = np.einsum("u...,u...->...", units, units)
         total = _log_student(squares, count, df) if df else -0.5 * (squares + count * np.log(2 * np.pi))
         if self.exchangeable is not None:
             mean, sd = self.exchangeable
@@ -224,11 +231,14 @@ class _Subset(NamedTuple):
     @classmethod
     @np.errstate(invalid="ignore", divide="ignore", over="ignore")
     def of(cls, posterior: Posterior, group: Studies, arms: Ints, kept: Ints) -> "_Subset":
-        problem, start = posterior.design.problem, mean_point(posterior.means, group)
-        group, point = _some_observations(group, kept), replace(start, eta=start.eta[:, kept])
+        problem = posterior.design.problem
+        start = mean_point(posterior.means, group)
+        group = _some_observations(group, kept)
+        point = replace(start, eta=start.eta[:, kept])
         taus = posterior.means.taus
         for _ in range(_NEWTON_STEPS):
-            part, last = expand(group, point, problem.baseline_centre, correlated=problem.has_factor(group)), point
+            part = expand(group, point, problem.baseline_centre, correlated=problem.has_factor(group))
+            last = point
             part = replace(part, is_lkj=problem.lkj is not None)
             point, move = step_towards(group, point, *part.mode(point.coefficients, taus), point.coefficients)
             if move < _SETTLED:

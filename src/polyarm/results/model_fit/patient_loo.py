@@ -17,7 +17,10 @@ def patient_densities(kernel: RowKernel, place: int, eta: Floats) -> tuple[Float
     The densities lack the kernel's constant. `eta` is (draw, predictor).
     """
     parts = [eta[some] for some in stretches(len(eta), kernel.arm_data_points(place), _NUMBERS_AT_ONCE)]
-    sums, squares, totals, inverses = 0.0, 0.0, [], []
+    sums = 0.0
+    squares = 0.0
+    totals = []
+    inverses = []
     for some in parts:
         logs = kernel.each_patient(place, some)
         sums += logs.sum(axis=0)

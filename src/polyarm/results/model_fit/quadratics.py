@@ -32,7 +32,8 @@ class Expanded:
 
     def without_baselines(self, share: float = 1.0) -> tuple[Floats, Floats]:
         """The weights and linear term with the baselines integrated out, at `share` of their prior's precision."""
-        b, (precision, term) = self.group.b, self.prior
+        b = self.group.b
+        (precision, term) = self.prior
         cross = self.weights @ b
         total = b.swapaxes(1, 2) @ cross + share * precision[:, None, :] * np.eye(b.shape[2])
         gain = cross @ np.linalg.pinv(total, hermitian=True)
@@ -42,7 +43,8 @@ class Expanded:
 
 def _quadratic(group: Studies, point: Point) -> tuple[Floats, Floats]:
     """The engine's expansion, given a coefficient for each predictor and nothing else; less any negative curvature."""
-    (count, size), none = group.offset.shape, group.z[:, :, :0]
+    (count, size) = group.offset.shape
+    none = group.z[:, :, :0]
     freed = replace(group, x=np.broadcast_to(np.eye(size), (count, size, size)), z=none, b=none, baseline_priors=())
     expansion = expand(freed, point, 0.0)
     values, vectors = np.linalg.eigh(expansion.quadratic)
@@ -53,7 +55,8 @@ def _quadratic(group: Studies, point: Point) -> tuple[Floats, Floats]:
 
 def mean_point(means: Means, group: Studies) -> Point:
     """A group's predictors, baselines and coefficients, from the `means` of the draws."""
-    eta, coefficients = means.predictors[group.predictors], means.coefficients[group.columns]
+    eta = means.predictors[group.predictors]
+    coefficients = means.coefficients[group.columns]
     baselines = times(np.asarray(np.linalg.pinv(group.b)), eta - group.offset - times(group.x, coefficients))
     for k, prior in enumerate(group.baseline_priors):
         baselines[:, k] = inside(prior, Point.first(group).baselines[:, k], baselines[:, k])

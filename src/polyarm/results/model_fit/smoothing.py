@@ -50,7 +50,8 @@ def _smooth(logs: Floats) -> Floats:
     highest = np.argpartition(logs, -count - 1, axis=1)[:, -count - 1 :]
     highest = highest[rows, np.argsort(logs[rows, highest], axis=1)]
     ratios = np.exp(logs[rows, highest])
-    cutoff, tail = ratios[:, :1], highest[:, 1:]
+    cutoff = ratios[:, :1]
+    tail = highest[:, 1:]
     shape, scale = _pareto_fit(ratios[:, 1:] - cutoff)
     quantiles = cutoff + scale * np.expm1(-shape * np.log1p(-(np.arange(count) + 0.5) / count)) / shape
     is_fitted = np.isfinite(shape)

@@ -104,7 +104,8 @@ def population_means(fit: Fitted) -> dict[str, Any]:
 
 def typical_patient(fit: Fitted) -> dict[str, float | str]:
     """With the population's mean of each covariate, or its commonest level."""
-    adjustment, values = adjustment_of(fit), {}
+    adjustment = adjustment_of(fit)
+    values = {}
     for name, mean in population_means(fit).items():
         if name in adjustment.categorical:
             values[name] = adjustment.levels(name)[int(np.argmax(list(mean.values())))]

@@ -20,7 +20,10 @@ def effects_along(fit: Fitted, name: str, values: Sequence[float | str], treatme
 
     The quantiles are the median and the 95% bounds, and NaN where the data do not bound the effect.
     """
-    adjustment, terms, typical, found = adjustment_of(fit), fit.design.terms, typical_patient(fit), []
+    adjustment = adjustment_of(fit)
+    terms = fit.design.terms
+    typical = typical_patient(fit)
+    found = []
     for value in values:
         levels = terms.levels + np.tensordot(adjustment.distance(typical | {name: value}), terms.slopes, 1)
         rows = levels[treatments] - levels[fit.network.reference_index]
@@ -32,7 +35,8 @@ def effects_along(fit: Fitted, name: str, values: Sequence[float | str], treatme
 def arm_values(fit: Fitted, name: str) -> "pd.Series[float] | pd.Series[str]":
     """For each arm: the mean of its study's patients or, if the covariate is the arm's and not theirs, its value."""
     adjustment = adjustment_of(fit)
-    everyone, study = adjustment.everyone, adjustment.network.study
+    everyone = adjustment.everyone
+    study = adjustment.network.study
     if name not in adjustment.patterns.families:
         return everyone.frame[name].iloc[np.searchsorted(adjustment.arm, np.arange(len(study)))]
     each = study[adjustment.arm]
@@ -42,7 +46,8 @@ def arm_values(fit: Fitted, name: str) -> "pd.Series[float] | pd.Series[str]":
 
 def usual_range(fit: Fitted, name: str) -> tuple[float, float]:
     """That of 95% of the patients, widened to every study's mean. The extremes would be single patients' values."""
-    observed, means = adjustment_of(fit).everyone.frame[name], arm_values(fit, name)
+    observed = adjustment_of(fit).everyone.frame[name]
+    means = arm_values(fit, name)
     if observed.nunique() == 2:
         return float(observed.min()), float(observed.max())
     low, high = np.quantile(observed, _CENTRAL)

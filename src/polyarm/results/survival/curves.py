@@ -130,7 +130,8 @@ class CurveDraws:
 
     def _in_study(self, place: int, treatment: int, times: Floats, *, density: bool = False) -> _Logs:
         """For the patients who take their baseline hazard from the population's study at that `place`."""
-        population, study = self.population, self.population.studies[place]
+        population = self.population
+        study = self.population.studies[place]
         shape = self.shapes.of(study, treatment, self.posterior.design.terms)
         rows = np.vstack([population.levels[treatment], shape, population.slopes[treatment]])
         used = np.flatnonzero(rows.any(axis=0))
@@ -159,7 +160,8 @@ class CurveDraws:
             return self._given_rules
         if posterior.design.adjustment is None or not self.has_curve.any():
             return [[None] * len(self.has_curve)] * len(population.studies)
-        end, last = self.follow_up.max(), max(self.horizon, self.times.max())
+        end = self.follow_up.max()
+        last = max(self.horizon, self.times.max())
         times = end * np.arange(1, _CHECKED_TIMES + 1) / _CHECKED_TIMES
         if last > end:  # in the tail, the few patients at least risk are all that is left
             times = np.append(times, np.geomspace(end, last, _CHECKED_TIMES + 1)[1:])
@@ -178,7 +180,8 @@ class CurveDraws:
 
     def survival_of(self, treatment: int, times: Floats) -> Floats:
         """(draw, time), of a treatment that has a curve."""
-        survival, later = np.ones((self.posterior.count, len(times))), times > 0
+        survival = np.ones((self.posterior.count, len(times)))
+        later = times > 0
         if later.any():
             mean = self._averaged(lambda place: np.exp(self._in_study(place, treatment, times[later]).survival))
             survival[:, later] = np.minimum(mean, 1.0)
@@ -240,7 +243,8 @@ class CurveDraws:
     @cached_property
     def median(self) -> Floats:
         """(draw, treatment): when each curve reaches a half, or infinity if it never does."""
-        few, scale = self.thinned(_SCOUTING_DRAWS), float(self.follow_up.max())
+        few = self.thinned(_SCOUTING_DRAWS)
+        scale = float(self.follow_up.max())
         return self._each_treatment(
             lambda t: median_times(partial(few.survival_of, t), partial(self.survival_of, t), scale)
         )

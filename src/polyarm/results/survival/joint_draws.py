@@ -21,15 +21,20 @@ def _header(name: str, *, is_beyond: bool, is_bounded: bool) -> str:
 
 def curve_columns(curves: CurveEstimates, chain: Ints, draw: Ints) -> Iterator[tuple[str, Floats]]:
     """For the chosen draws: the restricted means, the medians, and then each treatment's curve."""
-    draws, names = curves.draws.picked(chain, draw), curves.estimates.design.network.treatments
-    times, horizon, shown = draws.times, draws.horizon, np.flatnonzero(draws.has_curve).tolist()
+    draws = curves.draws.picked(chain, draw)
+    names = curves.estimates.design.network.treatments
+    times = draws.times
+    horizon = draws.horizon
+    shown = np.flatnonzero(draws.has_curve).tolist()
     width = len(shown) * len(times)
     if len(draw) * width > MOST_NUMBERS:
         raise InputError(
             f"{len(draw):,} draws of {len(shown)} curves at {len(times):,} times are over the limit of "
             f"{MOST_NUMBERS:,} numbers. Give --count {MOST_NUMBERS // width} or less, or fewer --times."
         )
-    areas, ends, bounded = draws.restricted_mean(horizon), draws.follow_up, curves.bounded
+    areas = draws.restricted_mean(horizon)
+    ends = draws.follow_up
+    bounded = curves.bounded
     for t in shown:
         name = f"restricted_mean[{names[t]}, {horizon:.10g}]"
         yield _header(name, is_beyond=horizon > ends[t], is_bounded=bounded[t]), areas[:, t]

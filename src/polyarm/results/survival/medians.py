@@ -25,7 +25,8 @@ def _crossings(survival: Floats, times: Floats) -> Floats:
     heights = np.log(-np.log(np.clip(survival, 1e-300, 1 - 1e-16)))
     passed = heights >= _HALF
     after = np.maximum(passed.argmax(axis=1), 1)
-    draws, logs = np.arange(len(survival)), np.log(times)
+    draws = np.arange(len(survival))
+    logs = np.log(times)
     below, above = heights[draws, after - 1], heights[draws, after]
     share = np.clip((_HALF - below) / np.maximum(above - below, 1e-300), 0, 1)
     found = np.exp(logs[after - 1] + share * (logs[after] - logs[after - 1]))

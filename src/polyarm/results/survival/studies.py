@@ -37,7 +37,8 @@ _USUAL = {
 
 def shape_table(estimates: Estimates) -> pd.DataFrame:
     """For each study, or for each arm unless a study's arms share their shape. A spline has only its SDs."""
-    posterior, network = estimates.posterior, estimates.design.network
+    posterior = estimates.posterior
+    network = estimates.design.network
     curves = CurveDraws(posterior).shapes.curves
     if not curves.family.shapes:
         is_of_spline = np.array([spread.kind == "spline_sd" for spread in estimates.design.spreads], bool)
@@ -45,9 +46,11 @@ def shape_table(estimates: Estimates) -> pd.DataFrame:
         return sds.assign(study=None, treatment=None)[["study", "treatment", *sds]]
     is_shared = curves.model.hazards == "proportional"
     arms = network.first_arm[curves.studies] if is_shared else np.flatnonzero(network.has_rows)
-    rows, draws = [], []
+    rows = []
+    draws = []
     for arm in arms.tolist():
-        study, treatment = int(network.study[arm]), network.treatments[network.treatment[arm]]
+        study = int(network.study[arm])
+        treatment = network.treatments[network.treatment[arm]]
         for k, usual in enumerate(_USUAL[curves.family.curve]):
             rows.append((network.studies[study], None if is_shared else treatment, usual.name))
             draws.append(usual.of(posterior.predictors[:, :, arm, 1 + k], curves.timings[study].reference))
@@ -64,16 +67,20 @@ def _arms(curves: Curves, study: int) -> list[int]:
 
 def study_differences(estimates: Estimates) -> pd.DataFrame:
     """In restricted mean, between each study's fitted arms. Without a `horizon`, for as long as all were followed."""
-    posterior, network = estimates.posterior, estimates.design.network
+    posterior = estimates.posterior
+    network = estimates.design.network
     draws = CurveDraws(posterior)
-    curves, tables = draws.shapes.curves, []
+    curves = draws.shapes.curves
+    tables = []
     for study in curves.studies:
         arms = _arms(curves, study)
-        ends, names = curves.arm_ends[arms], [network.treatments[t] for t in network.treatment[arms]]
+        ends = curves.arm_ends[arms]
+        names = [network.treatments[t] for t in network.treatment[arms]]
         horizon = posterior.model.horizon or float(ends.min())
         times, weights = area_rule(curves, study, 0.0, horizon)
         areas = np.column_stack([draws.of_arm(arm, times).survival @ weights for arm in arms])
-        count, has_events = len(arms) - 1, network.events[arms].reshape(len(arms)) > 0
+        count = len(arms) - 1
+        has_events = network.events[arms].reshape(len(arms)) > 0
         labels = {"study": [network.studies[study]] * count, "treatment": names[1:], "versus": names[:1] * count}
         table = summary_table(
             labels,

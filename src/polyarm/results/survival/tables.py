@@ -68,7 +68,8 @@ class CurveEstimates:
     def bounded(self) -> Bools:
         """For each treatment: whether the data bound it against an arm with events, in each of the population's
         studies that has any."""
-        network, cluster = self.estimates.design.network, self.estimates.support.cluster
+        network = self.estimates.design.network
+        cluster = self.estimates.support.cluster
         rows = self.draws.shapes.curves.rows
         arms = np.unique(rows.arm[rows.outcome == 1])
         studies = np.intersect1d(network.study[arms], self.draws.population.studies)
@@ -112,7 +113,8 @@ class CurveEstimates:
         return whole.iloc[np.argsort(pd.factorize(whole["treatment"])[0], kind="stable")].reset_index(drop=True)
 
     def _survival(self, times: Floats) -> pd.DataFrame:
-        treatment, time = np.repeat(self._shown, len(times)), np.tile(times, len(self._shown))
+        treatment = np.repeat(self._shown, len(times))
+        time = np.tile(times, len(self._shown))
         return self._table(
             {"treatment": self._names(treatment), "time": list(time)},
             self._used.survival(times)[:, self._shown],
@@ -159,7 +161,8 @@ class CurveEstimates:
         )
 
     def restricted_means(self) -> pd.DataFrame:
-        shown, horizon = self._shown, self.draws.horizon
+        shown = self._shown
+        horizon = self.draws.horizon
         return self._table(
             {"treatment": self._names(shown), "horizon": [horizon] * len(shown)},
             self.areas[:, shown],

@@ -58,7 +58,8 @@ def describe_effects(design: Design) -> str:
     """Sentences, each after a space, for effects that are no constant hazard ratios."""
     if design.shapes is None:
         return ""
-    curves, told = design.shapes.curves, ""
+    curves = design.shapes.curves
+    told = ""
     if curves.model.hazards != "proportional":
         told = f" The curves' shapes differ, so each ratio is only that of the {_compared(curves)}."
     if curves.model.hazards == "by_arm" and curves.family.degree is not None:
@@ -100,7 +101,8 @@ def describe_population(draws: CurveDraws) -> str:
 
 def describe_follow_up(draws: CurveDraws) -> str:
     """With the study or the treatment that is the first to end."""
-    curves, end = draws.shapes.curves, draws.shared_follow_up
+    curves = draws.shapes.curves
+    end = draws.shared_follow_up
     network = curves.network
     names = [network.studies[study] for study in draws.population.studies if curves.study_ends[study] == end]
     names += [network.treatments[t] for t in np.flatnonzero(curves.treatment_ends == end)]

@@ -51,7 +51,8 @@ def _distribution(fit: Fitted, adjustment: Adjustment) -> str:
 
 
 def _averaging(fit: Fitted, adjustment: Adjustment) -> Iterator[str]:
-    rows, population = fit.design.rows, fit.model.population
+    rows = fit.design.rows
+    population = fit.model.population
     assert rows is not None
     if not adjustment.is_own.all() or (isinstance(population, Target) and len(population) == 1):
         yield _distribution(fit, adjustment)

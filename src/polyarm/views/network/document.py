@@ -97,7 +97,9 @@ class NetworkDocument(Document):
         return replace(section, below=[*section.below, describe_at(self.fit).strip()])
 
     def facts(self) -> dict[str, Any]:
-        fit, network, regression = self.fit, self.fit.network, self.fit.design.regression
+        fit = self.fit
+        network = self.fit.network
+        regression = self.fit.design.regression
         population = fit.posterior.population
         return {
             "analysis": self._analysis.to_dict(),
@@ -123,7 +125,8 @@ class NetworkDocument(Document):
         return {"data": describe_data(self.fit), **columns, "model": describe_model(self.fit)}
 
     def key_to_tables(self) -> dict[str, str]:
-        fit, population = self.fit, self.fit.posterior.population
+        fit = self.fit
+        population = self.fit.posterior.population
         return {
             "effects": f"The {fit.design.scale.link_label} against the comparator.{describe_at(fit)}",
             "marginal_effects": describe_marginal(fit) if marginal_whom(fit) else "",

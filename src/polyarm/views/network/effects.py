@@ -127,7 +127,9 @@ def coefficients(fit: Fitted) -> pd.DataFrame:
 
 
 def _adjusted_coefficients(fit: Fitted, adjustment: Adjustment) -> Section:
-    table, scale, reference = coefficients(fit), fit.design.scale, fit.network.reference
+    table = coefficients(fit)
+    scale = fit.design.scale
+    reference = fit.network.reference
     own = {item.name: item.column for item in fit.design.terms.combinations if item.kind == "prognostic"}
     table = table.assign(parameter=table["parameter"].map(own).fillna(table["parameter"]))
     above = f"As conditional {scale.link_label}s; a slope is for one unit of its covariate. A prognostic slope is that "
@@ -165,7 +167,8 @@ def show_cutpoints(fit: Fitted) -> Iterator[Section]:
 
 
 def show_study_effects(fit: Fitted) -> Iterator[Section]:
-    title, table = "Each study's effects", fit.study_effects()
+    title = "Each study's effects"
+    table = fit.study_effects()
     if fit.design.adjustment:
         condition = ". Effects are conditional, at the mean covariates of each study's own patients."
         yield effects_section(title, table, fit.design.scale, condition)

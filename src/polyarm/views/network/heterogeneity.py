@@ -41,7 +41,8 @@ def _size(fit: Fitted, tau: float) -> str:
 
 
 def _meaning(fit: Fitted, tau: Row, subject: str) -> str:
-    scale, df = fit.design.scale, fit.design.problem.student_df
+    scale = fit.design.scale
+    df = fit.design.problem.student_df
     reach = tau.median * (stdtrit(df, 0.975) if df else Z_95)
     span = f"within {figure(reach, 2)} of the average"
     if scale.is_ratio:
@@ -65,7 +66,8 @@ def between_studies(fit: Fitted) -> pd.DataFrame:
 
 
 def show_heterogeneity(fit: Fitted) -> Iterator[Section]:
-    spreads, table = _spreads(fit), between_studies(fit)
+    spreads = _spreads(fit)
+    table = between_studies(fit)
     if table.empty:
         return
     table = table.assign(parameter=list(map(spread_words, spreads)))

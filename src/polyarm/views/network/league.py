@@ -69,8 +69,10 @@ def show_league(fit: Fitted, *, coloured: bool = False) -> Iterator[Section]:
         return
     marked, stars = correction_marks(fit)
     ordered = comparison_order(fit.network, fit.model)
-    names, order = [marked[name] for name in ordered], list(map(fit.network.treatments.index, ordered))
-    direct, form = direct_estimates(fit), effect_form(fit.design.scale)
+    names = [marked[name] for name in ordered]
+    order = list(map(fit.network.treatments.index, ordered))
+    direct = direct_estimates(fit)
+    form = effect_form(fit.design.scale)
     above = [_key(fit, (ordered[0], ordered[1]), coloured=coloured)]
     for k, outcome in enumerate(outcome_labels(fit)):
         cells = _cells(fit, k, direct[direct["outcome"] == k], order)

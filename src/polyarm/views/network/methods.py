@@ -77,7 +77,8 @@ def _effects(fit: Fitted) -> Iterator[str]:
 
 
 def _extensions(fit: Fitted) -> Iterator[str]:
-    model, regression = fit.model, fit.design.regression
+    model = fit.model
+    regression = fit.design.regression
     if model.class_effects == "common":
         yield "The treatments of a class shared one effect."
     elif model.class_effects:

@@ -54,7 +54,8 @@ def as_marginal(fit: Fitted, table: pd.DataFrame) -> pd.DataFrame:
 
 def arms_table(fit: Fitted) -> pd.DataFrame:
     """The means of an arm of one or two patients would tell their own covariates, so those are left blank."""
-    network, table = fit.network, fit.network.to_frame()
+    network = fit.network
+    table = fit.network.to_frame()
     if network.patient_rows is None:
         return table
     is_tiny = pd.Series(network.has_rows & (network.n < _FEWEST_SUMMARISED))
@@ -65,7 +66,8 @@ def arms_table(fit: Fitted) -> pd.DataFrame:
 
 def arms_for_reading(fit: Fitted) -> pd.DataFrame:
     """For a page. It has no room for the means of patients' covariates, or for every digit of their outcomes'."""
-    table, rows = arms_table(fit), fit.network.patient_rows
+    table = arms_table(fit)
+    rows = fit.network.patient_rows
     if rows is None:
         return table
     summaries = [f"{name}{ending}" for name in rows.covariates for ending in ("", "_mean", "_sd")]
@@ -98,7 +100,8 @@ def marginal_figures(fit: Fitted) -> Iterator[Drawing]:
 
 def _cells(part: pd.DataFrame) -> list[str]:
     """A covariate's, with one number of decimals."""
-    rows, records = rows_of(part), part.to_dict("records")
+    rows = rows_of(part)
+    records = part.to_dict("records")
     if rows[0].is_proportion:
         return [percent(row.mean) for row in rows]
     mean = Number("mean").suited_to(records)

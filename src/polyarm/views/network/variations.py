@@ -55,7 +55,8 @@ def _show_effects(variations: Variations) -> Iterator[Section]:
 
 def _figures(variations: Variations) -> Iterator[Drawing]:
     title = f"{_title(variations)} beside the base case"
-    draw, treatments = partial(plots.scenarios, variations), variations.fit.network.treatments
+    draw = partial(plots.scenarios, variations)
+    treatments = variations.fit.network.treatments
     table = variations.side_by_side()
     lines = len(table) + len(table.drop_duplicates(PAIR_KEYS))
     is_whole = lines <= _FOREST_LINES and table["measure"].nunique() == 1

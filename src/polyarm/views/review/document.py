@@ -99,7 +99,8 @@ class ReviewDocument:
 
     def _with_cover(self, sheets: Mapping[str, Mapping[str, pd.DataFrame]]) -> dict[str, pd.DataFrame]:
         found = _stacked(sheets)
-        about, first = found["about"], next(iter(sheets.values()))["about"]
+        about = found["about"]
+        first = next(iter(sheets.values()))["about"]
         lines = [
             ("verdict", " ".join(self.verdict)),
             *(("serious", item.message) for item in self.findings if item.severity == "serious"),

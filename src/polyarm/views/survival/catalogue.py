@@ -167,7 +167,8 @@ def curve_facts(fit: Fitted) -> dict[str, Any]:
     }
     if not has_population(fit):
         return {"curves": facts | {"population": None, "horizon": None, "follow_up": None, "without_curve": None}}
-    draws, names = fit.curves.draws, fit.network.treatments
+    draws = fit.curves.draws
+    names = fit.network.treatments
     facts["population"] = str(draws.population)
     facts["horizon"] = draws.horizon
     facts["follow_up"] = dict(zip(names, draws.follow_up, strict=True))

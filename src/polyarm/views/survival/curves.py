@@ -84,7 +84,8 @@ def _shown_times(draws: CurveDraws) -> tuple[Floats, str]:
 
 
 def show_survival(fit: Fitted) -> Iterator[Section]:
-    draws, title = fit.curves.draws, "Survival"
+    draws = fit.curves.draws
+    title = "Survival"
     missing = list(filter(None, [describe_missing_curves(draws)]))
     if not draws.has_curve.any():
         yield Section(title, missing)

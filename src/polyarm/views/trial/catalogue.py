@@ -89,7 +89,8 @@ def arm_totals(fit: FittedTrial) -> pd.DataFrame:
 
 
 def _show_arms(fit: FittedTrial) -> Iterator[Section]:
-    totals, natural = arm_totals(fit), fit.data.natural
+    totals = arm_totals(fit)
+    natural = fit.data.natural
     columns = [
         Label("arm"),
         *(Number(name, "observed mean", 5) if name == "mean" else Datum(name) for name in totals.columns[1:]),
@@ -113,7 +114,8 @@ def _show_absolute_effects(fit: FittedTrial) -> Iterator[Section]:
 
 
 def _show_maximum(fit: FittedTrial) -> Iterator[Section]:
-    scale, how = fit.data.scale, "profile-likelihood intervals and Wald p-values"
+    scale = fit.data.scale
+    how = "profile-likelihood intervals and Wald p-values"
     if fit.data.sd_names:
         how = "t intervals and tests" if fit.data.residual_sd == "shared" else "Welch t intervals and tests"
     columns = labels("treatment", "versus")
@@ -149,7 +151,8 @@ def _show_probabilities(fit: FittedTrial) -> Iterator[Section]:
 
 
 def _show_success(fit: FittedTrial) -> Iterator[Section]:
-    rule, table = fit.options.rule, fit.success()
+    rule = fit.options.rule
+    table = fit.success()
     columns = _decision_columns("below" if rule.better == "lower" else "above")
     columns += [Number("bound", "bound of the interval"), Datum("success", "Success")]
     if not table["settled"].all():

@@ -67,7 +67,9 @@ class TrialDocument(Document):
         }
 
     def description(self) -> dict[str, str]:
-        data, reading, better = self.fit.data, self.fit.options.reading, self.fit.options.rule.better
+        data = self.fit.data
+        reading = self.fit.options.reading
+        better = self.fit.options.rule.better
         who = "row" if data.traits.likelihood.patient_rows_add_up and reading.n is None else "patient"
         told = f"{counted(round(data.patients.sum()), who)} in {counted(len(data.arms), 'arm')}: {listed(data.arms)}. "
         told += f"The reference is {data.reference}{f'; {better} is better' if better else ''}."
@@ -109,7 +111,9 @@ class TrialDocument(Document):
         return data_section(arm_totals(self.fit), 1, above)
 
     def methods(self) -> list[str]:
-        fit, data, rule = self.fit, self.fit.data, self.fit.options.rule
+        fit = self.fit
+        data = self.fit.data
+        rule = self.fit.options.rule
         model = [
             f"We fitted a Bayesian regression to one trial of {len(data.arms)} arms, with {data.reference} as the "
             f"reference: {self.description()['model']}",
