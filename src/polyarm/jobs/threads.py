@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 from polyarm.jobs.blas import one_blas_thread
@@ -11,11 +12,12 @@ Result = TypeVar("Result")
 
 
 def on_threads(work: Callable[[Part], Result], parts: Sequence[Part], threads: int) -> list[Result]:
-    """Each part's result, in order. NumPy's `errstate` does not pass to other threads, so `work` must set its own."""
+    """Each part's result, in order. The work sees the caller's context, such as NumPy's `errstate`."""
     if threads == 1 or len(parts) < 2:
         return [work(part) for part in parts]
+    context = copy_context()
     with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, parts))
+        return list(pool.map(lambda part: context.copy().run(work, part), parts))
 
 
 def stretches(count: int, numbers_each: int, numbers_at_once: int) -> list[slice]:

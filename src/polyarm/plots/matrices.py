@@ -34,14 +34,15 @@ from polyarm.plots.drawing.style import (
 from polyarm.plots.naming import outcome_label
 from polyarm.plots.selecting import chosen_outcome, chosen_outcomes, chosen_treatments, of_outcome, on_outcome
 from polyarm.rendering.numbers import column_decimals, estimate_figures, percent
+from polyarm.rendering.pages import colour as shade_colour
 from polyarm.results.description import correction_marks, describe_at
 from polyarm.results.fitted import Fitted
 from polyarm.results.pairwise import league_key, league_shades, pair_quantiles
 from polyarm.results.ranking import best_first
 from polyarm.results.wording import capitalised, effect_form, on, rows_of
 
-LEAGUE_COLOURS = LinearSegmentedColormap.from_list("league", ["#F0A860", "#FFFFFF", "#6FB1DC"]).with_extremes(
-    bad="#E4E4E4"
+LEAGUE_COLOURS = LinearSegmentedColormap.from_list("league", list(map(shade_colour, (-1, 0, 1)))).with_extremes(
+    bad=shade_colour(np.nan)
 )
 _RANK_COLOURS = LinearSegmentedColormap.from_list("ranks", ["#FFFFFF", "#7DB8DD", BLUE, "#003A5C"])
 _MOST_LEAGUE, _MOST_NUMBERED, _MOST_RANKED, _MOST_CURVES = 60, 20, 50, 48

@@ -1,6 +1,6 @@
 """What a figure shows, where there is a choice or too much."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -9,6 +9,7 @@ from polyarm.data.geometry import treatment_order
 from polyarm.errors import ModelError
 from polyarm.findings import listed
 from polyarm.model.effects.terms import find_treatment
+from polyarm.plots.drawing.marks import Row
 from polyarm.plots.drawing.rulers import Ruler
 from polyarm.refits.claiming import margin_of
 from polyarm.results.fitted import Fitted
@@ -30,6 +31,16 @@ def chosen_outcome(known: Iterable[str | None], outcome: str | None) -> str | No
 def only(most: int, total: int, things: str, which: str = "first {}") -> str:
     """A note, if there are more than `most`."""
     return f"Only the {which.format(most)} of {total:,} {things} are shown." if total > most else ""
+
+
+def whole_groups(groups: Mapping[str, Sequence[Row]], most: int) -> tuple[list[Row], str]:
+    """The rows of each comparison under its heading, as far as they fit in `most`. With a note if any is left out."""
+    rows: list[Row] = []
+    for shown, (heading, own) in enumerate(groups.items()):
+        if rows and len(rows) + len(own) >= most:
+            return rows, only(shown, len(groups), "comparisons")
+        rows += [Row(heading), *own]
+    return rows, ""
 
 
 def on_outcome(outcome: str | None) -> str:

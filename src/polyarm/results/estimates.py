@@ -104,7 +104,7 @@ class Estimates:
         posterior = self.posterior
         count = min(_PRIOR_DRAWS, max(_PRIOR_NUMBERS // self.design.problem.places.width, 500))
         values = draw_prior(self.design.problem, np.random.default_rng([posterior.seed, 1003]), count)
-        return Posterior(self.design, posterior.model, values[None], posterior.seed)
+        return Posterior(self.design, posterior.model, values[None], posterior.seed, posterior.threads)
 
     def _pairs(self, first: Ints, second: Ints, outcomes: Sequence[str | None]) -> dict[str, list[Any]]:
         names = self.design.network.treatments
@@ -266,7 +266,7 @@ class Estimates:
 
         def table(measure: str, compare: Any) -> pd.DataFrame:
             with np.errstate(all="ignore"):
-                summary = summarise(compare(rates[:, :, first], rates[:, :, second]))
+                summary = summarise(compare(rates[:, :, first], rates[:, :, second]), self.posterior.threads)
                 prior_sd = compare(prior[:, first], prior[:, second]).std(axis=0)
             return summary_table({**labels, "measure": [measure] * len(bounded)}, summary, prior_sd, bounded=bounded)
 

@@ -249,7 +249,7 @@ class Posterior:
             rates = population.rates(self._parameters(population))
         elif population.is_averaged:
             random = np.random.default_rng([self.seed, 1004])
-            rates = self._averaging(population, random).rates(random)
+            rates = self._averaging(population, random).rates(random, self.threads)
         else:
             return population.rates_of(self.absolute_predictors)
         return rates.reshape(*self.shape, *rates.shape[1:])

@@ -58,7 +58,7 @@ def tabulate_ranks(posterior: Posterior, among: Ints, ranks: Ints, sharing: Floa
         cells = np.bincount((own - 1 + count * np.arange(count)).ravel(), minlength=count**2)
         probabilities = sharing @ cells.reshape(count, count) / own[:, :, 0].size
         mean_rank = probabilities @ np.arange(1, count + 1)
-        summary = summarise(own @ sharing)
+        summary = summarise(own @ sharing, posterior.threads)
         table = pd.DataFrame(
             {
                 "treatment": pd.Series([posterior.design.network.treatments[t] for t in among], dtype=object),

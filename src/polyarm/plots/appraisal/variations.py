@@ -9,7 +9,7 @@ from polyarm.findings import listed
 from polyarm.plots.drawing.marks import MARKS, Row
 from polyarm.plots.drawing.rows import ESTIMATE, MOST_ROWS, forest
 from polyarm.plots.drawing.style import styled
-from polyarm.plots.selecting import effect_ruler, only
+from polyarm.plots.selecting import effect_ruler, whole_groups
 from polyarm.refits.variations import Variations, Varied
 from polyarm.results.description import STAR_NOTE, describe_each
 from polyarm.results.wording import pair, rows_of
@@ -44,19 +44,12 @@ def scenarios(fit: Varied | Variations, *, among: Sequence[str] | None = None) -
     if not variations:
         raise ModelError("This fit has no scenarios or subgroups. Give [[scenario]] blocks, or --by.")
     base = variations.fit
-    groups = _groups(variations, among)
-    rows = list[Row]()
-    shown = 0
-    for name, own in groups.items():
-        if rows and len(rows) + len(own) >= MOST_ROWS:
-            break
-        rows += [Row(name), *own]
-        shown += 1
+    rows, left_out = whole_groups(_groups(variations, among), MOST_ROWS)
     others = [item.label for item in variations if item.fit and item.fit.design.scale.label != base.design.scale.label]
     notes = [
         f"A diamond is the base case.{describe_each(variations.fits)}",
         STAR_NOTE if any(row.label.endswith(" *") for row in rows) else "",
-        only(shown, len(groups), "comparisons"),
+        left_out,
         f"Not shown, as the measure is another: {listed(others)}." if others else "",
     ]
     return forest(rows, effect_ruler(base), ["Analysis", ESTIMATE, "Claim"], key=_KEY, notes=notes)

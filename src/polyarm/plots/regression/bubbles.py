@@ -31,6 +31,7 @@ from polyarm.plots.drawing.style import (
 )
 from polyarm.plots.naming import outcome_label
 from polyarm.plots.selecting import chosen_outcome, chosen_treatments, on_outcome
+from polyarm.results.arm_estimates import CRUDE_CORRECTION
 from polyarm.results.fitted import Fitted
 from polyarm.results.patients.covariates import typical_patient
 from polyarm.results.patients.modification import arm_values, departures, effects_along, usual_range
@@ -56,7 +57,7 @@ def _crude_against(fit: Fitted, outcome: str | None, versus: str) -> pd.DataFram
     network = fit.network
     scale = fit.design.scale
     name = outcome or outcome_names(network)[-1]
-    table = crude_estimates(network, scale, correction=0.5)
+    table = crude_estimates(network, scale, correction=CRUDE_CORRECTION)
     table = table.assign(informative=crude_estimates(network, scale)["estimate"].notna())
     table = table[(table["outcome"] == name) & ((table["versus"] == versus) | (table["treatment"] == versus))]
     flip = (table["treatment"] == versus).to_numpy()
@@ -94,7 +95,7 @@ def _bubble_places(
 ) -> tuple[Floats, Sequence[float | str]]:
     """Each study's place along the axis, and the values to draw the fit at: the levels, or a grid."""
     if name == BASELINE_RISK:
-        observed = crude_arms(fit.network, fit.design.scale, correction=0.5)[0][:, -1]
+        observed = crude_arms(fit.network, fit.design.scale, correction=CRUDE_CORRECTION)[0][:, -1]
         places = observed[crude["versus_arm"]]
         return places, np.linspace(places.min(), places.max(), 21).tolist()
     is_adjusted = isinstance(regression, Adjustment)
@@ -212,7 +213,7 @@ def bubble(
     among
         The treatments to show. Default: all or, in a large network, the best-studied.
     """
-    (regression, name) = _covariate(fit, covariate)
+    regression, name = _covariate(fit, covariate)
     network = fit.network
     outcome = chosen_outcome(fit.posterior.rate_outcomes, outcome)
     names, left_out = chosen_treatments(fit, among, _MOST_BUBBLE_PANELS + 1)

@@ -9,7 +9,7 @@ from polyarm.plots.drawing.rows import ESTIMATE, forest
 from polyarm.plots.drawing.rulers import Ruler
 from polyarm.plots.drawing.style import styled
 from polyarm.plots.refits import audit_table
-from polyarm.plots.selecting import only
+from polyarm.plots.selecting import whole_groups
 from polyarm.refits.jobs import Audited
 from polyarm.rendering.numbers import figure, percent
 from polyarm.results.wording import capitalised, rows_of
@@ -41,19 +41,13 @@ def extrapolation(audit: Audited, *, among: Sequence[str] | None = None, every_m
         Whether to show those that fit worse too.
     """
     groups = _groups(audit, every_model=every_model)
-    rows = list[Row]()
-    shown = 0
-    for treatment, versus in sorted(groups, key=lambda pair: pair[0] not in (among or ())):
-        own = groups[treatment, versus]
-        if rows and len(rows) + len(own) >= _MOST_ROWS:
-            break
-        rows += [Row(f"{treatment} against {versus}"), *own]
-        shown += 1
+    pairs = sorted(groups, key=lambda pair: pair[0] not in (among or ()))
+    rows, left_out = whole_groups({" against ".join(pair): groups[pair] for pair in pairs}, _MOST_ROWS)
     horizon = audit.tables["extrapolation_models"]["horizon"].iloc[0]
     notes = [
         "The model that fits best comes first. The last column is the share of the gain that lies beyond follow-up.",
         "All are without the studies that give only a hazard ratio." if audit.fit.network.is_contrast.any() else "",
-        only(shown, len(groups), "comparisons"),
+        left_out,
     ]
     ruler = Ruler(f"Gain in restricted mean up to time {figure(horizon)}", null=0.0)
     key = _KEY if any(row.mark == "other" for row in rows) else []

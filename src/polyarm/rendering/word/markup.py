@@ -8,6 +8,7 @@ from docx.oxml.ns import qn
 from docx.oxml.xmlchemy import BaseOxmlElement
 from docx.text.paragraph import Paragraph
 from docx.text.run import Run
+from lxml import etree
 
 from polyarm.rendering.characters import harmless
 
@@ -27,6 +28,16 @@ def write(paragraph: Paragraph, text: str, *, bold: bool = False) -> Run:
     if bold:
         run.bold = True
     return run
+
+
+def add_text(parent: BaseOxmlElement, text: str) -> None:
+    """To its first run, as `Run.text` would write it, but without that property's pass over each character."""
+    run = next(parent.iter(qn("w:r")))
+    for k, line in enumerate(plain(text).split("\n")):
+        if k:
+            etree.SubElement(run, qn("w:br"))
+        if line:
+            etree.SubElement(run, qn("w:t"), {qn("xml:space"): "preserve"}).text = line
 
 
 def write_field(paragraph: Paragraph, instruction: str, value: str) -> None:

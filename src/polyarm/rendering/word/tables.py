@@ -1,15 +1,19 @@
 """A table as a real Word table, whose header repeats on each page and whose rows are never split."""
 
 from collections.abc import Sequence
+from copy import deepcopy
+from functools import cache, partial
+from typing import Any, NamedTuple, cast
 
 from docx.document import Document
 from docx.enum.text import WD_ALIGN_PARAGRAPH
+from docx.oxml.table import CT_Tc
 from docx.shared import Pt
-from docx.table import _Cell
+from docx.text.paragraph import Paragraph
 
 from polyarm.rendering.columns import Cell, Column, Status
 from polyarm.rendering.pages import Table, colour, headed, least_width
-from polyarm.rendering.word.markup import bookmark, element, write, write_link
+from polyarm.rendering.word.markup import add_text, bookmark, element, write, write_link
 
 CELL_STYLE, TYPE = "Table Text", 8.5
 _LEAST_TYPE, _EMS_A_CHARACTER, _MARGINS = 5.0, 0.5, 6.0  # the first and the last in points
@@ -49,24 +53,41 @@ def _widths(table: Table, room: float, size: float) -> tuple[list[float], bool]:
     return [width * min(room / sum(widths), 1.3) for width in widths], is_stacked
 
 
-def _shade(place: _Cell, fill: str) -> None:
-    place._tc.get_or_add_tcPr().append(element("shd", val="clear", color="auto", fill=fill.removeprefix("#")))
+class _Look(NamedTuple):
+    """All of a cell but its text."""
+
+    width: float  # in points, like the size of its type
+    size: float
+    is_label: bool
+    is_kept: bool  # on the page of the next row
+    is_bold: bool
+    link: str
+    fill: str
 
 
-def _fill(place: _Cell, column: Column, cell: Cell, style: str, size: float, gap: str, *, is_kept: bool) -> None:
-    """`gap` stands between an estimate and its interval."""
-    paragraph = place.paragraphs[0]
-    paragraph._p.style = style  # looking a style up by its name takes longer than all the rest
-    if is_kept:
+def _blank(look: _Look, style: str) -> CT_Tc:
+    """A cell whose one run has no text yet. Copying it takes a tenth of the time of making it."""
+    blank = CT_Tc.new()
+    blank.width = Pt(look.width)
+    if look.fill:
+        blank.get_or_add_tcPr().append(element("shd", val="clear", color="auto", fill=look.fill.removeprefix("#")))
+    paragraph = Paragraph(blank.p_lst[0], cast(Any, None))
+    paragraph._p.style = style
+    if look.is_kept:
         paragraph.paragraph_format.keep_with_next = True
-    text = str(cell)
-    if not column.is_label:
+    if not look.is_label:
         paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT
-    if cell.lower and " " not in cell.lower:  # an interval stays on one line
-        text = f"{cell.text}{gap}({cell.lower}\u00a0to\u00a0{cell.upper}){cell.mark}"
-    run = write_link(paragraph, text, cell.link) if cell.link else write(paragraph, text, bold=cell.strong)
-    if size != TYPE:
-        run.font.size = Pt(size)
+    run = write_link(paragraph, "", look.link) if look.link else write(paragraph, "", bold=look.is_bold)
+    if look.size != TYPE:
+        run.font.size = Pt(look.size)
+    return blank
+
+
+def _text(cell: Cell, gap: str) -> str:
+    """`gap` stands between an estimate and its interval, which stays on one line."""
+    if cell.lower and " " not in cell.lower:
+        return f"{cell.text}{gap}({cell.lower}\u00a0to\u00a0{cell.upper}){cell.mark}"
+    return str(cell)
 
 
 def _signed(column: Column, cell: Cell) -> Cell:
@@ -99,13 +120,17 @@ def add_table(document: Document, table: Table, room: float) -> None:
     for column, width in zip(made.columns, widths, strict=True):
         column.width = Pt(width)
     gap = "\n" if is_stacked else " "
+    blank = cache(partial(_blank, style=style))
     for k, (anchor, cells) in enumerate([("", _header(table.columns)), *table.rows]):
-        row = made.add_row()
-        row._tr.get_or_add_trPr().extend(map(element, ("cantSplit",) if k else ("cantSplit", "tblHeader")))
+        row, properties = element("tr"), element("trPr")
+        properties.extend(map(element, ("cantSplit",) if k else ("cantSplit", "tblHeader")))
+        row.append(properties)
         is_kept = k == 0 or k < len(table.rows) <= _KEPT_WHOLE
-        for place, column, cell in zip(row.cells, table.columns, cells, strict=True):
-            _fill(place, column, _signed(column, cell) if k else cell, style, size, gap, is_kept=is_kept)
-            if fill := _HEADER if k == 0 else _background(column, cell):
-                _shade(place, fill)
+        for column, width, cell in zip(table.columns, widths, cells, strict=True):
+            fill = _background(column, cell) if k else _HEADER
+            place = deepcopy(blank(_Look(width, size, column.is_label, is_kept, cell.strong, cell.link, fill)))
+            add_text(place, _text(_signed(column, cell) if k else cell, gap))
+            row.append(place)
+        made._tbl.append(row)
         if anchor:
-            bookmark(row.cells[0].paragraphs[0], anchor)
+            bookmark(Paragraph(row.tc_lst[0].p_lst[0], made), anchor)

@@ -10,7 +10,7 @@ import numpy as np
 from polyarm.arrays import Floats, Ints
 from polyarm.engine.families import Inverse
 from polyarm.engine.links import softmax
-from polyarm.jobs.threads import stretches
+from polyarm.jobs.threads import on_threads, stretches
 from polyarm.results.absolute.baseline import Population
 
 _NUMBERS_AT_ONCE = 200_000  # keeps the work in the processor's cache
@@ -92,23 +92,29 @@ class Averaging:
             chosen = chosen + (gap[:, None, :1] if self.population.design.gap_count else gap[:, None])
         return chosen
 
-    def rates(self, random: np.random.Generator) -> Floats:
+    def rates(self, random: np.random.Generator, threads: int = 1) -> Floats:
         """(draw, treatment, outcome). Where arms and treatments are both many, a few baselines stand in for all."""
         population = self.population
         (draws, arms, width) = self.baselines.shape
         treatments = self.effects.shape[1]
         shapes, place, parts = bootstrap_shapes(population.weights, population.design.network.study[population.arms])
         count = max(_MOST_PAIRS // treatments, _FEWEST_STAND_INS)
-        rates = np.empty((draws, treatments, width))
-        for some in stretches(draws, min(arms, count) * treatments * width, _NUMBERS_AT_ONCE):
-            baselines = self.baselines[some]
-            weights = np.maximum(random.standard_gamma(shapes, (len(baselines), len(shapes))), 1e-300)[:, place] * parts
+
+        def of_stretch(stretch: tuple[slice, np.random.Generator]) -> Floats:
+            some, own = stretch
+            baselines = np.ascontiguousarray(self.baselines[some])
+            by_study = np.maximum(own.standard_gamma(shapes, (len(baselines), len(shapes))), 1e-300)
+            weights = by_study.take(place, axis=1) * parts
             weights /= weights.sum(axis=1, keepdims=True)
             if arms > count:
-                baselines = self._stand_ins(baselines, weights, count, random)
+                baselines = self._stand_ins(baselines, weights, count, own)
                 weights = np.full(baselines.shape[:2], 1 / count)
-            rates[some] = self._part(some, baselines)._mean(weights)
-        return rates
+            return self._part(some, baselines)._mean(weights)
+
+        slices = stretches(draws, min(arms, count) * treatments * width, _NUMBERS_AT_ONCE)
+        return np.concatenate(
+            on_threads(of_stretch, list(zip(slices, random.spawn(len(slices)), strict=True)), threads)
+        )
 
     def extremes(self) -> tuple[Floats, Floats]:
         """(treatment, outcome): the lowest and the highest rate that any arm's baseline gives, at the medians."""

@@ -17,6 +17,7 @@ from polyarm.rendering.columns import (
     Estimate,
     Label,
     Number,
+    PValue,
     Record,
     Share,
     labels,
@@ -64,11 +65,9 @@ class _Maximum(Estimate):
 
 
 @dataclass(frozen=True)
-class _PValue(Column):
+class _PValue(PValue):
     def cell(self, row: Record) -> Cell:
-        if not row["bounded"]:
-            return Cell("")
-        return Cell("<0.001" if row[self.name] < 0.001 else f"{row[self.name]:.3f}")
+        return super().cell(row) if row["bounded"] else Cell("")
 
 
 @dataclass(frozen=True)
