@@ -1,19 +1,16 @@
 """Time and memory as studies are added, and the time of every public function and command on small and large inputs."""
 
 import time
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
-
-import pandas as pd
 
 import polyarm as pa
 from benchmarks import simulated
 from benchmarks.commands import run_polyarm
 from benchmarks.measuring import (
-    EXAMPLES,
-    NETWORKS,
     choice_parser,
     duration,
     print_header,
@@ -21,14 +18,12 @@ from benchmarks.measuring import (
     print_row,
     verdict,
 )
-from benchmarks.steps import COMMANDS, FUNCTIONS, NOT_WIDE, Step, Subject
+from benchmarks.steps import COMMANDS, FUNCTIONS, INPUTS, Step
+from benchmarks.subjects import ABOUT_SIZES, SIZES, Subject
 
 _MOST_BYTES = 2e9
-_INPUTS: dict[str, tuple[str, Callable[[], pd.DataFrame], int]] = {
-    "small": ("Smoking; a trial of 150", partial(pd.read_csv, EXAMPLES / "smoking.csv"), 150),
-    "large": ("500 studies; a trial of 5,000", partial(pd.read_csv, NETWORKS / "large.csv"), 5000),
-    "wide": ("200 treatments in 400 studies", partial(simulated.binary, simulated.web(400, 200)), 150),
-}
+_UNDER_A_SECOND = (("fit.contrasts", "wide"), ("fit.league", "wide"), ("fit.loo", "large"))
+_REPORT_CPU_SECONDS, _REPEATS = 15, 3
 
 
 def _growth(folder: Path, cpu: bool) -> None:
@@ -46,61 +41,73 @@ def _growth(folder: Path, cpu: bool) -> None:
         previous = studies, seconds
 
 
-def _time_step(step: Step, subject: Subject, cpu: bool) -> str:
+def _seconds(step: Step, subject: Subject, cpu: bool) -> float:
     clock = time.process_time if cpu else time.perf_counter
+    work = step(subject)
+    start = clock()
+    work()
+    return clock() - start
+
+
+def _cell(step: Step, subject: Subject, cpu: bool) -> str:
     try:
-        work = step(subject)
-        start = clock()
-        work()
+        return duration(_seconds(step, subject, cpu))
     except pa.InputError:
         return "refused"
-    return duration(clock() - start)
 
 
-def _cells(name: str, subjects: dict[str, Subject], timer: Callable[[Subject], str]) -> Iterable[str]:
-    return ["" if size == "wide" and name in NOT_WIDE else timer(subject) for size, subject in subjects.items()]
+def _targets(subject: Callable[[str], Subject], folder: Path) -> None:
+    print_header("Targets", "What", "Measured", "Target")
+    for name, size in _UNDER_A_SECOND:
+        seconds = median(_seconds(FUNCTIONS["tables"][name], subject(size), cpu=False) for _ in range(_REPEATS))
+        what = f"`{name}`, {SIZES[size].label.lower()}: elapsed, the median of {_REPEATS}"
+        print_row(what, duration(seconds), verdict("under 1 s", seconds < 1))
+    simulated.binary(simulated.web(200, 100)).to_csv(folder / "many.csv", index=False)
+    seconds = run_polyarm("report many.csv --better higher", folder).cpu_seconds
+    goal = verdict(f"under {_REPORT_CPU_SECONDS} s", seconds < _REPORT_CPU_SECONDS)
+    print_row("`polyarm report`, 100 treatments in 200 studies: CPU", duration(seconds), goal)
 
 
-def _functions(groups: list[str], subjects: dict[str, Subject], warming: Subject, cpu: bool) -> None:
-    print_header("Functions, with their libraries loaded", "Function", *(_INPUTS[size][0] for size in subjects))
+def _functions(groups: list[str], sizes: list[str], subject: Callable[[str], Subject], cpu: bool) -> None:
+    """Each step runs first on the small input, untimed, to load its libraries and kernels."""
+    print_header("Functions, with their libraries loaded", "Function", *(SIZES[size].label for size in sizes))
     for group in groups:
         for name, step in FUNCTIONS[group].items():
-            _time_step(step, warming, cpu)
-            print_row(f"`{name}`", *_cells(name, subjects, partial(_time_step, step, cpu=cpu)))
+            _cell(step, subject("warming"), cpu)
+            cells = [_cell(step, subject(size), cpu) if size in INPUTS[group] else "" for size in sizes]
+            print_row(f"`{name}`" if "." in name or "(" in name else name.capitalize(), *cells)
 
 
-def _commands(subjects: dict[str, Subject], cpu: bool) -> None:
-    def timer(words: str, subject: Subject) -> str:
-        done = run_polyarm(words, subject.folder)
-        return duration(done.cpu_seconds if cpu else done.seconds)
-
-    subjects = {size: subject for size, subject in subjects.items() if size != "wide"}
-    print_header("Commands, as whole processes", "Command", *(_INPUTS[size][0] for size in subjects))
+def _commands(subjects: list[Subject], cpu: bool) -> None:
+    print_header("Commands, as whole processes", "Command", *(subject.size.label for subject in subjects))
     for words in COMMANDS:
-        print_row(f"`polyarm {words}`", *(timer(words, subject) for subject in subjects.values()))
-
-
-def _subject(size: str, folder: Path) -> Subject:
-    _, table, patients = _INPUTS[size]
-    return Subject(table(), simulated.trial(patients), folder)
+        runs = [run_polyarm(words, subject.folder) for subject in subjects]
+        print_row(f"`polyarm {words}`", *(duration(done.cpu_seconds if cpu else done.seconds) for done in runs))
 
 
 def main(words: list[str] | None = None) -> None:
-    parser = choice_parser(__doc__, ["growth", *FUNCTIONS, "commands"])
-    parser.add_argument("--inputs", nargs="+", choices=_INPUTS, default=list(_INPUTS), help="default: all")
+    parser = choice_parser(__doc__, ["growth", *FUNCTIONS, "commands", "targets"])
+    parser.add_argument("--inputs", nargs="+", choices=SIZES, default=list(SIZES), help="default: all")
     parser.add_argument("--cpu", action="store_true", help="CPU time, which is steadier on a busy machine")
     arguments = parser.parse_args(words)
     print_machine(["matplotlib"])
     print(f"\nTimes are {'CPU' if arguments.cpu else 'elapsed'} times of one run, with default options.")
+    print(ABOUT_SIZES)
     with TemporaryDirectory() as name:
         folder = Path(name)
         if "growth" in arguments.names:  # first, while this process is smaller than those that it measures
             _growth(folder, arguments.cpu)
-        subjects = {size: _subject(size, folder / size) for size in arguments.inputs}
+
+        @cache
+        def subject(size: str) -> Subject:
+            return Subject(SIZES["small" if size == "warming" else size], folder / size)
+
         if groups := [group for group in FUNCTIONS if group in arguments.names]:
-            _functions(groups, subjects, _subject("small", folder / "warming"), arguments.cpu)
+            _functions(groups, arguments.inputs, subject, arguments.cpu)
         if "commands" in arguments.names:
-            _commands(subjects, arguments.cpu)
+            _commands([subject(size) for size in arguments.inputs if size != "wide"], arguments.cpu)
+        if "targets" in arguments.names:
+            _targets(subject, folder)
 
 
 if __name__ == "__main__":

@@ -63,3 +63,25 @@ def trial(size: int, seed: int = 0) -> pd.DataFrame:
     age = random.normal(60, 10, size).round()
     outcome = random.binomial(1, expit(0.3 * arm + 0.03 * (age - 60) - 0.5))
     return pd.DataFrame({"arm": np.array(["Control", "Low", "High"])[arm], "age": age, "outcome": outcome})
+
+
+def appraised(arms: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
+    """With a risk of bias and a year for each study."""
+    random, (study, names) = np.random.default_rng(seed), pd.factorize(arms["study"])
+    ratings = random.choice(["low", "some concerns", "high"], len(names))
+    return arms.assign(rob=ratings[study], year=random.integers(1995, 2025, len(names))[study])
+
+
+def digitised(curves: int, size: int, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Rounded Kaplan-Meier curves of two-arm trials with `size` patients an arm, and their numbers at risk."""
+    random, points, numbers = np.random.default_rng(seed), [], []
+    for curve in range(curves):
+        event, censoring = random.exponential(random.uniform(15, 30), size), random.uniform(12, 48, size)
+        order = np.argsort(np.minimum(event, censoring))
+        time, has_event = np.minimum(event, censoring)[order], (event <= censoring)[order]
+        survival = np.cumprod(1 - has_event / np.arange(size, 0, -1))
+        labels = {"study": f"S{curve // 2}", "treatment": f"T{curve % 2:03}"}
+        points.append(pd.DataFrame({**labels, "time": time.round(2), "survival": survival.round(3)}).drop_duplicates())
+        marks = np.arange(0, 43, 6)
+        numbers.append(pd.DataFrame({**labels, "time": marks, "at_risk": size - np.searchsorted(time, marks)}))
+    return pd.concat(points), pd.concat(numbers)
