@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,16 +20,21 @@ from polyarm.checks.evidence.selection import Asymmetry, asymmetry
 from polyarm.data.network import Network
 from polyarm.data.outcomes import collapsed, outcome_names
 from polyarm.findings import Finding, counted, listed
-from polyarm.jobs.parallel import Failure, run_jobs
+from polyarm.jobs.parallel import Failure, attempt, run_jobs
+from polyarm.model.design import Design, build_design
 from polyarm.model.effects.terms import ordered_treatments
 from polyarm.model.options import Model, Sampling
-from polyarm.refits.answers import Answer, answer
+from polyarm.refits.answers import Answer, answer, weighed_answers
 from polyarm.refits.jobs import UnreliableError, refit, refit_answer, succeeded
+from polyarm.refits.other_priors import log_prior_ratios
 from polyarm.refits.published import Published
+from polyarm.refits.weighing import Importance
 from polyarm.results.direct import spare_contrasts
 from polyarm.results.fitted import Fitted
 
 Value = TypeVar("Value")
+
+_MOST_DRAWS = 10_000
 
 
 def _why(failure: Failure) -> str:
@@ -157,6 +163,34 @@ class Auditee:
             )
             self.lost.append(Finding("sampling.refits_failed", "caution", (), message))
         return results
+
+    @cached_property
+    def thinned(self) -> Fitted:
+        """The fit with enough of its draws to be reweighted."""
+        return self.fit.with_draws(self.fit.posterior.thinned(_MOST_DRAWS).compact())
+
+    def _reweighted(self, models: Sequence[Model]) -> dict[Model, Answer]:
+        """Those that weights give surely. What only a prior bounds has tails that no weights could reach."""
+        fit = self.thinned
+        if fit.leaves_unbounded or self.published or fit.run.ess < thresholds.WEIGHTED_ESS:
+            return {}
+        built = {model: attempt(partial(build_design, fit.network, model)) for model in models}
+        designs = {model: own for model, own in built.items() if isinstance(own, Design)}
+        ratios = zip(designs, log_prior_ratios(fit.posterior, list(designs.values())), strict=True)
+        usable = {model: own for model, own in ratios if own is not None}
+        if not usable:
+            return {}
+        importance = Importance.of(np.array(list(usable.values())))
+        is_sure = importance.are_reliable(fit.run.ess, thresholds.PRIOR_PARETO_K)
+        is_sure &= importance.weighted.kept >= thresholds.PRIOR_KEPT
+        answers = weighed_answers(fit, importance.of_cases(is_sure))
+        return dict(zip(compress(usable, is_sure), answers, strict=True))
+
+    def under_priors(self, models: Mapping[str, Model]) -> dict[str, Answer | Failure]:
+        """As `answers`, for models that differ from the fit's only in their priors: by weights, where those will do."""
+        if new := [model for model in models.values() if model not in self.known]:
+            self.known.update(self._reweighted(new))
+        return self.answers("prior", models)
 
     def answers(
         self, check: str, models: Mapping[str, Model], draws: int = thresholds.REFIT_DRAWS, *, dic: bool = False

@@ -1,7 +1,7 @@
 """A claim is what a reader would take away. Against each threat it holds, is open, or fails."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal, TypeAlias
@@ -13,7 +13,7 @@ from polyarm import thresholds
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.checks.evidence.normal import Intervals
 from polyarm.data.targets import Target
-from polyarm.refits.answers import Answer
+from polyarm.refits.answers import Answer, Effect
 from polyarm.refits.claiming import Kind, claim_of, contrast_rows, margin_of, relation_of
 from polyarm.rendering.columns import UNBOUNDED
 from polyarm.rendering.numbers import interval, percent
@@ -150,22 +150,41 @@ class Claim:
             return f"it is {shown}, which includes {1 if scale.is_ratio else 0}"
         return f"it is {shown}"
 
+    def _lead_under_each(self, answers: Sequence[Answer]) -> tuple[Floats, Bools]:
+        shares = np.array([answer.p_best(self.treatment, self.outcome) for answer in answers])
+        leads = [answer.leads.get(self.outcome) for answer in answers]
+        is_behind = np.array([lead is not None and lead.leader != self.treatment for lead in leads], bool)
+        return ndtri(np.clip(shares, 1e-6, 1 - 1e-6)), is_behind & (shares < thresholds.OVERTAKEN)
+
+    def _row(self, answer: Answer) -> Effect | None:
+        return answer.claimed.get((self.outcome, self.treatment, self.versus))
+
+    def under_each(self, answers: Sequence[Answer]) -> tuple[Floats, Bools]:
+        """The `slack` and `is_material` of `under`, for many refits. The slack is NaN where one says nothing of it."""
+        if self.kind == "best":
+            return self._lead_under_each(answers)
+        rows = list(map(self._row, answers))
+        limits = np.array([(row.median, row.lower, row.upper) if row else (math.nan,) * 3 for row in rows])
+        others = Intervals(*limits.reshape(-1, 3).T)
+        is_unbounded = np.array([row is not None and not row.bounded for row in rows], bool)
+        slack = np.where(is_unbounded, -math.inf if self.is_decided else math.inf, self.slack(others))
+        has_moved = np.abs(others.median - self.fitted.median) / self.sd >= thresholds.SHIFT_SERIOUS
+        return slack, is_unbounded | has_moved
+
+    def _told_under(self, answer: Answer) -> str:
+        if self.kind == "best":
+            return f"its probability of being best is {percent(answer.p_best(self.treatment, self.outcome), 0)}"
+        row = self._row(answer)
+        if row is None or not row.bounded:
+            return f"it is {UNBOUNDED} by the data"
+        return self.told(Intervals(*np.array([[row.median], [row.lower], [row.upper]])))
+
     def under(self, answer: Answer) -> "Refitted | None":
         """None if a refit says nothing of it."""
-        if self.kind == "best":
-            share = answer.p_best(self.treatment, self.outcome)
-            if math.isnan(share):
-                return None
-            told = f"its probability of being best is {percent(share, 0)}"
-            is_overtaken = answer.leads[self.outcome].leader != self.treatment and share < thresholds.OVERTAKEN
-            return Refitted(float(ndtri(np.clip(share, 1e-6, 1 - 1e-6))), is_overtaken, told)
-        row = answer.claimed.get((self.outcome, self.treatment, self.versus))
-        if row is None:
+        (slack,), (is_material,) = self.under_each([answer])
+        if math.isnan(slack):
             return None
-        if not row.bounded:
-            return Refitted(-math.inf if self.is_decided else math.inf, True, f"it is {UNBOUNDED} by the data")
-        other = Intervals(*np.array([[row.median], [row.lower], [row.upper]]))
-        return Refitted(float(self.slack(other)[0]), self.shift(other) >= thresholds.SHIFT_SERIOUS, self.told(other))
+        return Refitted(float(slack), bool(is_material), self._told_under(answer))
 
 
 @dataclass(frozen=True)
@@ -189,10 +208,15 @@ class Judgement:
     studies: tuple[str, ...] = ()
 
 
-def worst_refit(claim: Claim, answers: dict[str, Answer]) -> tuple[str, Refitted] | None:
+def worst_refit(claim: Claim, answers: Mapping[str, Answer]) -> tuple[str, Refitted] | None:
     """The label of the refit under which a claim comes off worst: a material loss before any other."""
-    found = [(label, own) for label, answer in answers.items() if (own := claim.under(answer))]
-    return min(found, key=lambda item: (not (item[1].slack < 0 and item[1].is_material), item[1].slack), default=None)
+    slack, is_material = claim.under_each(list(answers.values()))
+    if np.isnan(slack).all():
+        return None
+    label = list(answers)[np.lexsort((slack, ~((slack < 0) & is_material)))[0]]
+    worst = claim.under(answers[label])
+    assert worst is not None
+    return label, worst
 
 
 def spans(claims: Sequence[Claim]) -> list[slice]:

@@ -1,8 +1,8 @@
 """`Answer`: the conclusions of a fit, small enough to send back from a refit on another machine."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,13 +13,14 @@ from polyarm import thresholds
 from polyarm.arrays import Bools, Floats, Ints
 from polyarm.engine.diagnostics.summaries import mcse
 from polyarm.likelihoods.measures import Scale
+from polyarm.refits.weighing import Equally, Weighing
 from polyarm.rendering.columns import Cell, Label, Record, is_missing
 from polyarm.rendering.numbers import percent
 from polyarm.results.fitted import Fitted
 from polyarm.results.posterior import Posterior
 from polyarm.results.ranking import rank_draws, tie_sharing
 from polyarm.results.support import rows_bounded
-from polyarm.results.wording import rows_of
+from polyarm.results.wording import frame
 
 KEYS = ["outcome", "treatment", "versus"]
 
@@ -50,28 +51,52 @@ class Leader(Label):
         return Cell(text, mark="*" if set(named) & set(row.get("made_by_correction", ())) else "")
 
 
+class Effect(NamedTuple):
+    """`p_best_bounded` and `sucra_bounded` rank only the treatments that the data bound."""
+
+    outcome: str | None
+    treatment: str
+    versus: str
+    bounded: bool
+    mean: float
+    sd: float
+    lower: float
+    median: float
+    upper: float
+    mcse: float = math.nan
+    p_above_zero: float = math.nan
+    p_best: float = math.nan
+    sucra: float = math.nan
+    p_best_bounded: float = math.nan
+    sucra_bounded: float = math.nan
+
+
+def _keyed(rows: Sequence[Effect]) -> dict[tuple[Any, ...], Effect]:
+    return {row[:3]: row for row in rows}
+
+
 @dataclass(frozen=True, eq=False)
 class Answer:
-    """`effects` has a row for each outcome and treatment, the reference included; see `Audit` for its columns."""
-
-    effects: pd.DataFrame
+    rows: Sequence[Effect]  # for each outcome and treatment, the reference included
     leads: dict[str | None, Lead]
     scale: Scale
     tau: tuple[float, float, float]  # the median and 95% interval of the mean of the taus
+    focused: Sequence[Effect] | None = None  # the model's focus against each other treatment
     figures: Floats | None = None  # for a published table, as `Published.figures` gives them
     dic: dict[str, float] | None = None
-    focused: pd.DataFrame | None = None  # the model's focus against each other treatment
 
     @cached_property
-    def by_key(self) -> dict[tuple[Any, ...], Any]:
-        return {(row.outcome, row.treatment, row.versus): row for row in rows_of(self.effects)}
+    def effects(self) -> pd.DataFrame:
+        return frame([row._asdict() for row in self.rows], Effect._fields)
 
     @cached_property
-    def claimed(self) -> dict[tuple[Any, ...], Any]:
+    def by_key(self) -> dict[tuple[Any, ...], Effect]:
+        return _keyed(self.rows)
+
+    @cached_property
+    def claimed(self) -> dict[tuple[Any, ...], Effect]:
         """The rows of the effects that claims are about."""
-        if self.focused is None:
-            return self.by_key
-        return {(row.outcome, row.treatment, row.versus): row for row in rows_of(self.focused)}
+        return self.by_key if self.focused is None else _keyed(self.focused)
 
     def lead_records(self) -> list[dict[str, Any]]:
         """A row for each outcome's lead, with tau; one row if there is no ranking."""
@@ -79,8 +104,8 @@ class Answer:
         return [{**lead, "tau": self.tau[0]} for lead in leads or [{}]]
 
     def p_best(self, treatment: str, outcome: str | None) -> float:
-        own = (row for key, row in self.by_key.items() if key[:2] == (outcome, treatment))
-        return float(next((row.p_best_bounded for row in own), math.nan))
+        own = (row for row in self.rows if row.treatment == treatment and row.outcome == outcome)
+        return next((row.p_best_bounded for row in own), math.nan)
 
 
 def effect_draws(fit: Fitted, posterior: Posterior, versus: str | None = None) -> tuple[pd.DataFrame, Floats]:
@@ -110,11 +135,18 @@ def categories(fit: Fitted) -> tuple[str | None, ...]:
     )
 
 
+def _summaries(draws: Floats, weighing: Weighing) -> dict[str, Floats]:
+    centre = draws.mean(axis=(0, 1))
+    offsets = draws - centre
+    shift = weighing.means(offsets)
+    sd = np.sqrt(np.maximum(weighing.means(offsets**2) - shift**2, 0.0))
+    lower, median, upper = weighing.limits(draws)
+    return {"mean": centre + shift, "sd": sd, "lower": lower, "median": median, "upper": upper}
+
+
 def summaries(draws: Floats) -> dict[str, Floats]:
     """Of draws (chain, draw, row), without the cost of diagnostics."""
-    flat = np.ascontiguousarray(draws.reshape(-1, draws.shape[2]).T)
-    lower, median, upper = np.quantile(np.sort(flat, axis=1), [0.025, 0.5, 0.975], axis=1)
-    return {"mean": flat.mean(axis=1), "sd": flat.std(axis=1), "lower": lower, "median": median, "upper": upper}
+    return {name: values[0] for name, values in _summaries(draws, Equally()).items()}
 
 
 def ranked(fit: Fitted) -> Ints:
@@ -123,54 +155,80 @@ def ranked(fit: Fitted) -> Ints:
     return among if len(among) > 1 else among[:0]
 
 
-def rank_shares(fit: Fitted, among: Ints) -> tuple[Floats, Floats, dict[str | None, Lead]]:
-    """P(best) and SUCRA, both (outcome, treatment) and NaN outside `among`; and each outcome's lead."""
+class Shares(NamedTuple):
+    """P(best) and SUCRA as (case, outcome, treatment), and each case's lead on each outcome."""
+
+    p_best: Floats
+    sucra: Floats
+    leads: list[dict[str | None, Lead]]
+
+
+def rank_shares(fit: Fitted, among: Ints, weighing: Weighing) -> Shares:
+    """NaN outside `among`."""
     outcomes, names = fit.posterior.effect_outcomes, fit.network.treatments
-    p_best, sucra = np.full((2, len(outcomes), len(names)), np.nan)
+    p_best, sucra = np.full((2, len(weighing.kept), len(outcomes), len(names)), np.nan)
+    shares = Shares(p_best, sucra, [{} for _ in weighing.kept])
     if not len(among):
-        return p_best, sucra, {}
-    ranks, sharing, leads = rank_draws(fit.posterior, among), tie_sharing(fit.posterior, among), {}
-    best = ranks == 1
-    p_best[:, among] = best.mean(axis=(0, 1)).T @ sharing
-    sucra[:, among] = (len(among) - ranks.mean(axis=(0, 1)).T @ sharing) / (len(among) - 1)
+        return shares
+    ranks, sharing = rank_draws(fit.posterior, among), tie_sharing(fit.posterior, among)
     for k, outcome in enumerate(outcomes):
-        first, second = np.lexsort((-sucra[k, among], -p_best[k, among]))[:2]
-        noise = float(mcse(best[:, :, :, k] @ (sharing[first] - sharing[second])))
-        one, other = among[first], among[second]
-        leads[outcome] = Lead(names[one], float(p_best[k, one]), names[other], float(p_best[k, other]), noise)
-    return p_best, sucra, leads
+        is_best = ranks[:, :, :, k] == 1
+        p_best[:, k, among] = chances = weighing.means(is_best) @ sharing
+        sucra[:, k, among] = areas = (len(among) - weighing.means(ranks[:, :, :, k]) @ sharing) / (len(among) - 1)
+        pairs, pair_of = np.unique(np.lexsort((-areas, -chances))[:, :2], axis=0, return_inverse=True)
+        gap_errors = mcse(is_best @ (sharing[pairs[:, 0]] - sharing[pairs[:, 1]]).T)
+        noises = gap_errors[pair_of] / np.sqrt(weighing.kept)
+        for leads, own, (one, other), noise in zip(
+            shares.leads, p_best[:, k].tolist(), among[pairs[pair_of]].tolist(), noises.tolist(), strict=True
+        ):
+            leads[outcome] = Lead(names[one], own[one], names[other], own[other], noise)
+    return shares
 
 
-def _focused(fit: Fitted) -> pd.DataFrame | None:
+def _effects(keys: pd.DataFrame, numbers: Mapping[str, Floats]) -> list[list[Effect]]:
+    """For each case. `numbers` are (case, row), and are the fields that follow `bounded`."""
+    labels = keys[[*KEYS, "bounded"]].to_numpy(object).tolist()
+    cases = np.dstack([numbers[name] for name in Effect._fields if name in numbers])
+    return [[Effect(*label, *row) for label, row in zip(labels, case.tolist(), strict=True)] for case in cases]
+
+
+def _focused(fit: Fitted, weighing: Weighing) -> Sequence[Sequence[Effect] | None]:
     """A refit without some studies may lack the focus, and then has no such effects."""
-    names, focus = fit.network.treatments, fit.model.focus
+    focus = fit.model.focus
     if focus is None or not fit.is_consistent:
-        return None
-    if focus not in names:
-        return pd.DataFrame(columns=KEYS)
+        return [None for _ in weighing.kept]
+    if focus not in fit.network.treatments:
+        return [() for _ in weighing.kept]
     keys, draws = effect_draws(fit, fit.posterior, focus)
-    return keys.rename(columns={"treatment": "versus", "versus": "treatment"}).assign(**summaries(-draws))
+    return _effects(keys.rename(columns={"treatment": "versus", "versus": "treatment"}), _summaries(-draws, weighing))
+
+
+def _taus(fit: Fitted, weighing: Weighing) -> list[tuple[float, float, float]]:
+    taus = fit.posterior.taus
+    if not taus.size:
+        return [(math.nan, math.nan, math.nan) for _ in weighing.kept]
+    limits = weighing.limits(taus.mean(axis=2, keepdims=True))[:, :, 0]
+    return [(median, lower, upper) for lower, median, upper in limits.T.tolist()]
+
+
+def weighed_answers(fit: Fitted, weighing: Weighing) -> list[Answer]:
+    """One for each case."""
+    if not len(weighing.kept):
+        return []
+    keys, draws = effect_draws(fit, fit.posterior)
+    shares = every = rank_shares(fit, ranked(fit), weighing)
+    if fit.is_consistent and fit.network.better and fit.unbounded:
+        every = rank_shares(fit, np.arange(len(fit.network.treatments)), weighing)
+    numbers = _summaries(draws, weighing)
+    numbers["mcse"] = mcse(draws) / np.sqrt(weighing.kept)[:, None]
+    numbers["p_above_zero"] = weighing.means(draws > 0)
+    if fit.is_consistent:
+        ranking = (every.p_best, every.sucra, shares.p_best, shares.sucra)
+        numbers |= {name: own.reshape(len(own), -1) for name, own in zip(Effect._fields[-4:], ranking, strict=True)}
+    cases = zip(_effects(keys, numbers), shares.leads, _taus(fit, weighing), _focused(fit, weighing), strict=True)
+    return [Answer(rows, leads, fit.design.scale, tau, focused) for rows, leads, tau, focused in cases]
 
 
 def answer(fit: Fitted, *, figures: Callable[[Fitted], Floats] | None = None, dic: bool = False) -> Answer:
-    keys, draws = effect_draws(fit, fit.posterior)
-    numbers = summaries(draws) | {"mcse": mcse(draws), "p_above_zero": (draws > 0).mean(axis=(0, 1))}
-    numbers |= dict.fromkeys(("p_best", "sucra", "p_best_bounded", "sucra_bounded"), np.full(len(keys), np.nan))
-    leads: dict[str | None, Lead] = {}
-    if fit.is_consistent and fit.network.better:
-        p_best, sucra, leads = rank_shares(fit, ranked(fit))
-        numbers |= {"p_best_bounded": p_best.ravel(), "sucra_bounded": sucra.ravel()}
-        if fit.unbounded:
-            p_best, sucra, _ = rank_shares(fit, np.arange(len(fit.network.treatments)))
-        numbers |= {"p_best": p_best.ravel(), "sucra": sucra.ravel()}
-    taus = fit.posterior.taus
-    tau = np.quantile(taus.mean(axis=2), [0.5, 0.025, 0.975]) if taus.size else np.full(3, np.nan)
-    return Answer(
-        pd.concat([keys, pd.DataFrame(numbers)], axis=1),
-        leads,
-        fit.design.scale,
-        tuple(tau.tolist()),
-        figures(fit) if figures else None,
-        fit.dic() if dic else None,
-        _focused(fit),
-    )
+    (own,) = weighed_answers(fit, Equally())
+    return replace(own, figures=figures(fit) if figures else None, dic=fit.dic() if dic else None)

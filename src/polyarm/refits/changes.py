@@ -30,7 +30,7 @@ class Change:
 
 
 def _lead_changes(base: Answer, other: Answer) -> Iterator[Change]:
-    if base.effects["treatment"].nunique() < 3:  # between two, the effect says it all
+    if len({row.treatment for row in base.rows}) < 3:  # between two, the effect says it all
         return
     for outcome, was in base.leads.items():
         if was.is_tie:

@@ -32,8 +32,11 @@ class Observed:
     variance: Floats
     df: Floats  # for each pair, the fewer of its arms'
 
-    def p_value(self, others: Posterior) -> float:
-        """Two-sided, for the most surprising pair and outcome, allowing for their number. `others` lacks the study."""
+    def p_value(self, others: Posterior, weights: Floats | None = None) -> float:
+        """Two-sided, for the most surprising pair and outcome, allowing for their number.
+
+        `others` lacks the study, or does so under these `weights` of its draws.
+        """
         design, tails = others.design, []
         if design.regression and design.regression.on_baseline_risk:  # its effect depends on its own baseline
             return math.nan
@@ -44,7 +47,7 @@ class Observed:
             mean = others.combine((design.terms.arms[first] - design.terms.arms[second])[None])[:, :, 0, :, None]
             tau = np.nan_to_num(others.pair_tau(*design.network.treatment[[first, second]].tolist()))[:, :, None, None]
             below = _below(estimate[:, None] - mean, variance[:, None], multiples * tau**2, df)
-            share = below.mean(axis=(0, 1)) @ np.exp(log_weights)
+            share = np.average(below.reshape(-1, *below.shape[2:]), 0, weights) @ np.exp(log_weights)
             tails += [2 * min(value, 1 - value) for value in share[np.isfinite(share)].tolist()]
         return min(max(min(tails), 0.0) * len(tails), 1.0) if tails else math.nan
 

@@ -22,6 +22,7 @@ from polyarm.reading.cells import clean
 from polyarm.reading.numbers import rounding
 from polyarm.reading.sources import read_table
 from polyarm.refits.answers import rank_shares, summaries
+from polyarm.refits.weighing import Equally
 from polyarm.results.fitted import Fitted
 from polyarm.results.wording import frame, rows_of
 
@@ -79,7 +80,7 @@ class Published:
             return found
         ranks: dict[str, Floats] = {}
         if fit.network.better and self.table["quantity"].isin(RANKS).any():
-            p_best, sucra, _ = rank_shares(fit, np.arange(len(names)))
+            (p_best,), (sucra,), _ = rank_shares(fit, np.arange(len(names)), Equally())
             ranks = {"p_best": p_best, "sucra": sucra, "mean_rank": len(names) - sucra * (len(names) - 1)}
         seen: dict[tuple[Any, ...], dict[str, Floats]] = {}
         for k, row in enumerate(rows_of(self.table)):

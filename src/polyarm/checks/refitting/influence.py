@@ -1,16 +1,18 @@
 """The `influence` check: leave each study out, by importance weights if they are reliable, else by a refit."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
 from polyarm import plots, thresholds
-from polyarm.arrays import Floats, Ints
+from polyarm.arrays import Ints
 from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check, Method, Output, Table, table_view
 from polyarm.checks.claims import worst_refit
@@ -21,12 +23,13 @@ from polyarm.findings import Finding, counted, listed
 from polyarm.model.design import Design
 from polyarm.model.effects.components import is_additive
 from polyarm.model.options import Model, Sampling
-from polyarm.refits.answers import Answer, Leader, answer
+from polyarm.refits.answers import Answer, Leader, answer, weighed_answers
 from polyarm.refits.changes import changes, shifts
 from polyarm.refits.jobs import Audited, refit, refit_answer, succeeded
 from polyarm.refits.outliers import Observed, observed
 from polyarm.refits.populations import loses_patients
 from polyarm.refits.reweighting import log_ratios
+from polyarm.refits.weighing import Importance
 from polyarm.rendering.columns import (
     Estimate,
     PValue,
@@ -35,10 +38,8 @@ from polyarm.rendering.columns import (
 from polyarm.rendering.numbers import p_text
 from polyarm.rendering.sections import Drawing, Section
 from polyarm.results.fitted import Fitted
-from polyarm.results.model_fit.smoothing import smoothed_weights
 from polyarm.results.wording import effect_form, frame, rows_of
 
-_MOST_DRAWS = 10_000
 _MOST_CLOSE_CALLS = 8
 _COLUMNS = (
     *("study", "method", "cuts_off", "pareto_k", "treatment", "versus", "outcome", "mean", "without_mean"),
@@ -50,6 +51,15 @@ _COLUMNS = (
 class Without:
     answer: Answer
     p_value: float
+    error: float  # of a limit of an interval, by Monte Carlo, in posterior SDs
+
+
+def _limit_error(ess: float, kept: float = 1.0) -> float:
+    """For a normal posterior. Weights that keep a share of the draws' worth move it by up to sqrt(-log kept) SDs,
+    into a tail where few draws lie."""
+    tail, shift = ndtr(-thresholds.Z_95), math.sqrt(max(-math.log(kept), 0.0))
+    density = math.exp(-(thresholds.Z_95**2) / 2) / math.sqrt(2 * math.pi)
+    return math.sqrt((ndtr(shift - thresholds.Z_95) / kept - tail**2) / ess) / density
 
 
 def _cut_off(fit: Fitted) -> dict[int, tuple[str, ...]]:
@@ -64,11 +74,6 @@ def _cut_off(fit: Fitted) -> dict[int, tuple[str, ...]]:
     return found
 
 
-def _resampled(shared: Fitted, chosen: Ints, study: Observed) -> Without:
-    others = shared.with_draws(shared.posterior.resampled(chosen))
-    return Without(answer(others), study.p_value(others.posterior))
-
-
 def _on_effects(design: Design) -> tuple[Ints, list[str]]:
     """The places in a draw, and the names, of what predicts a study's effects. The shapes of curves do not."""
     places, everywhere = design.problem.places, np.arange(design.problem.places.width)
@@ -81,24 +86,34 @@ def _on_effects(design: Design) -> tuple[Ints, list[str]]:
 def _refitted(shared: Fitted, network: Network, model: Model, sampling: Sampling, study: Observed) -> Without:
     others = refit(network, model, sampling)
     (here, names), (there, their_names) = _on_effects(shared.design), _on_effects(others.design)
+    error = _limit_error(others.run.ess)
     if names != their_names:
-        return Without(answer(others), math.nan)
+        return Without(answer(others), math.nan, error)
     values = np.zeros((*others.posterior.shape, shared.values.shape[2]))
     values[:, :, here] = others.values[:, :, there]
-    return Without(answer(others), study.p_value(replace(shared.posterior, values=values)))
+    return Without(answer(others), study.p_value(replace(shared.posterior, values=values)), error)
 
 
-def _weights(thinned: Fitted, wanted: set[int]) -> Iterator[tuple[int, float, Ints | None]]:
-    """Each study's Pareto k and, if its weights are reliable, a systematic resample of the draws by them."""
-    for study, ratios in log_ratios(thinned.posterior) if wanted else ():
-        if study in wanted and np.isfinite(ratios).all():
-            log_weights, pareto_k = (values[0] for values in smoothed_weights(ratios[None]))
-            weights: Floats = np.exp(log_weights)
-            count = len(weights)
-            effective = min(thinned.run.ess / count, 1.0) / (weights @ weights)
-            chosen = np.minimum(np.searchsorted(np.cumsum(weights), (np.arange(count) + 0.5) / count), count - 1)
-            reliable = pareto_k <= thresholds.PARETO_K and effective >= thresholds.WEIGHTED_ESS
-            yield study, float(pareto_k), chosen if reliable else None
+def _reweighted(
+    thinned: Fitted, shared: Fitted, wanted: set[int], results: Sequence[Observed]
+) -> tuple[dict[int, float], dict[int, Without]]:
+    """The Pareto k of each wanted study's weights, and the answer without each study whose weights are reliable."""
+    every = log_ratios(thinned.posterior) if wanted else ()
+    ratios = {study: own for study, own in every if study in wanted and np.isfinite(own).all()}
+    if not ratios:
+        return {}, {}
+    importance = Importance.of(np.array(list(ratios.values())))
+    is_reliable = importance.are_reliable(thinned.run.ess, thresholds.PARETO_K)
+    weighted = importance.of_cases(is_reliable)
+    cases = zip(
+        compress(ratios, is_reliable), weighed_answers(shared, weighted), weighted.weights.T, weighted.kept, strict=True
+    )
+    draws = min(thinned.run.ess, thinned.posterior.count)
+    found = {
+        study: Without(own, results[study].p_value(shared.posterior, weights), _limit_error(draws, kept))
+        for study, own, weights, kept in cases
+    }
+    return dict(zip(ratios, importance.pareto_k.tolist(), strict=True)), found
 
 
 def _only_patient_rows(fit: Fitted) -> set[int]:
@@ -126,33 +141,43 @@ def _rest(auditee: Auditee, study: int, lost: tuple[str, ...]) -> tuple[Network,
     return None if loses_patients(network, rest, auditee.fit.model) else (rest, auditee.model_for(rest))
 
 
-def _plan(auditee: Auditee) -> tuple[list[dict[str, Any]], dict[str, Callable[[], Without]]]:
+def _left_out(auditee: Auditee) -> tuple[list[dict[str, Any]], dict[str, Without]]:
+    """A record of the method for each study, and the answer without each for which there is one."""
     fit, names, cuts = auditee.fit, auditee.fit.network.studies, _cut_off(auditee.fit)
-    thinned = fit.with_draws(fit.posterior.thinned(_MOST_DRAWS).compact())
-    shared = thinned
+    shared = auditee.thinned
     if not fit.design.likelihood.effect_per_category:
-        shared = fit.with_draws(thinned.posterior.without_predictors().compact())
-    results, jobs = observed(fit), dict[str, Callable[[], Without]]()
-    records: list[dict[str, Any]] = [
-        {"study": name, "method": "cuts" if s in cuts else "refitted", "cuts_off": list(cuts.get(s, ()))}
-        for s, name in enumerate(names)
-    ]
-    for study, pareto_k, chosen in _weights(thinned, _reweightable(fit) - set(cuts) - _only_patient_rows(fit)):
-        records[study]["pareto_k"] = pareto_k
-        if chosen is not None:
-            records[study]["method"] = "reweighted"
-            jobs[names[study]] = partial(_resampled, shared, chosen, results[study])
+        shared = fit.with_draws(shared.posterior.without_predictors().compact())
+    results, wanted = observed(fit), _reweightable(fit) - set(cuts) - _only_patient_rows(fit)
+    pareto_k, reweighted = _reweighted(auditee.thinned, shared, wanted, results)
+    records: list[dict[str, Any]] = []
+    jobs = {}
     for study, name in enumerate(names):
-        if name not in jobs and (rest := _rest(auditee, study, cuts.get(study, ()))):
+        method = "reweighted" if study in reweighted else "refitted"
+        records.append(
+            {
+                "study": name,
+                "method": "cuts" if study in cuts else method,
+                "cuts_off": list(cuts.get(study, ())),
+                "pareto_k": pareto_k.get(study, math.nan),
+            }
+        )
+        if study not in reweighted and (rest := _rest(auditee, study, cuts.get(study, ()))):
             jobs[name] = partial(_refitted, shared, *rest, auditee.sampling(), results[study])
-    return records, jobs
+    found = succeeded(auditee.run("influence", jobs)) | {names[study]: own for study, own in reweighted.items()}
+    return records, {name: found[name] for name in names if name in found}
+
+
+def _is_close_call(slack: float, without: Without) -> bool:
+    """Whether Monte Carlo error could put a claim on the wrong side of its limit, and a long refit would do better."""
+    long_error = _limit_error(Sampling().chains * thresholds.CLOSE_CALL_DRAWS)
+    return without.error > 2 * long_error and abs(slack) < min(thresholds.NOISE * without.error, thresholds.CLOSE_CALL)
 
 
 def _settled(auditee: Auditee, results: dict[str, Without]) -> dict[str, Without]:
-    """Long refits without the studies that leave a claim so near its limit that weights cannot say on which side."""
+    """Long refits without the studies that leave a claim so near its limit that it is unclear on which side."""
     answers, cuts = {study: without.answer for study, without in results.items()}, _cut_off(auditee.fit)
     worst = [found for claim in auditee.claims if claim.is_decided and (found := worst_refit(claim, answers))]
-    close = sorted((abs(own.slack), study) for study, own in worst if abs(own.slack) < thresholds.CLOSE_CALL)
+    close = sorted((abs(own.slack), study) for study, own in worst if _is_close_call(own.slack, results[study]))
     jobs = {}
     for name in list(dict.fromkeys(study for _, study in close))[:_MOST_CLOSE_CALLS]:
         study = auditee.fit.network.studies.index(name)
@@ -260,8 +285,7 @@ def _figures(audit: Audited) -> Iterator[Drawing]:
 
 def _run(auditee: Auditee) -> Iterator[Output]:
     fit, base = auditee.fit, auditee.answer
-    records, jobs = _plan(auditee)
-    results = succeeded(auditee.run("influence", jobs))
+    records, results = _left_out(auditee)
     settled = _settled(auditee, results)
     results |= settled
     for record in records:

@@ -183,7 +183,7 @@ def _findings(auditee: Auditee, chosen: Mapping[str, Variant], answers: Mapping[
 def _run(auditee: Auditee) -> Iterator[Output]:
     distinct, base = _distinct(auditee), auditee.answer
     chosen = {variant.label: variant for variant in distinct.values()}
-    results = auditee.answers("prior", {variant.label: model for model, variant in distinct.items()})
+    results = auditee.under_priors({variant.label: model for model, variant in distinct.items()})
     answers = succeeded(results)
     table = effects_table({AS_FITTED: base, **answers})
     table["part"] = [chosen[label].part if label in chosen else "none" for label in table["variant"]]

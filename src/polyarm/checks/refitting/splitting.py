@@ -12,7 +12,7 @@ import pandas as pd
 from polyarm import plots, thresholds
 from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Method, Output, Table, table_view
-from polyarm.checks.evidence.splits import Split, quiet_splits
+from polyarm.checks.evidence.splits import Split, quiet_splits, size_at
 from polyarm.data.geometry import comparisons, designs, independent_loops, splittable_comparisons
 from polyarm.data.network import Network
 from polyarm.errors import ModelError
@@ -39,6 +39,7 @@ _MOST_DRAWS = {
     thresholds.INCONSISTENCY_CAUTION: thresholds.CAUTION_DRAWS,
     thresholds.INCONSISTENCY_SERIOUS: thresholds.TAIL_DRAWS,
 }
+_WELL_SHORT = 0.4  # standard errors, which at least treble a normal tail at these levels
 _MOST_SHOWN = 8
 _APPROXIMATED = "* From a normal approximation, as its p is far from showing a conflict. --node-split refits it."
 _NUMBERS_AT_ONCE = 20_000_000
@@ -72,12 +73,20 @@ def p_range(p: float, effective: float) -> tuple[float, float]:
     return 2 * (centre - reach) / (1 + k), 2 * (centre + reach) / (1 + k)
 
 
+def _is_in_doubt(p: float, allowed: tuple[float, float], size: float, level: float) -> bool:
+    """Few draws lie in a far tail, but their mean and SD can show that it is well short of a level."""
+    if p > level and size < size_at(level) - _WELL_SHORT:
+        return False
+    return allowed[0] < level < allowed[1]
+
+
 def _split(network: Network, model: Model, sampling: Sampling, tests: int) -> list[dict[str, Any]]:
     """A record for each category. Further runs are pooled for as long as a p might lie on either side of a level."""
     fit = refit(network, model, sampling)
     table = fit.node_split()
     parts = {part: rows_of(table[table["part"] == part]) for part in _PARTS}
     testable = np.array([row.bounded for row in parts["difference"]])
+    sizes = [abs(row.mean) / row.sd for row in parts["difference"]]
     length = min(max(_NUMBERS_AT_ONCE // (sampling.chains * fit.design.problem.places.width), 500), 10_000)
     above, draws, effective = np.zeros(len(testable)), 0, np.zeros(len(testable))
     while True:
@@ -87,7 +96,8 @@ def _split(network: Network, model: Model, sampling: Sampling, tests: int) -> li
         p = np.where(testable, 2 * np.minimum(above, draws - above) / draws, np.nan)
         ranges = [p_range(*item) for item in zip(p, effective, strict=True)]
         levels = [level / tests for level, most in _MOST_DRAWS.items() if draws < most]
-        if not any(low < level < high for low, high in ranges for level in levels):
+        each = zip(p, ranges, sizes, strict=True)
+        if not any(_is_in_doubt(*own, level) for own in each for level in levels):
             break
         fit = refit(network, model, replace(sampling, draws=length, seed=(sampling.seed + draws) % 2**63))
         table = fit.node_split()

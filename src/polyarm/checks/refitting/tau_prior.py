@@ -44,10 +44,10 @@ def _refits(auditee: Auditee) -> _Refits | None:
     models = {
         "halved": auditee.model(prior_tau=prior.widened(1 / thresholds.WIDER_SPREAD)),
         "doubled": auditee.model(prior_tau=prior.widened(thresholds.WIDER_SPREAD)),
-        "common": auditee.model(effects="common"),
     }
-    answers = succeeded(auditee.answers("prior", models))
-    return _Refits(**answers) if len(answers) == len(models) else None
+    results = auditee.under_priors(models) | auditee.answers("prior", {"common": auditee.model(effects="common")})
+    answers = succeeded(results)
+    return _Refits(**answers) if len(answers) == len(results) else None
 
 
 def is_scaled_from_estimates(fit: Fitted) -> bool:

@@ -1,6 +1,7 @@
 """The threats that refits allow for: priors, the zero correction, single studies, and heterogeneity."""
 
 from collections.abc import Mapping
+from itertools import compress
 
 import numpy as np
 
@@ -30,8 +31,8 @@ def _sole_studies(claim: Claim, answers: dict[str, Answer], cuts: Mapping[str, t
     if claim.kind == "best":
         named = {claim.treatment, claim.fit.network.reference}
     sole = [study for study, lost in cuts.items() if 0 < len(named & set(lost)) < 2 or set(lost) == everything]
-    refits = {study: claim.under(answer) for study, answer in answers.items() if study not in sole}
-    return sole + [study for study, own in refits.items() if own and np.isinf(own.slack)]
+    unbounded = compress(answers, np.isinf(claim.under_each(list(answers.values()))[0]))
+    return sole + [study for study in unbounded if study not in sole]
 
 
 def by_studies(
