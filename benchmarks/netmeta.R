@@ -1,13 +1,15 @@
-# CPU seconds of netmeta's fit, splits, design test and contributions, for a file of binary arms.
+# netmeta's version, then the CPU seconds of its fit, splits, design test and contributions, for a file of binary arms.
+# Each is as netmeta does it by default, for random effects alone.
 suppressMessages(library(netmeta))
-arms <- read.csv(commandArgs(TRUE)[1])
-seconds <- function(work) sum(system.time(work)[1:2])
+seconds <- function(work) sum(system.time(work)[c("user.self", "sys.self")])
 steps <- function(arms) {
   c(
-    fit = seconds(fit <- netmeta(pairwise(treatment, events, n, studlab = study, data = arms, sm = "OR"), common = FALSE)),
-    splits = seconds(netsplit(fit)),
-    designs = seconds(decomp.design(fit)),
-    contributions = seconds(netcontrib(fit, common = FALSE, random = TRUE))
+    seconds(fit <- netmeta(pairwise(treatment, events, n, studlab = study, data = arms, sm = "OR"), common = FALSE)),
+    seconds(netsplit(fit)),
+    seconds(decomp.design(fit)),
+    seconds(netcontrib(fit, common = FALSE))
   )
 }
-cat(format(packageVersion("netmeta")), suppressWarnings(steps(arms)), "\n")
+loop <- data.frame(study = rep(1:3, each = 2), treatment = c("A", "B", "B", "C", "A", "C"), events = 11:16, n = 50)
+invisible(suppressWarnings(steps(loop))) # so that loading and compiling are not timed
+cat(format(packageVersion("netmeta")), suppressWarnings(steps(read.csv(commandArgs(TRUE)[1]))), "\n")

@@ -10,6 +10,7 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -30,7 +31,7 @@ from polyarm.checks.refitting import inconsistency, influence
 from polyarm.checks.refitting.splitting import directed_splits
 from polyarm.data.geometry import studies_per_treatment
 from polyarm.findings import most_serious_first
-from polyarm.jobs.parallel import Failure, run_jobs
+from polyarm.jobs.parallel import Failure, core_count, run_jobs
 from validation.coverage import markdown_table
 from validation.planted import FAULTS, false_claim
 
@@ -141,7 +142,8 @@ def planted_outlier(size: float, seed: int) -> str:
 
 
 def each_seed(job: Callable[[int], Value], count: int) -> list[Value]:
-    results = run_jobs([partial(job, seed) for seed in range(count)], None, "Simulating")
+    with ProcessPoolExecutor(core_count()) as executor:
+        results = run_jobs([partial(job, seed) for seed in range(count)], executor, "Simulating")
     if failures := [f"{seed}: {item.message}" for seed, item in enumerate(results) if isinstance(item, Failure)]:
         raise RuntimeError("\n".join(failures))
     return [item for item in results if item is not None and not isinstance(item, Failure)]

@@ -10,9 +10,11 @@ REFIT_ESS = 200  # below this a refit is run again for longer, and then left out
 TAIL_DRAWS = 200_000  # the most that one node split may use to place its p
 CAUTION_DRAWS = 40_000  # or to tell only a caution from a note
 PARETO_K = 0.7
+WEIGHTED_DRAWS = 10_000  # the most that are given weights
 WEIGHTED_ESS = 400  # effective draws that any weights must keep
 PRIOR_PARETO_K = 0.5  # stricter for other priors, since a wider one may reach where no draw has been
 PRIOR_KEPT = 0.5  # and the share of the draws' worth that their weights must keep
+AUDIT_SECONDS = 600.0  # after which an audit stops its refits
 
 # Tests. Each level is for a whole family of tests, by Bonferroni's rule.
 SIGNIFICANT = 0.05

@@ -37,5 +37,5 @@ def test_a_conflict_and_a_split_that_was_asked_for_are_refitted(sheet):
     biased = sheet.assign(responders=sheet["responders"].mask(last & (sheet["treatment"] == "Drug A"), 5))
     table = splits(biased, splits=[("Drug C", "Placebo")])
     assert table.loc[("Drug A", "Placebo"), "p_value"] < 0.01
-    assert (table[table["p_value"] < 0.05]["draws"] > 0).all()
+    assert (table[table["p_adjusted"] < 0.5]["draws"] > 0).all()
     assert table.loc[("Drug C", "Placebo"), "draws"] > 0

@@ -9,11 +9,13 @@ import pandas as pd
 
 from polyarm.api.fits import Fit
 from polyarm.api.result import Result
-from polyarm.checks.auditing import check_links, check_views, run_audit
+from polyarm.checks.auditing import check_links, check_request, check_views, run_audit
 from polyarm.files import Origin
 from polyarm.findings import Finding
+from polyarm.jobs.deadlines import time_limited
 from polyarm.options import keywords_of, names
 from polyarm.refits.jobs import Audited
+from polyarm.thresholds import AUDIT_SECONDS
 from polyarm.views.catalogue import Catalogue
 from polyarm.views.further import FurtherTables
 from polyarm.views.network.document import NetworkDocument
@@ -101,6 +103,7 @@ def audit(
     executor: Executor | None = None,
     splits: Sequence[Sequence[str]] = (),
     skip: Sequence[str] | str = (),
+    time_limit: float = AUDIT_SECONDS,
 ) -> Audit:
     """Run every check, and say which conclusions the data do not support.
 
@@ -118,12 +121,17 @@ def audit(
         The direction of node splits, as (treatment, versus). The others follow the model's `treatment_order`.
     skip
         The checks whose refits to leave out, as the verdict then says.
+    time_limit
+        The seconds after which refits are stopped, or `math.inf`. Claims that needed them stay open.
     """
     if not isinstance(fit, Fit):
         raise TypeError(f"audit takes a Fit from polyarm.fit, not a {type(fit).__name__}.")
     fit = fit.reported(
         **{name: value for name, value in {"focus": focus, "important": important}.items() if value is not None}
     )
-    outcome, sentences = run_audit(fit, fit.variations, published, executor, splits, names(skip))
+    check_request(names(skip), time_limit)
+    variations = fit.variations  # these are the user's own analyses, so no limit cuts them short
+    with time_limited(time_limit):
+        outcome, sentences = run_audit(fit, variations, published, executor, splits, names(skip))
     tables = {view.key: outcome.tables.get(view.key, pd.DataFrame()) for view in check_views() if view.frame}
     return Audit(fit, tables, tuple(outcome.findings), sentences, tuple(outcome.methods))

@@ -12,7 +12,7 @@ from polyarm.api.audits import Audit
 from polyarm.api.fits import Fit, fit_analysis
 from polyarm.api.result import Result
 from polyarm.api.sources import Source
-from polyarm.checks.auditing import check_skipped
+from polyarm.checks.auditing import check_request
 from polyarm.data.network import Network
 from polyarm.errors import InputError
 from polyarm.files import Origin, Paths, origin_of
@@ -24,6 +24,7 @@ from polyarm.refits.outcomes import Outcomes
 from polyarm.reviewing.judgements import with_own_judgements
 from polyarm.reviewing.subsets import names_in, read_outcomes
 from polyarm.reviewing.verdict import review_findings, review_verdict
+from polyarm.thresholds import AUDIT_SECONDS
 from polyarm.views.document import Document, Told
 from polyarm.views.further import FurtherTables
 from polyarm.views.review.document import ReviewDocument
@@ -81,11 +82,14 @@ class Review(Result):
         """Empty without an audit."""
         return " ".join(self._sentences)
 
-    def audited(self, *, executor: Executor | None = None, skip: Sequence[str] | str = ()) -> "Review":
+    def audited(
+        self, *, executor: Executor | None = None, skip: Sequence[str] | str = (), time_limit: float = AUDIT_SECONDS
+    ) -> "Review":
         """With an `Audit` of each outcome. The keywords are those of `polyarm.audit`."""
-        check_skipped(names(skip))
+        check_request(names(skip), time_limit)
         fits = {name: own for name, own in self.outcomes.items() if isinstance(own, Fit)}
-        jobs = {name: partial(audits.audit, fit, executor=executor, skip=skip) for name, fit in fits.items()}
+        audit = partial(audits.audit, executor=executor, skip=skip, time_limit=time_limit)
+        jobs = {name: partial(audit, fit) for name, fit in fits.items()}
         done, failures = _each(jobs, "Audits", self.analysis)
         outcomes = {name: done.get(name, own) for name, own in self.outcomes.items() if name not in failures}
         return _review(self.analysis, outcomes, {**self.failures, **failures})
@@ -146,7 +150,7 @@ def _review(analysis: Analysis, outcomes: Mapping[str, Fit | Audit], failures: M
 def _with_findings(network: Network, analysis: Analysis, known: set[str]) -> Fit:
     """They are made now, while a failure can be kept to its outcome."""
     fit = fit_analysis(network, analysis, known)
-    assert fit.findings is not None
+    _ = fit.findings
     return fit
 
 
@@ -171,6 +175,7 @@ def review(
     audit: bool = True,
     executor: Executor | None = None,
     skip: Sequence[str] | str = (),
+    time_limit: float = AUDIT_SECONDS,
     **options: Any,
 ) -> Review:
     """Fit and audit every outcome of an analysis file, each with every scenario. One that fails loses no other.
@@ -181,8 +186,8 @@ def review(
         An analysis file (.toml) with [[outcome]] or [[scenario]] blocks. Further keywords override its options.
     audit
         If false, the outcomes are only fitted, as by `polyarm fit`.
-    executor, skip
-        As for `polyarm.audit`.
+    executor, skip, time_limit
+        As for `polyarm.audit`. Each outcome has its own time.
     """
     analysis = analysis_at(source).with_flags(options)
     if analysis.outcomes:
@@ -190,4 +195,4 @@ def review(
     else:
         fit = Source.open(source, options).fit()
         fitted = Review(analysis, {fit.model.outcome_name or "Outcome": fit}, {})
-    return fitted.audited(executor=executor, skip=skip) if audit else fitted
+    return fitted.audited(executor=executor, skip=skip, time_limit=time_limit) if audit else fitted

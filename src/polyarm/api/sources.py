@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
+
 from polyarm.analysis import GROUPS, Analysis, analysis_at
 from polyarm.data.network import Network
 from polyarm.data.options import ReadOptions
@@ -109,4 +111,6 @@ def analyse(source: Paths, **options: Any) -> "Fit":
         A data file or a list of them, an analysis file (.toml), or a saved fit (.nc), whose draws are kept unless an
         option changes them.
     """
+    if isinstance(source, pd.DataFrame):
+        raise TypeError("analyse takes files. For a data frame, use polyarm.fit(polyarm.read(frame)).")
     return Source.open(source, options).fit()

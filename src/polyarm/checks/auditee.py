@@ -20,6 +20,7 @@ from polyarm.checks.evidence.selection import Asymmetry, asymmetry
 from polyarm.data.network import Network
 from polyarm.data.outcomes import collapsed, outcome_names
 from polyarm.findings import Finding, counted, listed
+from polyarm.jobs.deadlines import OutOfTimeError, is_late
 from polyarm.jobs.parallel import Failure, attempt, run_jobs
 from polyarm.model.design import Design, build_design
 from polyarm.model.effects.terms import ordered_treatments
@@ -34,11 +35,12 @@ from polyarm.results.fitted import Fitted
 
 Value = TypeVar("Value")
 
-_MOST_DRAWS = 10_000
+_NUMBERS_WEIGHTED = 4_000_000
+_FEWEST_WEIGHTED = 5000  # draws; thinning to this leaves about as many as a refit has
 
 
 def _why(failure: Failure) -> str:
-    return failure.message.removeprefix(f"{UnreliableError.__name__}: ")
+    return failure.message.removeprefix(f"{UnreliableError.__name__}: ").removeprefix(f"{OutOfTimeError.__name__}: ")
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,21 +161,20 @@ class Auditee:
             message = (
                 f"{len(failed)} of {counted(len(jobs), 'refit')} for the {check} check failed, so it is incomplete: "
                 f"{listed([f'{label} ({_why(item)})' for label, item in failed.items()], 3)}. The others stand. "
-                "Fit these alone, which allows them far more work."
             )
+            message += "Raise --time-limit." if is_late() else "Fit these alone, which allows them far more work."
             self.lost.append(Finding("sampling.refits_failed", "caution", (), message))
         return results
 
-    @cached_property
-    def thinned(self) -> Fitted:
-        """The fit with enough of its draws to be reweighted."""
-        return self.fit.with_draws(self.fit.posterior.thinned(_MOST_DRAWS).compact())
-
     def _reweighted(self, models: Sequence[Model]) -> dict[Model, Answer]:
         """Those that weights give surely. What only a prior bounds has tails that no weights could reach."""
-        fit = self.thinned
+        fit = self.fit
         if fit.leaves_unbounded or self.published or fit.run.ess < thresholds.WEIGHTED_ESS:
             return {}
+        most = np.clip(
+            _NUMBERS_WEIGHTED // fit.design.problem.places.width, _FEWEST_WEIGHTED, thresholds.WEIGHTED_DRAWS
+        )
+        fit = fit.with_draws(fit.posterior.thinned(int(most)))
         built = {model: attempt(partial(build_design, fit.network, model)) for model in models}
         designs = {model: own for model, own in built.items() if isinstance(own, Design)}
         ratios = zip(designs, log_prior_ratios(fit.posterior, list(designs.values())), strict=True)

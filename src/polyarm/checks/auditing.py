@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from numbers import Real
 from typing import Any
 
 from polyarm.checks.adjustment import interactions, margins, overlap, patients, unadjusted
@@ -128,7 +129,9 @@ def grave_findings(fit: Fitted) -> tuple[Finding, ...]:
     return most_serious_first([*fit.network.notes, *run_checks(grave, Auditee(fit)).findings])
 
 
-def check_skipped(skip: Sequence[str]) -> None:
+def check_request(skip: Sequence[str], time_limit: float) -> None:
+    if isinstance(time_limit, bool) or not isinstance(time_limit, Real) or not time_limit > 0:
+        raise InputError(f"--time-limit is a number of seconds above 0, or inf for no limit, not {time_limit!r}.")
     known = [check.name for check in CHECKS if check.refits]
     if unknown := [name for name in skip if name not in known]:
         raise InputError(f"--skip: no check that refits is named {listed(unknown)}. They are {listed(known)}.")
@@ -143,7 +146,6 @@ def run_audit(
     skip: Sequence[str],
 ) -> tuple[Outcome, tuple[str, ...]]:
     """Every check but the refits of those in `skip`. With the sentences of the verdict."""
-    check_skipped(skip)
     table = None if published is None else read_published(published, fit.network, fit.design.scale)
     auditee = Auditee(
         fit, executor, table, directed_splits(fit.network, fit.model, splits), [fit.model.split, *map(tuple, splits)]

@@ -9,6 +9,7 @@ import pandas as pd
 from polyarm.checks.claims import Judgement
 from polyarm.findings import Finding
 from polyarm.jobs.blas import one_blas_thread
+from polyarm.jobs.deadlines import OutOfTimeError
 from polyarm.refits.jobs import Audited
 from polyarm.rendering.sections import Section
 from polyarm.views.arranging import Links
@@ -99,7 +100,7 @@ def run_checks(checks: Iterable[Check[Subject]], subject: Subject) -> Outcome:
     for check in checks:
         try:
             outputs = list(check.run(subject)) if check.applies(subject) else []
-        except (ArithmeticError, ValueError) as error:
+        except (ArithmeticError, ValueError, OutOfTimeError) as error:
             topic = check.name.replace("_", " ")
             message = f"One check ({topic}) could not be completed, so its silence means nothing: {error}"
             outputs = [Finding("sampling.check_failed", "caution", (), message)]

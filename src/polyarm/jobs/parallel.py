@@ -11,6 +11,7 @@ from typing import TypeVar
 from polyarm.errors import InputError
 from polyarm.jobs.blas import one_blas_thread
 from polyarm.jobs.clusters import ClusterWatch
+from polyarm.jobs.deadlines import with_deadline
 from polyarm.jobs.progress import progress_bar
 
 Result = TypeVar("Result")
@@ -64,7 +65,7 @@ def run_jobs(
         watch = ClusterWatch(executor)
         watch.check()
         try:
-            pending = futures = [executor.submit(job) for job in jobs]
+            pending = futures = [executor.submit(with_deadline(job)) for job in jobs]
         except Exception:
             watch.check()  # a closed client refuses jobs in words of its own
             raise

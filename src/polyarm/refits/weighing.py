@@ -63,7 +63,7 @@ class Weighted:
     def _limits(self, row: Floats) -> Floats:
         """The weights are summed between knots of the sorted draws, so that all cases share one sort."""
         count, order = len(row), np.argsort(row)
-        ends = np.unique(np.round(count * np.array([0, *_KNOTS, 1])).astype(np.intp))
+        ends = np.unique(np.round(count * np.array([0, *_KNOTS, *_LEVELS, 1])).astype(np.intp))
         knots = (row[order[np.maximum(ends - 1, 0)]] + row[order[np.minimum(ends, count - 1)]]) / 2
         masses = sparse.csr_array((np.ones(count), order, ends)) @ self.weights
         below = np.cumsum(masses, axis=0)

@@ -14,6 +14,7 @@ from polyarm.engine.sampler.converging import Request, Run, sample
 from polyarm.engine.simd.compiling import on_first_compilation
 from polyarm.errors import ModelError
 from polyarm.jobs.blas import one_blas_thread
+from polyarm.jobs.deadlines import stop_if_late
 from polyarm.jobs.progress import progress_bar
 from polyarm.model.design import Design, build_design
 from polyarm.model.objections import objections
@@ -36,7 +37,12 @@ def run_sampler(
     most_gradients: float = math.inf,
 ) -> tuple[Draws, Run]:
     request = Request(**asdict(sampling), most_gradients=most_gradients)
-    with progress_bar("Sampling") as progress:
+    with progress_bar("Sampling") as show:
+
+        def progress(done: int, planned: int) -> None:
+            stop_if_late()
+            show(done, planned)
+
         return sample(problem, request, watched, unbounded=unbounded, progress=progress)
 
 

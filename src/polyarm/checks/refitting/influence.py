@@ -144,11 +144,11 @@ def _rest(auditee: Auditee, study: int, lost: tuple[str, ...]) -> tuple[Network,
 def _left_out(auditee: Auditee) -> tuple[list[dict[str, Any]], dict[str, Without]]:
     """A record of the method for each study, and the answer without each for which there is one."""
     fit, names, cuts = auditee.fit, auditee.fit.network.studies, _cut_off(auditee.fit)
-    shared = auditee.thinned
+    shared = thinned = fit.with_draws(fit.posterior.thinned(thresholds.WEIGHTED_DRAWS))
     if not fit.design.likelihood.effect_per_category:
         shared = fit.with_draws(shared.posterior.without_predictors().compact())
     results, wanted = observed(fit), _reweightable(fit) - set(cuts) - _only_patient_rows(fit)
-    pareto_k, reweighted = _reweighted(auditee.thinned, shared, wanted, results)
+    pareto_k, reweighted = _reweighted(thinned, shared, wanted, results)
     records: list[dict[str, Any]] = []
     jobs = {}
     for study, name in enumerate(names):

@@ -41,7 +41,9 @@ _MOST_DRAWS = {
 }
 _WELL_SHORT = 0.4  # standard errors, which at least treble a normal tail at these levels
 _MOST_SHOWN = 8
-_APPROXIMATED = "* From a normal approximation, as its p is far from showing a conflict. --node-split refits it."
+_APPROXIMATED = (
+    "* From a normal approximation, as among so many tests its p is far from a conflict. --node-split refits it."
+)
 _NUMBERS_AT_ONCE = 20_000_000
 
 
@@ -247,12 +249,13 @@ def _with_direct_estimates(auditee: Auditee, table: pd.DataFrame) -> pd.DataFram
         for row in rows_of(with_names(auditee.fit, direct_estimates(auditee.fit)))
     }
     columns = [f"direct_{name}" for name in ("mean", "median", "lower", "upper", "sd")]
+    values = table[columns].to_numpy(float, copy=True)
     for k, row in enumerate(rows_of(table)):
         own = direct.get((row.treatment, row.versus, row.outcome))
         if own and row.direct_bounded and (row.treatment, row.versus) not in auditee.given_splits:
             sd = (own.direct_upper - own.direct_median) / thresholds.Z_95
-            table.loc[k, columns] = [own.direct_median, own.direct_median, own.direct_lower, own.direct_upper, sd]
-    return table
+            values[k] = [own.direct_median, own.direct_median, own.direct_lower, own.direct_upper, sd]
+    return table.assign(**dict(zip(columns, values.T, strict=True)))
 
 
 def _one_a_comparison(auditee: Auditee, table: pd.DataFrame) -> pd.DataFrame:
@@ -293,8 +296,9 @@ def check_splits(auditee: Auditee) -> Iterator[Output]:
     results, records = auditee.run("inconsistency", jobs), []
     for label, parts in succeeded(results).items():
         found[labels[label]] = parts if labels[label].freed == labels[label].treatment else list(map(_turned, parts))
+    estimates = {names: _network_estimates(fit, *names) for names in auditee.splits}
     for split in filter(found.__contains__, splits):
-        for whole, own in zip(_network_estimates(fit, split.treatment, split.versus), found[split], strict=True):
+        for whole, own in zip(estimates[split.treatment, split.versus], found[split], strict=True):
             records.append(whole | {"freed": split.freed} | own)
     if failed := refusals(results):
         message = f"Node splitting is {'incomplete' if records else 'not assessable'}. {failed[0]}"

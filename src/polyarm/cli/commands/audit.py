@@ -18,6 +18,7 @@ from polyarm.cli.source import add_source, fit_review, fit_source, has_outcomes
 from polyarm.errors import InputError
 from polyarm.jobs.parallel import scheduler_executor
 from polyarm.options import pair
+from polyarm.thresholds import AUDIT_SECONDS
 from polyarm.views.further import FurtherTables
 
 if TYPE_CHECKING:
@@ -35,6 +36,12 @@ def add_audit_flags(parser: argparse.ArgumentParser) -> None:
         help="The direction of a node split, if not that of --treatment-order. May be repeated.",
     )
     parser.add_argument("--skip", default="", metavar="CHECK,...", help="Leave out the refits of these checks.")
+    parser.add_argument(
+        "--time-limit",
+        type=float,
+        metavar="SECONDS",
+        help=f"Stop the refits after so long, and leave open the claims that needed them. Default: {AUDIT_SECONDS:g}.",
+    )
     add_scheduler_flag(parser)
 
 
@@ -51,13 +58,16 @@ def audit_source(arguments: argparse.Namespace, outputs: Sequence[Output] = ()) 
         splits = [pair(text) for text in arguments.node_split]
     except ValueError as error:
         raise InputError(f"--node-split: {error}") from None
+    limit = AUDIT_SECONDS if arguments.time_limit is None else arguments.time_limit
     with scheduler_executor(arguments.scheduler) as executor:
         if has_outcomes(arguments):
-            return fit_review(arguments, outputs).audited(executor=executor, skip=arguments.skip)
+            return fit_review(arguments, outputs).audited(executor=executor, skip=arguments.skip, time_limit=limit)
         fit = fit_source(arguments, outputs)
         from polyarm.api.audits import audit
 
-        return audit(fit, published=arguments.published, executor=executor, splits=splits, skip=arguments.skip)
+        return audit(
+            fit, published=arguments.published, executor=executor, splits=splits, skip=arguments.skip, time_limit=limit
+        )
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from polyarm.views.document import Told
 
 _EXTRAS = {option.name for option in declared_options(FurtherTables)} - {"league"}  # a report always has that
-_OF_NETWORK = {*OPTIONS, *_EXTRAS, "published", "node_split", "skip", "log_likelihood"}
+_OF_NETWORK = {*OPTIONS, *_EXTRAS, "published", "node_split", "skip", "time_limit", "log_likelihood"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
