@@ -18,7 +18,6 @@ from polyarm.thresholds import Z_95
 _TAUS = (np.arange(7) + 0.5) / 7  # quantiles of the posterior
 _FROM_ZERO_CELLS = 0.1  # the share of a test's precision that they may give
 _SHIFT, _WIDENING = 0.25, 1.1  # how far the approximation may be from the fit: in its SDs, and as a ratio of SDs
-_MARGIN = 0.75  # standard errors short of a caution; the approximation has been out by 0.3
 
 
 def size_at(level: float) -> float:
@@ -93,7 +92,7 @@ def quiet_splits(fit: Fitted, splits: Sequence[Split]) -> dict[Split, dict[str, 
     agrees = (np.abs(shift) < _SHIFT * sds[0]) & (np.abs(np.log(widening)) < np.log(_WIDENING))
     sizes = np.abs(means[3]) / np.maximum(sds[3], 1e-300)
     is_quiet = agrees & _rests_on_counts(fit, arms, splits, float(np.median(taus)))
-    quiet = max(thresholds.QUIET_SPLIT, size_at(thresholds.INCONSISTENCY_CAUTION / len(splits)) - _MARGIN)
+    quiet = size_at(thresholds.INCONSISTENCY_CAUTION / len(splits)) - thresholds.QUIET_SPLIT
     is_quiet &= sizes < min(quiet, 0.999 * sizes.max())
     means[1:3] += shift
     found = {}

@@ -190,7 +190,7 @@ def _run(auditee: Auditee) -> Iterator[Output]:
     yield from _findings(auditee, chosen, answers)
     yield Table("prior", table)
     yield Table("prior_refits", summary_table(base, {AS_FITTED: base, **results}))
-    yield Method("refits under other priors")
+    yield Method("repeating the analysis under other priors")
     usual = [label for label in results if not chosen[label].far_fetched]
     reasonable = {f"with other priors ({label})": answers[label] for label in usual if label in answers}
     is_complete = all(label in answers or is_refused(results[label]) for label in usual)
