@@ -21,8 +21,8 @@ from benchmarks.measuring import (
 )
 
 _FIT = "fit smoking.toml"
-_WARM = {"help": ("--help", 0.3), "fit": (_FIT, 2), "report": ("report myeloma.toml -o myeloma.html", 10)}
-_COMPILATION_SECONDS, _THREADS_GAIN = 30, 1.7
+_WARM = {"help": ("--help", 0.3), "fit": (_FIT, 1), "report": ("report myeloma.toml -o myeloma.html", 4)}
+_COMPILATION_SECONDS, _THREADS_GAIN = 15, 1.7
 
 
 def _warm(words: str, limit: float, folder: Path, repeats: int) -> None:

@@ -1,5 +1,5 @@
 """`python -m polyarm` is the `polyarm` command."""
 
-from polyarm.cli.main import main
+from polyarm.cli.main import as_process
 
-raise SystemExit(main())
+raise SystemExit(as_process())

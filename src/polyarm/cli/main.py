@@ -1,6 +1,7 @@
 """The `polyarm` command. Exit status: 0 with results, 2 for bad input, 3 when sampling could not be made reliable."""
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -9,6 +10,8 @@ from importlib import import_module
 from polyarm.cli.streams import complain, discard, prepare_streams
 from polyarm.errors import InputError
 from polyarm.version import __version__
+
+_NEW_OBJECTS = 100_000  # between two searches for garbage
 
 # Each command is the module of its name, with `configure(parser)` and `run(arguments)`. Only the one used is imported.
 COMMANDS = {
@@ -43,7 +46,6 @@ def build_parser(command: str | None) -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # before NumPy loads and starts threads: see `jobs/blas.py`
     prepare_streams()
     arguments = build_parser(words[0]).parse_args(words)
     try:
@@ -61,4 +63,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         complain("interrupted.")
         return 130
+    return status
+
+
+def as_process() -> int:
+    """`main`, with the settings that suit a process of its own.
+
+    Python would spend a fifth of a short command in searching the libraries for garbage, as they load and as it exits.
+    """
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # before NumPy loads and starts threads: see `jobs/blas.py`
+    gc.set_threshold(_NEW_OBJECTS)
+    status = main()
+    gc.freeze()
     return status

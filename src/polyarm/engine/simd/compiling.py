@@ -14,6 +14,7 @@ from typing import Any, TypeVar, cast
 
 from numba import njit, types
 from numba.core import caching, ccallback, codegen, compiler, event, serialize
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -106,8 +107,10 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
         return signature, codegen.magic_tuple()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first load all that it needs to compile, which takes longer than most fits."""
+        rtsys.initialize(context)
         try:
-            return super().load_overload(signature, context)
+            return self._load_overload(signature, context)
         except Exception:  # unpickling damaged bytes can raise anything
             with suppress(OSError):
                 self.flush()
