@@ -1,6 +1,7 @@
 """Counts in categories, with an effect on the log odds of each against the first."""
 
 from collections.abc import Iterator
+from itertools import accumulate
 
 import numpy as np
 
@@ -20,6 +21,11 @@ def category_mixing(width: int, symmetric: bool) -> Floats:
     If `symmetric`, every two categories differ with the variance of one variable; otherwise the first is pinned.
     """
     return np.asarray(np.linalg.cholesky((np.eye(width) + 1) / 2) if symmetric else np.eye(width), float)
+
+
+def _log_of_sum(one: Floats, other: Floats) -> Floats:
+    """Of finite logarithms. `np.logaddexp` takes one pair at a time, and is several times slower."""
+    return np.asarray(np.maximum(one, other) + np.log(1 + np.exp(-np.abs(one - other))))
 
 
 class Multinomial(Categories):
@@ -60,9 +66,10 @@ class Multinomial(Categories):
 
     def scores(self, predictors: Floats) -> Floats:
         """The log odds of each cumulative outcome."""
-        logs = np.concatenate([np.zeros_like(predictors[..., :1]), predictors], axis=-1)  # the normaliser would cancel
-        better = np.logaddexp.accumulate(logs[..., :-1], axis=-1)
-        return np.asarray(better - np.logaddexp.accumulate(logs[..., :0:-1], axis=-1)[..., ::-1])
+        logs = [np.zeros(predictors.shape[:-1]), *np.moveaxis(predictors, -1, 0)]  # the normaliser would cancel
+        better = accumulate(logs[:-1], _log_of_sum)
+        worse = reversed(list(accumulate(logs[:0:-1], _log_of_sum)))
+        return np.stack([above - below for above, below in zip(better, worse, strict=True)], axis=-1)
 
     def predictors_of(self, rates: Floats, scale: Scale) -> Floats:
         return np.asarray(np.log(rates[1:] / rates[0]))

@@ -89,7 +89,7 @@ def _split(network: Network, model: Model, sampling: Sampling, tests: int) -> li
     parts = {part: rows_of(table[table["part"] == part]) for part in _PARTS}
     testable = np.array([row.bounded for row in parts["difference"]])
     sizes = [abs(row.mean) / row.sd for row in parts["difference"]]
-    length = min(max(_NUMBERS_AT_ONCE // (sampling.chains * fit.design.problem.places.width), 500), 10_000)
+    longest = min(max(_NUMBERS_AT_ONCE // (sampling.chains * fit.design.problem.places.width), 500), 10_000)
     above, draws, effective = np.zeros(len(testable)), 0, np.zeros(len(testable))
     while True:
         difference = fit.posterior.combine(fit.design.terms.split_difference[None])[:, :, 0]
@@ -101,6 +101,7 @@ def _split(network: Network, model: Model, sampling: Sampling, tests: int) -> li
         each = zip(p, ranges, sizes, strict=True)
         if not any(_is_in_doubt(*own, level) for own in each for level in levels):
             break
+        length = min(2 * draws // sampling.chains, longest)
         fit = refit(network, model, replace(sampling, draws=length, seed=(sampling.seed + draws) % 2**63))
         table = fit.node_split()
     return [
