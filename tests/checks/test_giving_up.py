@@ -6,6 +6,7 @@ import pytest
 from helpers import findings_of
 
 import polyarm as pa
+from polyarm import thresholds
 from polyarm.checks.auditee import Auditee
 from polyarm.checks.refitting import prior
 from polyarm.engine.sampler.chains import Sampler
@@ -40,6 +41,7 @@ def test_a_refit_that_is_given_up_is_a_finding_and_the_audit_is_called_incomplet
     fit = pa.fit(binary(("1", "Control", 5, 50), ("1", "A", 9, 50), ("2", "Control", 8, 50), ("2", "A", 13, 50)))
     monkeypatch.setattr(refits, "_GRADIENTS_A_DRAW", 1)
     monkeypatch.setattr(refits, "_is_reliable", lambda _: False)
+    monkeypatch.setattr(thresholds, "PRIOR_KEPT", 2.0)  # so that no weights stand in for a refit
     samplers.clear()
     audit = pa.audit(fit, skip=["correction", "contraction", "heterogeneity", "fit", "inconsistency", "influence"])
     assert len(samplers) == len(prior.variants(Auditee(fit))) + 1  # and common effects, as the studies are few

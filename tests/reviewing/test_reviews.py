@@ -10,6 +10,7 @@ from matplotlib.text import Text
 import polyarm as pa
 from polyarm.analysis import Analysis
 from polyarm.cli.main import main
+from polyarm.data.subgroups import studies_by_level
 from polyarm.examples import FOLDER
 
 SHEET = pd.read_csv(FOLDER / "review.csv")
@@ -248,6 +249,12 @@ def test_the_test_of_interaction(gap, code):
     assert test["df"] == 1
     assert test["q"] == pytest.approx(gap**2 / (2 * 0.02 / 8), rel=0.06, abs=0.01)
     assert with_code(fit, code)
+
+
+def test_two_spellings_of_a_risk_of_bias_are_one_subgroup():
+    rows = [(f"S{k}", arm, 10, 50, rob) for k, rob in enumerate(["low", "Low risk", "High RoB"]) for arm in "AB"]
+    network = pa.read(pd.DataFrame(rows, columns=["study", "treatment", "events", "n", "rob"]))
+    assert studies_by_level(network, "rob") == {"High RoB": ["S2"], "low": ["S0", "S1"]}
 
 
 @pytest.mark.parametrize(

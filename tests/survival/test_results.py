@@ -70,7 +70,7 @@ def test_a_mixture_of_piecewise_curves_has_the_area_and_median_of_a_fine_grid(ro
     assert (np.abs(draws.restricted_mean(200) - areas) < 0.01 * areas.std(axis=0)).all()
     assert draws.restricted_mean(15) + draws.restricted_mean(200, 15) == pytest.approx(areas, rel=1e-3)
     medians = np.array([[np.interp(-0.5, -curve, grid) for curve in draw] for draw in survival])
-    assert (np.abs(draws.median - medians) < 0.05 * medians.std(axis=0)).all()
+    assert (np.abs(np.minimum(draws.median, grid[-1]) - medians) < 0.05 * medians.std(axis=0)).all()
 
 
 def test_medians_are_found_far_from_those_of_the_few_draws():

@@ -25,6 +25,11 @@ _DASHES = str.maketrans(dict.fromkeys("–—−", "-"))
 _SUBJECT = re.compile(r" (risk( of bias)?|rob|bias|indirectness)$")
 
 
+def without_subject(text: str) -> str:
+    """Of text in lower case: "low risk of bias" becomes "low"."""
+    return _SUBJECT.sub("", text)
+
+
 def _level(cell: str) -> int | None:
     """None for a spelling that is not known."""
     if not cell:
@@ -32,7 +37,7 @@ def _level(cell: str) -> int | None:
     text = cell.casefold().translate(_DASHES)
     if any(map(str.isalpha, text)):
         text = " ".join(re.sub(r"[-_.]", " ", text).split())
-        text = _SUBJECT.sub("", text).replace("concerns", "concern")
+        text = without_subject(text).replace("concerns", "concern")
     return _LEVEL_OF.get(text)
 
 

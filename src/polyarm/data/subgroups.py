@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from polyarm.data.network import Network
-from polyarm.data.ratings import column_cells
+from polyarm.data.ratings import column_cells, without_subject
 from polyarm.errors import DataError
 from polyarm.findings import listed
 
@@ -18,12 +18,15 @@ def _order(level: str) -> tuple[float, str]:
 
 
 def studies_by_level(network: Network, column: str) -> dict[str, list[str]]:
-    """A value on any one of a study's rows holds for it, whatever its case. A study with none is in no subgroup."""
+    """A value on any one of a study's rows holds for it, and a study with none is in no subgroup.
+
+    Case makes no difference, and "Low risk" is "low".
+    """
     spellings: dict[str, str] = {}
     found: dict[str, set[str]] = defaultdict(set)
     for study, cell in zip(network.study.tolist(), column_cells(network, column, "--by"), strict=True):
         if cell:
-            found[network.studies[study]].add(spellings.setdefault(cell.casefold(), cell))
+            found[network.studies[study]].add(spellings.setdefault(without_subject(cell.casefold()), cell))
     if mixed := [study for study, levels in found.items() if len(levels) > 1]:
         raise DataError(f"--by: {column} differs between the arms of {listed(mixed)}. Give each study one value.")
     if len(spellings) > MOST_LEVELS:

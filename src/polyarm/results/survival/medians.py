@@ -15,8 +15,8 @@ Curve: TypeAlias = Callable[[Floats], Floats]  # from times to survival (draw, t
 
 _WIDE = 2.0 ** np.concatenate([np.arange(-30, -8, 4), np.arange(-8, 4, 0.5), np.arange(4, 21, 2)])  # of follow-up
 _SHARES = np.linspace(0, 1, 13)  # of the few draws' medians
-_EVEN = np.arange(1, 6) / 6  # of the range of their logs, as a long tail has few quantiles
-_FURTHER = np.array([0.15, 0.4, 1.0])  # beyond those, in ranges of their logs
+_EVEN = np.arange(1, 12) / 12  # of the range of their logs, as a long tail has few quantiles
+_FURTHER = np.array([0.07, 0.15, 0.4, 1.0])  # beyond those, in ranges of their logs
 _HALF = np.log(np.log(2))
 
 
