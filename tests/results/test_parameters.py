@@ -44,6 +44,6 @@ def test_each_spread_has_its_kind_and_place(posterior):
 
 def test_a_selection_of_draws_keeps_each_part_in_its_place(posterior):
     np.testing.assert_array_equal(posterior.thinned(50).taus, posterior.taus[:, ::4])
-    backwards = posterior.without_predictors().resampled(np.arange(posterior.count)[::-1])
-    np.testing.assert_array_equal(backwards.coefficient_sds, posterior.coefficient_sds[::-1, ::-1])
-    assert backwards.flat_predictors.size == 0
+    shared = posterior.without_predictors()
+    np.testing.assert_array_equal(shared.coefficient_sds, posterior.coefficient_sds)
+    assert shared.flat_predictors.size == 0

@@ -100,7 +100,7 @@ def _of_baselines(posterior: Posterior, group: Studies) -> Floats | None:
     total = sum(map(_log_density, group.baseline_priors, baselines), np.zeros(posterior.shape))
     if group.pooling is not None:
         total += pooling_excess(group, eta, baselines[0]).sum(axis=2)
-    return total
+    return np.asarray(total, float)
 
 
 class _Baselines:

@@ -9,14 +9,14 @@ from scipy import sparse
 from scipy.special import ndtr
 
 from polyarm import thresholds
-from polyarm.arrays import Bools, Floats
+from polyarm.arrays import Bools, Floats, Ints
 from polyarm.results.model_fit.smoothing import smoothed_weights
 
 _LEVELS = np.array([0.025, 0.5, 0.975])
 _KNOTS = ndtr(np.linspace(-4, 4, 161))  # shares of the draws, between which a weighted distribution is taken as linear
 
 
-def _by_row(draws: Floats) -> Floats:
+def _by_row(draws: Floats | Ints | Bools) -> Floats:
     """(chain, draw, row) as (row, draw of any chain)."""
     return np.ascontiguousarray(draws.reshape(-1, draws.shape[2]).T, float)
 
@@ -28,7 +28,7 @@ class Weighing(Protocol):
     def kept(self) -> Floats:
         """For each case, the share of the draws' worth that its weights keep."""
 
-    def means(self, draws: Floats) -> Floats: ...
+    def means(self, draws: Floats | Ints | Bools) -> Floats: ...
 
     def limits(self, draws: Floats) -> Floats:
         """The lower limit of the 95% interval, the median and the upper limit, on a first axis."""
@@ -39,7 +39,7 @@ class Equally:
 
     kept = np.ones(1)
 
-    def means(self, draws: Floats) -> Floats:
+    def means(self, draws: Floats | Ints | Bools) -> Floats:
         return np.asarray(_by_row(draws).mean(axis=1)[None])
 
     def limits(self, draws: Floats) -> Floats:
@@ -54,7 +54,7 @@ class Weighted:
     def kept(self) -> Floats:
         return np.asarray(1 / (len(self.weights) * np.einsum("dc,dc->c", self.weights, self.weights)))
 
-    def means(self, draws: Floats) -> Floats:
+    def means(self, draws: Floats | Ints | Bools) -> Floats:
         return np.asarray((_by_row(draws) @ self.weights).T)
 
     def limits(self, draws: Floats) -> Floats:

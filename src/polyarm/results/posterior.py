@@ -71,10 +71,6 @@ class Posterior:
         """Evenly, to about `most` draws in all or fewer."""
         return self.every(-(-self.count // most))
 
-    def resampled(self, chosen: Ints) -> Self:
-        """`chosen` has `count` entries, each the number of a draw when the chains are laid end to end."""
-        return replace(self, values=_one_chain(self.values)[chosen].reshape(self.values.shape))
-
     def without_predictors(self) -> Self:
         """Much smaller, and enough for whatever rests on no study's own parameters."""
         return replace(self, values=self.values[:, :, self.design.problem.places.shared])

@@ -81,7 +81,7 @@ def _intervals(auditee: Auditee, refits: _Refits) -> Iterator[Finding]:
     set_by_it = [claim for claim in auditee.claims if refits.widening(claim) >= thresholds.PRIOR_SETS_WIDTH]
     if not set_by_it and auditee.spare_contrasts:
         return
-    lost = [claim for claim in set_by_it if (own := claim.under(refits.common)) and own.slack < 0]
+    lost = [claim for claim in set_by_it if (under := claim.under(refits.common)) and under.slack < 0]
     keys = [(claim.outcome, claim.treatment, claim.versus) for claim in dict.fromkeys([*lost, *set_by_it])]
     if auditee.spare_contrasts:
         message = "With so few studies, the prior on tau sets the width of the intervals."
