@@ -23,7 +23,7 @@ from polyarm.engine.coordinates.skew import fit_bend
 from polyarm.engine.kernels import priors
 from polyarm.engine.maps.constants import KNOTS, CoefficientCoordinates, Coordinates, StudyCoordinates
 from polyarm.engine.maps.floor_map import floored
-from polyarm.engine.problem import Problem, Studies
+from polyarm.engine.problem import Kernel, Problem, Studies
 
 _NEWTON_STEPS = 40
 _SETTLED = 0.05  # the largest move of a predictor, on the link scale, at which Newton's method stops
@@ -80,6 +80,11 @@ class _Family:
         return total
 
 
+def _is_quadratic(group: Studies) -> bool:
+    """Whether its expansion is the same at every point."""
+    return group.kernel == Kernel.NORMAL and not group.baseline_priors and group.lean is None
+
+
 class _Search:
     """Newton's method for the mode given the hyperparameters, in turn with their marginals given that mode.
 
@@ -95,6 +100,7 @@ class _Search:
         self.beta = np.concatenate([first_guess(group.prior, group.count) for group in problem.coefficients])
         self.points = [Point.first(group) for group in problem.studies]
         self.cells = [(g.columns[:, :, None] * self.count + g.columns[:, None, :]).ravel() for g in problem.studies]
+        self.is_quadratic = all(map(_is_quadratic, problem.studies))
         self.expansions: list[Expansion] = []
         self.expand()
         self.data_size = self._data_size()
@@ -107,7 +113,8 @@ class _Search:
         return replace(part, is_lkj=self.problem.lkj is not None, lead=lead(group, self.beta))
 
     def expand(self) -> None:
-        self.expansions = list(map(self.expanded, self.problem.studies, self.points))
+        if not (self.expansions and self.is_quadratic):
+            self.expansions = list(map(self.expanded, self.problem.studies, self.points))
 
     def _data_size(self) -> float:
         """The root mean square of the studies' own estimates and standard errors, weighted by their precision."""
@@ -293,7 +300,8 @@ def choose_coordinates(problem: Problem) -> Coordinates:
     for _ in range(2 if problem.baseline_means else bool(taus or sds)):
         search.move_to_medians(taus, sds)
         search.find_mode()
-        taus, sds = search.marginals()
+        if not search.is_quadratic or len(taus) + len(sds) > 1:
+            taus, sds = search.marginals()
     # The logit of a symmetric beta has an SD of about sqrt(2 / (shape - 1 / 2)). Data narrow it, so start below that.
     partials = [KNOTS * np.sqrt(1.2 / max(prior.shape - 0.4, 0.2)) for prior in problem.partial_correlations]
     splines = np.reshape([tau.spline for tau in taus] + partials + [sd.spline for sd in sds], (-1, len(KNOTS)))

@@ -67,12 +67,15 @@ def _ess_and_rhat(series: Floats) -> tuple[float, float]:
 @kernel
 def _score(ordered: Floats, order: Ints, table: Floats, scores: Floats) -> None:
     """Give each draw the normal score of its rank; equal values share their mean rank."""
-    first = 0
-    for last in range(len(order)):
-        if last + 1 == len(order) or ordered[last + 1] != ordered[first]:
-            for k in range(first, last + 1):
-                scores[order[k]] = table[first + last]
-            first = last + 1
+    count, last = len(order), -1
+    score = 0.0
+    for k in range(count):
+        if k > last:
+            last = k
+            while last + 1 < count and ordered[last + 1] == ordered[k]:
+                last += 1
+            score = table[k + last]
+        scores[order[k]] = score
 
 
 @kernel

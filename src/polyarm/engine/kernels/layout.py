@@ -16,7 +16,7 @@ from polyarm.engine.simd.compiling import inlined, pasted
 from polyarm.engine.simd.lanes import Tile, array_at, matrix, tile_at
 
 OWN_KERNEL = -1  # in place of a `Kernel`, for a pack whose `function` is called
-KEPT_BETA, KEPT_RISK = 6, 5  # values for each coefficient, in `shared_map.py` and in `risk_map.py`
+KEPT_BETA, KEPT_RISK = 7, 5  # values for each coefficient, in `shared_map.py` and in `risk_map.py`
 FLOOR_SOURCES = 2  # the most taus that one floor rests on
 
 
@@ -66,7 +66,7 @@ class Work(NamedTuple):
     factor: Tile  # under LKJ, diag(tau) times the Cholesky factor of the correlations
     factor_slope: Tile
     kept_loadings: Tile
-    study_factor: Tile  # that of one pack's deviations
+    study_factor: Tile  # the factor of one pack's deviations
     study_factor_slope: Tile
     unwanted_outputs: Tile
     own_kernel: Tile  # its values, then the memory that it works in

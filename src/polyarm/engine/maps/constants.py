@@ -33,7 +33,7 @@ class StudyCoordinates:
 
 @dataclass(frozen=True, eq=False)
 class CoefficientCoordinates:
-    """beta = mixing (r^2 centre + r (root (spread z) + drift share)), then pressed inside its bounds over `width`.
+    """beta = mixing (r^2 (centre + drift share) + r root (spread z)), then pressed inside its bounds over `width`.
 
     Here spread = sqrt(1 + growth @ tau^2), and each tau's share is tau^2 / (tau^2 + pivot^2).
     For a coefficient with a sampled SD s, r = s / (norm sqrt(1 + s^2 precision)); for the others r = 1.

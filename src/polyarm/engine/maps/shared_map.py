@@ -10,14 +10,14 @@ from polyarm.engine.kernels.priors import Record
 from polyarm.engine.maps.constants import KNOTS
 from polyarm.engine.maps.risk_map import map_baseline_risk, pull_baseline_risk
 from polyarm.engine.simd.compiling import inlined, kernel
-from polyarm.engine.simd.elementary import copy, dot_column, log, one_minus_exp, softplus
+from polyarm.engine.simd.elementary import copy, log, one_minus_exp, softplus
 from polyarm.engine.simd.lanes import LANES, Lanes, Tile, after, fma, lane, matrix, numbers, splat, sqrt, total, where
 
 _KNOT_COUNT = len(KNOTS)
 _REACH = float(KNOTS[-2])
 
 _DERIVATIVE, _CURVE = 0, 1  # of a map at its argument: its derivative, and the slope of that derivative's log
-_SPREAD, _NOISE, _RATIO, _RATIO_SLOPE = range(2, KEPT_BETA)
+_SPREAD, _MEAN, _NOISE, _RATIO, _RATIO_SLOPE = range(2, KEPT_BETA)
 
 
 @inlined
@@ -92,7 +92,7 @@ def _map_sampled_sds(posterior: Posterior, kept: Tile, spare: Tile, hyper: Tile,
             kept[i, _RATIO_SLOPE] = constants[head.live + i] * shrink / sd
             log_jacobian += log(ratio)
         kept[i, _RATIO] = ratio
-        spare[i] = ratio * fma(ratio, constants[head.centre + i], kept[i, _NOISE])
+        spare[i] = ratio * fma(ratio, kept[i, _MEAN], kept[i, _NOISE])
     for i in range(packs):
         beta[i] = _product(matrix(constants, head.mixing, packs * LANES), i, spare, packs * LANES)
     return log_jacobian
@@ -106,7 +106,7 @@ def _pull_sampled_sds(posterior: Posterior, kept: Tile, spare: Tile, slope: Tile
         ratio, sd_index = kept[i, _RATIO], posterior.coefficient_packs[i].sampled_sd
         slope[i] = ratio * _product(matrix(constants, head.mixing_transposed, packs * LANES), i, spare, packs * LANES)
         if sd_index >= 0:
-            stretch = fma(2.0 * ratio, constants[head.centre + i], kept[i, _NOISE])
+            stretch = fma(2.0 * ratio, kept[i, _MEAN], kept[i, _NOISE])
             hyper_slope[sd_index] += fma(slope[i], stretch, 1.0) * kept[i, _RATIO_SLOPE]
 
 
@@ -134,12 +134,14 @@ def map_coefficients(posterior: Posterior, work: Work, z: Tile, hyper: Tile, bet
         kept[i, _SPREAD], spare[i] = spread, spread * z[i]
     for i in range(len(packs)):
         kept[i, _NOISE] = _product(matrix(constants, head.root, head.coefficients), i, spare, head.coefficients)
+        kept[i, _MEAN] = constants[head.centre + i]
+        kept[i, _RATIO] = 1.0
     for h in range(head.taus):
         share = _share(hyper[h], constants[head.pivots + h])
         for i in range(len(packs)):
-            kept[i, _NOISE] = fma(constants[head.drift + i * head.taus + h], share, kept[i, _NOISE])
+            kept[i, _MEAN] = fma(constants[head.drift + i * head.taus + h], share, kept[i, _MEAN])
     for i in range(len(packs)):
-        beta[i] = constants[head.centre + i] + kept[i, _NOISE]
+        beta[i] = kept[i, _MEAN] + kept[i, _NOISE]
     if general is not None and head.mixed:
         log_jacobian += _map_sampled_sds(posterior, kept, spare, hyper, beta)
     if general is not None and head.baseline_mean >= 0:
@@ -168,7 +170,9 @@ def pull_coefficients(
         _pull_sampled_sds(posterior, kept, after(slope, packs), slope, work.hyper_slope)
     for h in range(head.taus):
         share = _share(hyper[h], constants[head.pivots + h])
-        share_slope = dot_column(splat(0.0), matrix(constants, head.drift, head.taus), h, slope, packs)
+        share_slope = splat(0.0)
+        for i in range(packs):
+            share_slope = fma(constants[head.drift + i * head.taus + h], kept[i, _RATIO] * slope[i], share_slope)
         work.hyper_slope[h] += share_slope * 2.0 * share * (1.0 - share) / hyper[h]
     transposed, growth = (
         matrix(constants, head.root_transposed, packs * LANES),

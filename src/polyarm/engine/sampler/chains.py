@@ -158,20 +158,23 @@ class _TurningChain(_Chain):
     def _run(self, *arguments: Any) -> bool:
         steps, length = _LADDER[self._rung]
         self.state["step"] = length * turns.QUARTER_TURN / steps
-        return turns.run_chain(*arguments, turns.schedule(steps, length * turns.QUARTER_TURN))  # type: ignore[call-arg]
+        return turns.run_chain(turns.schedule(steps, length * turns.QUARTER_TURN), *arguments)
 
     def _tune(self, window: int) -> None:
-        """Go down the ladder after each trial that meets the target, and up after each that does not."""
+        """Go down the ladder after each trial that meets the target, and up after each that does not.
+
+        The last trial never leads down, since nothing would try that rung.
+        """
         accepted = np.zeros(len(_LADDER))
         tried = np.zeros(len(_LADDER))
-        for _ in range(window // _TRIAL):
+        for trials_left in reversed(range(window // _TRIAL)):
             self.run(_TRIAL)
             accepted[self._rung] += self.state["accepted"][0]
             tried[self._rung] += _TRIAL
             falls_short = accepted < self.tuning.target_accept * tried
             if falls_short[self._rung]:
                 self._rung = min(self._rung + 1, len(_LADDER) - 1)
-            elif self._rung and not falls_short[self._rung - 1]:
+            elif trials_left and self._rung and not falls_short[self._rung - 1]:
                 self._rung -= 1
 
     def _metric(self, means: Floats, sds: Floats, count: int) -> tuple[Floats, Floats]:

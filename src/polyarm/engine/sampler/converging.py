@@ -1,4 +1,4 @@
-"""Sample until the draws are adequate: a quick attempt, a careful one if need be, and only then a longer run."""
+"""Sample until the draws are adequate: quarter turns, then NUTS if need be, and only then a longer run."""
 
 import math
 from collections.abc import Callable

@@ -36,6 +36,7 @@ from polyarm.engine.simd.lanes import (
 
 _TWO_ARMS = Shape(int(Kernel.BINOMIAL_LOGIT), 2, 1, 2, 2, 1, 1, True)
 _ONE_CONTRAST = Shape(int(Kernel.NORMAL), 1, 1, 2, 2, 1, 0, True)
+_TWO_CONTRASTS = Shape(int(Kernel.NORMAL), 1, 2, 6, 3, 2, 0, True)
 
 
 @inlined
@@ -154,6 +155,8 @@ def _log_density(addresses: int, z_address: int, outputs_address: int, general: 
             _pack(posterior, work, p, _TWO_ARMS, own_z, own_gradient, outputs, general)
         elif _is_shaped(shape, _ONE_CONTRAST):
             value += _pack(posterior, work, p, _ONE_CONTRAST, own_z, own_gradient, outputs, general)
+        elif _is_shaped(shape, _TWO_CONTRASTS):
+            value += _pack(posterior, work, p, _TWO_CONTRASTS, own_z, own_gradient, outputs, general)
         else:
             value += _pack(posterior, work, p, shape, own_z, own_gradient, outputs, general)
     if general is not None and head.correlated:

@@ -65,6 +65,7 @@ def _turn(chain: Chain, steps: Floats, stretch: float, start: Tile, end: Tile, m
 
 @entry
 def run_chain(
+    steps: Floats,
     random: Any,
     states: Any,
     memory: Floats,
@@ -73,7 +74,6 @@ def run_chain(
     warm_up: int,
     draws: Floats,
     diverged: Any,
-    steps: Floats,
 ) -> bool:
     """Make `warm_up` iterations, then fill `draws`, by the `schedule` of `steps`. False for an impossible start."""
     chain = moving.open_chain(states, memory)
