@@ -11,7 +11,7 @@ from polyarm.examples import EXAMPLES, write_example
 from polyarm.results.fitted import Fitted
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):

@@ -33,7 +33,9 @@ def test_each_claim_meets_each_threat():
 
 def test_a_plain_effect_holds_and_two_treatments_get_no_ranks():
     audit = pa.audit(pa.fit(binary(*LARGE), COMMON))
-    assert audit.verdict.startswith("A is better than Placebo: odds ratio 2.2")
+    ratio = np.exp(audit.fit.relative_effects()["median"][0])
+    assert ratio == pytest.approx(1484 / 1503 / (900 / 2091), rel=0.005)
+    assert audit.verdict.startswith(f"A is better than Placebo: odds ratio {ratio:.2f}")
     assert set(audit.tables["claims"].query("check != 'heterogeneity'")["status"]) == {"holds"}
     assert "best" not in audit.verdict
     assert not [item for item in audit.findings if item.check == "ranking"]

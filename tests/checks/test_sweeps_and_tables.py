@@ -82,10 +82,9 @@ def test_the_setting_that_a_paper_used_is_named():
 
 
 def test_a_prior_that_a_paper_used_is_named_and_strange_columns_are_left_alone():
-    fit, narrow = (
-        example("smoking", baseline_prior_on="mean"),
-        example("smoking", baseline_prior_on="mean", prior_effects="normal(0, 2.5)", prior_baseline="normal(0, 2.5)"),
-    )
+    network = binary("Placebo 2/20, A 17/20", "Placebo 3/20, B 18/20")  # so few patients that the prior shows
+    fit = pa.fit(network, pa.Model(effects="common"))
+    narrow = pa.fit(network, pa.Model(effects="common", priors=pa.Priors(effects="normal(0, 2.5)")))
     table = narrow.relative_effects()[["treatment", "mean", "rhat", "lower", "upper"]]
     published = read_published(table, fit.network, fit.design.scale)
     assert published.unused == ("rhat", "lower", "upper")

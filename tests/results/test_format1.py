@@ -3,8 +3,9 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
-from helpers import findings_of
+from helpers import errors_apart, findings_of
 
 import polyarm as pa
 from polyarm.cli.main import main
@@ -17,7 +18,8 @@ PROSE = {"polyarm", "analysis", "findings", "absolute_baseline", "priors"}
 OF_THE_SMD = {"model_fit", "residual_deviance", "i_squared"}
 RECOMPUTED = dict.fromkeys(["smd", "patient_rows_smd", "rhodes_unnamed", "unstated_contrasts"], OF_THE_SMD)
 RECOMPUTED |= {"raw_ratios": {"i_squared"}}  # it is withheld, as it was only the prior's
-RECOMPUTED |= {"by_class": {"contraction"}, "split": {"rhat"}}  # the last is of a separate run of the sampler
+RECOMPUTED |= {"by_class": {"contraction"}}
+RECOMPUTED |= {"split": {"absolute", "absolute_effects"}}  # their baseline is sampled on opening; see its own test
 SERIOUS = {
     **dict.fromkeys(["smd", "patient_rows_smd", "rhodes_unnamed", "unstated_contrasts"], "refit.smd_variance"),
     **dict.fromkeys(["baseline_risk", "baseline_risk_normal"], "refit.independent_baselines"),
@@ -57,6 +59,14 @@ def test_it_opens_with_the_tables_that_it_was_saved_with(name):
     assert [row["prior"] for row in now["priors"]] == [row["prior"] for row in saved["priors"]]
 
 
+@pytest.mark.parametrize("table", ["absolute", "absolute_effects"])
+def test_a_separate_baseline_model_gives_the_saved_rates_within_monte_carlo_error(table):
+    saved = pd.DataFrame(json.loads((FOLDER / "split.json").read_text("utf-8"))[table])
+    now = pd.DataFrame(pa.load(FOLDER / "split.nc").to_dict()[table])
+    has_mean = saved["mean"].notna()  # a number needed to treat has none
+    assert errors_apart(saved[has_mean], now[has_mean]) < 4
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_its_data_and_draws_are_those_in_the_file(name):
     fit = pa.load(FOLDER / f"{name}.nc")
@@ -91,8 +101,11 @@ def test_saving_it_again_keeps_the_finding(name, tmp_path):
     ("name", "flags"), [("baseline_risk", ["--baselines", "exchangeable"]), ("normal_sd", ["--arm-sd", "estimated"])]
 )
 def test_the_advice_works_on_the_saved_file(name, flags, capsys):
-    assert main(["fit", str(FOLDER / f"{name}.nc"), *flags, "--draws", "1000", "--json"]) == 0
-    assert "refit" not in {item["check"] for item in json.loads(capsys.readouterr().out)["findings"]}
+    main(["fit", str(FOLDER / f"{name}.nc"), *flags, "--draws", "1000", "--json"])
+    findings = json.loads(capsys.readouterr().out)["findings"]
+    assert "refit" not in {item["check"] for item in findings}
+    # Six studies say so little of the baselines' SD that so short a run may call itself unreliable.
+    assert {item["check"] for item in findings if item["severity"] == "serious"} <= {"sampling"}
 
 
 @pytest.mark.parametrize("name", ["smd", "by_class", "baseline_risk", "guessed_reference"])

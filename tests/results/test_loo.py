@@ -101,12 +101,15 @@ def binomial_study(arms, effects, taus):
 def test_binomial_arms_with_a_zero_cell_and_a_multi_arm_study(effects):
     rows = [(s, ("Placebo", "Drug")[drug], events, n) for s, arms in enumerate(COUNTS) for drug, events, n in arms]
     priors = pa.Priors(baseline="normal(0, 3)", baseline_on="first", tau="uniform(0, 1.2)")
-    fit = pa.fit(binary(*rows), pa.Model(effects=effects, priors=priors))
+    # The outlying study's ratios have a heavy tail, so that one fit's error is half as large again as `assert_agrees`
+    # takes it to be. That of the mean of three is not.
+    fits = [pa.fit(binary(*rows), pa.Model(effects=effects, priors=priors), seed=seed) for seed in (1, 2, 3)]
+    table = sum(fit.loo()[["elpd", "p_loo", "pareto_k"]] for fit in fits) / len(fits)
     grid, taus = np.linspace(-1, 2.2, 21), np.linspace(0.06, 1.14, 10) if effects == "random" else [0.0]
     studies = [binomial_study(arms, grid, taus) for arms in COUNTS]
     posterior = np.prod([study[-1] for study in studies], axis=0) * stats.norm.pdf(grid, 0, 10)[:, None]
     exact = [-np.log(np.average(others / study[-1], weights=posterior)) for study in studies for others in study[:-1]]
-    assert_agrees(fit.loo(), np.array(exact))
+    assert_agrees(table, np.array(exact))
 
 
 def test_student_t_deviations_with_an_outlier():

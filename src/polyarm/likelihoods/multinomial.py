@@ -23,11 +23,6 @@ def category_mixing(width: int, symmetric: bool) -> Floats:
     return np.asarray(np.linalg.cholesky((np.eye(width) + 1) / 2) if symmetric else np.eye(width), float)
 
 
-def _log_of_sum(one: Floats, other: Floats) -> Floats:
-    """Of finite logarithms. `np.logaddexp` takes one pair at a time, and is several times slower."""
-    return np.asarray(np.maximum(one, other) + np.log(1 + np.exp(-np.abs(one - other))))
-
-
 class Multinomial(Categories):
     name = "multinomial"
     title = "multinomial (softmax)"
@@ -67,8 +62,8 @@ class Multinomial(Categories):
     def scores(self, predictors: Floats) -> Floats:
         """The log odds of each cumulative outcome."""
         logs = [np.zeros(predictors.shape[:-1]), *np.moveaxis(predictors, -1, 0)]  # the normaliser would cancel
-        better = accumulate(logs[:-1], _log_of_sum)
-        worse = reversed(list(accumulate(logs[:0:-1], _log_of_sum)))
+        better = accumulate(logs[:-1], np.logaddexp)  # a ufunc's own `accumulate` is slow along a short axis
+        worse = reversed(list(accumulate(logs[:0:-1], np.logaddexp)))
         return np.stack([above - below for above, below in zip(better, worse, strict=True)], axis=-1)
 
     def predictors_of(self, rates: Floats, scale: Scale) -> Floats:

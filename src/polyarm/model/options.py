@@ -317,7 +317,7 @@ class Sampling(Options):
     chains: int = option(4, whole(1, 256), "Default: 4.", metavar="N")
     seed: int = option(1, whole(0, 2**63), "Default: 1, so that a rerun repeats.", metavar="N")
     target_accept: float | None = option(
-        None, number(0, 1, ends=False), "Default: 0.8, raised when the sampler has trouble.", metavar="P"
+        None, number(0, 1, ends=False), "Default: 0.85, raised when the sampler has trouble.", metavar="P"
     )
     ess: int = option(1000, whole(100), "The bulk and tail effective sample size to reach. Default: 1000.", metavar="N")
     threads: int | None = option(None, whole(1, 1024), "Default: one a core. Results do not depend on it.", metavar="N")

@@ -83,7 +83,7 @@ def _baseline_reader(group: Studies) -> Floats | None:
     None if a draw does not show them, as when a prior sits on an arm that a study lacks.
     """
     both, count = np.dstack([group.b, group.z]), group.b.shape[2]
-    reader = np.linalg.pinv(both)[:, :count]
+    reader = np.asarray(np.linalg.pinv(both), float)[:, :count]
     is_exact = np.allclose(reader @ both, np.eye(count, both.shape[2]), atol=_ROUNDING)
     return reader if is_exact and group.g is None and (group.predictors >= 0).all() else None
 

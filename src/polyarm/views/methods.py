@@ -21,7 +21,7 @@ def priors_sentence(uses: Sequence[PriorUse]) -> str:
 def sampling_sentences(fit: Sampled) -> str:
     run = fit.run
     told = (
-        f"We sampled the posterior with the No-U-Turn sampler of polyarm {__version__}: "
+        f"We sampled the posterior by Hamiltonian Monte Carlo in polyarm {__version__}: "
         f"{counted(run.chains, 'chain')} of {run.draws:,} draws after {run.warm_up:,} of warm-up, with target "
         f"acceptance {run.target_accept:g} and seed {fit.sampling.seed}. "
         f"Over the effects and other reported parameters the largest rank-normalised R-hat was {run.rhat:.3f} and the "

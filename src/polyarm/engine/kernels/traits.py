@@ -65,6 +65,10 @@ class Traits(ABC):
         """The residual deviance, given the kernel's `value` at `eta`."""
         return 2 * (self.saturated(data, eta.shape[-1]) - value)
 
+    def gain_at_mean_fitted(self, data: Floats, eta: Floats) -> Floats:
+        """What the log likelihood at `at_mean_fitted` lacks, where no predictors give the mean fitted values."""
+        return np.zeros(data.shape[:2])
+
     def data_points(self, data: Floats, start: Floats) -> Floats:
         """What an observation's deviance should be near."""
         return np.asarray((start > NEVER / 2).sum(axis=-1))

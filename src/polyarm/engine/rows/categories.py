@@ -25,6 +25,8 @@ from polyarm.engine.simd.lanes import LANES, Lanes, after, fma, matrix, splat, t
 _SHIFT, _FIRST_CATEGORY = 0, 1
 _COVARIATES = 1
 _PACKS_A_LOGARITHM = 64
+_GAIN_STRIDE = 4  # a difference at the same draws needs fewer of them
+_NUMBERS_AT_ONCE = 500_000
 
 
 class Tail(NamedTuple):
@@ -283,6 +285,18 @@ class CategoryPatients(_Categories):
         arm = self.arms[place]
         category = np.repeat(np.arange(self.own + 1), LANES * self._sizes[place].astype(np.intp))
         return self._limits_from(place, category, arm.rows[:, _COVARIATES:])
+
+    def gain_at_mean_fitted(self, data: Floats, eta: Floats) -> Floats:
+        """A patient's likelihood is a fitted probability, so its mean over the draws is the mean fitted value's."""
+        gains = np.empty(data.shape[:2])
+        for cell in np.ndindex(gains.shape):
+            place = int(places(data[cell]))
+            draws = eta[::_GAIN_STRIDE, *cell]
+            parts = np.array_split(draws, 1 + len(draws) * len(self.arms[place].rows) // _NUMBERS_AT_ONCE)
+            at_mean = self.each_patient(place, draws.mean(axis=0, keepdims=True))
+            ratios = sum(np.exp(self.each_patient(place, part) - at_mean).sum(axis=0) for part in parts)
+            gains[cell] = np.log(ratios / len(draws)).sum()
+        return gains
 
     def arm_saturated(self, place: int) -> float:
         return 0.0

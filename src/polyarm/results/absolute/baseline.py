@@ -100,7 +100,7 @@ class Population:
             )
         if len(self.arms) and model.absolute_from.startswith("random") and self.design.observations.width > 1:
             raise ModelError(
-                "A separate baseline model is not available for categories, patient rows or --arm-sd shared."
+                "A separate baseline model is not available for categories, continuous patient rows or --arm-sd shared."
             )
         if len(self.arms) and model.absolute_from.startswith("random") and design.scale.can_pass_one:
             raise ModelError(

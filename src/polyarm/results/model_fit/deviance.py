@@ -49,7 +49,7 @@ class _Stretch(NamedTuple):
         traits = traits_of(kernel)
         plug_in = traits.at_mean_fitted(data, eta)
         value, slope = evaluate(kernel, data, plug_in)
-        best = traits.deviance(data, plug_in, value)
+        best = traits.deviance(data, plug_in, value + traits.gain_at_mean_fitted(data, eta))
         mean = traits.deviance(data, eta, evaluate(kernel, data, eta)[0]).mean(axis=0)
         size = traits.data_points(data, self.group.start)
         residual = traits.residual_sign(slope) * np.sqrt(np.abs(mean))
