@@ -67,11 +67,32 @@ def sorted_quantiles(ordered: Floats, levels: tuple[float, ...]) -> Floats:
     return quantiles
 
 
+def _in_order(rows: Floats) -> tuple[Ints, Floats]:
+    """Each row's argsort, and the row in that order.
+
+    A sort takes a third of the time of an argsort, so each number carries its index in its last bits through one.
+    """
+    count = rows.shape[1]
+    index_bits = (1 << count.bit_length()) - 1
+    keys = rows.view(np.int64) & ~index_bits
+    keys |= np.arange(count)
+    keys.view(np.float64).sort(axis=1)
+    order = np.bitwise_and(keys, index_bits, out=keys)
+    ordered = np.empty_like(rows)
+    for row, own_order, own_ordered in zip(rows, order, ordered, strict=True):
+        row.take(own_order, out=own_ordered, mode="clip")
+        if not (np.isfinite(row).all() and (own_ordered[1:] >= own_ordered[:-1]).all()):  # those bits mattered
+            own_order[:] = np.argsort(row)
+            own_ordered[:] = row[own_order]
+    return order, ordered
+
+
 @np.errstate(over="ignore", invalid="ignore")
 def _summarise_split(split: Floats) -> Floats:
     """(field of `Summary`, quantity). Overwrites `split`."""
     flat = split.reshape(len(split), -1)
-    order, ordered, count = np.argsort(flat, axis=1), np.sort(flat, axis=1), flat.shape[1]
+    order, ordered = _in_order(flat)
+    count = flat.shape[1]
     marks, diagnostics = sorted_quantiles(ordered, (0.05, 0.5, 0.95)).copy(order="C"), np.empty((3, len(flat)))
     work = np.empty(split.shape[1:]), np.empty(count), np.empty(count, np.intp)
     rank_diagnostics(flat, order, ordered, marks, _score_table(count), work, diagnostics)
