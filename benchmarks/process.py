@@ -34,11 +34,12 @@ def _warm(words: str, limit: float, folder: Path, repeats: int) -> None:
 def _read_only_install(folder: Path) -> dict[str, str]:
     """The environment of a copy of polyarm in which no cache can be made, with an empty user's cache.
 
-    Permissions do not bind root, so a plain file takes the place of the engine's `__pycache__`.
+    Permissions do not bind root, so a plain file takes the place of each `__pycache__` of the engine.
     """
     package = folder / "site" / "polyarm"
     shutil.copytree(Path(pa.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
-    (package / "engine" / "__pycache__").touch()
+    for marker in list((package / "engine").rglob("__init__.py")):
+        marker.with_name("__pycache__").touch()
     environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
     return environment | {"PYTHONPATH": str(package.parent), "XDG_CACHE_HOME": str(folder / "cache")}
 
