@@ -111,3 +111,8 @@ def test_a_further_table_that_cannot_be_given_is_refused_before_sampling(run, mo
     status, out, error = run(command, "smoking.csv", *flags)
     assert (status, out) == (2, "")
     assert words in error
+
+
+def test_analyse_sends_a_data_frame_to_read():
+    with pytest.raises(TypeError, match=r"polyarm\.read\(frame\)"):
+        pa.analyse(pd.DataFrame({"study": ["A"]}))

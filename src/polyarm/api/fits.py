@@ -100,7 +100,7 @@ def fit(
     seed
         The default is fixed, so that a rerun repeats.
     target_accept
-        Default: 0.8, raised when the sampler has trouble.
+        Default: 0.85, raised when the sampler has trouble.
     threads
         Default: one a core. Results do not depend on it.
     """

@@ -51,8 +51,8 @@ def _where(row: Row, tests: pd.DataFrame, scale: Scale) -> str:
     place = f"in {row.study}" if row.study else f"over its {row.studies} studies"
     return (
         f"The {scale.label} of {row.treatment} against {row.versus} {'rises' if row.trend > 0 else 'falls'} with time "
-        f"{place} (p {p_text(row.p_value)}): {'there' if row.study else f'in {clearest.study}'} the hazard ratio is "
-        f"{effect(clearest, of_hazards, 'early_')} up to time {figure(clearest.time)}, and "
+        f"{place} (p {p_text(row.p_adjusted)}): {'there' if row.study else f'in {clearest.study}'} the hazard ratio "
+        f"is {effect(clearest, of_hazards, 'early_')} up to time {figure(clearest.time)}, and "
         f"{effect(clearest, of_hazards, 'late_')} after it."
     )
 
@@ -69,7 +69,7 @@ def _changing(fit: Fitted, tests: pd.DataFrame) -> Iterator[Finding]:
         *(_where(row, tests, fit.design.scale) for row in first_of_each[:_MOST_TOLD]),
     ]
     if len(tests) > 1:
-        told.append(f"This allows for {counted(len(tests), 'test')}.")
+        told.append(f"Each p allows for {counted(len(tests), 'test')}.")
     told.append(f"One {fit.design.scale.label} then depends on the length of follow-up, so report restricted means.")
     told.append(
         "Use --hazards varying" + (", with --exclude for hazard ratios." if fit.network.is_contrast.any() else ".")
