@@ -2,8 +2,10 @@ import json
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 
+import polyarm as pa
 from polyarm.cli.main import COMMANDS, main
 
 HEAVY = {"numpy", "pandas", "numba", "scipy", "matplotlib", "xarray", "jinja2"}
