@@ -86,6 +86,13 @@ def test_diagnostics_match_arviz(persistence):
     np.testing.assert_allclose([ours.lower, ours.median, ours.upper], np.quantile(draws, [0.025, 0.5, 0.975], (0, 1)))
 
 
+def test_draws_that_differ_only_in_their_last_bits_keep_their_ranks():
+    steps = np.random.default_rng(1).integers(-2000, 2000, (4, 500)).astype(float)
+    plain, crowded = summarise(steps), summarise(1.5 + steps * np.finfo(float).eps)
+    assert crowded.ess_bulk == pytest.approx(plain.ess_bulk, rel=1e-9)
+    assert crowded.lower < crowded.median < crowded.upper
+
+
 def test_chains_that_never_move_are_not_called_converged():
     assert summarise(np.repeat(np.arange(4.0)[:, None], 100, axis=1)).rhat[0] > 2
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polyarm.arrays import Floats, Ints
-from polyarm.engine.diagnostics.mixing import _centre, _ess_and_rhat, _rhat
+from polyarm.engine.diagnostics.mixing import centre_chains, ess_and_rhat, rhat_of
 from polyarm.engine.simd.compiling import entry, kernel
 
 INTERVAL = (0.025, 0.5, 0.975)
@@ -114,7 +114,7 @@ def _bulk(work: Work, table: Floats) -> tuple[float, float]:
     for k in range(_BINS):
         scores[k] = _shared_score(table, below[k], below[k + 1])
     _spread_scores(work)
-    return _ess_and_rhat(work.series)
+    return ess_and_rhat(work.series)
 
 
 @kernel
@@ -132,8 +132,8 @@ def _folded_rhat(work: Work, table: Floats) -> float:
             scores[high] = score
         nearer = as_near
     _spread_scores(work)
-    within, pooled = _centre(work.series)
-    return _rhat(within, pooled)
+    within, pooled = centre_chains(work.series)
+    return rhat_of(within, pooled)
 
 
 @kernel
@@ -144,7 +144,7 @@ def _tail_ess(work: Work) -> float:
         mark = np.uint16(_bin_of(work.below, int(level * len(bins))))
         for i in range(len(flat)):
             flat[i] = 1.0 if bins[i] <= mark else 0.0
-        least = min(least, _ess_and_rhat(work.series)[0])
+        least = min(least, ess_and_rhat(work.series)[0])
     return least
 
 

@@ -23,7 +23,7 @@ def _lagged_product(series: Floats, lag: int) -> float:
 
 
 @kernel
-def _centre(series: Floats) -> tuple[float, float]:
+def centre_chains(series: Floats) -> tuple[float, float]:
     """Take each chain's mean from it. Returns the variance within chains, and the estimate that pools them."""
     chains, length = series.shape
     mean = squares = 0.0
@@ -43,14 +43,14 @@ def _centre(series: Floats) -> tuple[float, float]:
 
 
 @kernel
-def _rhat(within: float, pooled: float) -> float:
+def rhat_of(within: float, pooled: float) -> float:
     return math.sqrt((pooled + 1e-20) / (within + 1e-20))
 
 
 @kernel
-def _ess_and_rhat(series: Floats) -> tuple[float, float]:
+def ess_and_rhat(series: Floats) -> tuple[float, float]:
     """Geyer's initial monotone sequence. Centres the series. One that never varies counts as exact."""
-    within, pooled = _centre(series)
+    within, pooled = centre_chains(series)
     length, time, pair = series.shape[1], -1.0, math.inf
     if not pooled > 0.0:
         return float(series.size) + pooled, 1.0 + pooled
@@ -61,7 +61,7 @@ def _ess_and_rhat(series: Floats) -> tuple[float, float]:
             time += max(even, 0.0) + max(pair, 0.0) * (length - lag)
             break
         time += 2.0 * pair
-    return series.size / max(time, 1.0 / math.log10(series.size)), _rhat(within, pooled)
+    return series.size / max(time, 1.0 / math.log10(series.size)), rhat_of(within, pooled)
 
 
 @kernel
@@ -106,19 +106,19 @@ def rank_diagnostics(
     flat = series.reshape(-1)
     for q in range(len(draws)):
         _score(ordered[q], order[q], table, flat)
-        out[0, q], rhat = _ess_and_rhat(series)
+        out[0, q], rhat = ess_and_rhat(series)
         _fold(ordered[q], order[q], marks[1, q], distances, folded_order)
         _score(distances, folded_order, table, flat)
-        within, pooled = _centre(series)
-        out[1, q], out[2, q] = math.inf, max(rhat, _rhat(within, pooled))
+        within, pooled = centre_chains(series)
+        out[1, q], out[2, q] = math.inf, max(rhat, rhat_of(within, pooled))
         for mark in (marks[0, q], marks[2, q]):
             for i in range(len(flat)):
                 flat[i] = draws[q, i] <= mark
-            out[1, q] = min(out[1, q], _ess_and_rhat(series)[0])
+            out[1, q] = min(out[1, q], ess_and_rhat(series)[0])
 
 
 @entry
 def mean_ess(split: Floats, out: Floats) -> None:
     """For each series, which this centres."""
     for q in range(len(split)):
-        out[q] = _ess_and_rhat(split[q])[0]
+        out[q] = ess_and_rhat(split[q])[0]
