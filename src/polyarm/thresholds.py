@@ -44,8 +44,7 @@ PRIOR_CONFLICT = 3.0  # prior SDs between a posterior mean and the prior's
 # Claims
 CLEAR_LEAD = 2 / 3  # the probability of being best from which that is claimed; it is lost below one half
 OVERTAKEN = 0.25  # and materially so below this
-CLOSE_CALL = 0.3  # SDs from its limit within which a claim without a study is settled by a long refit
-CLOSE_CALL_DRAWS = 5000
+CLOSE_CALL_DRAWS = 5000  # a chain, in a refit that settles whether a claim survives without a study
 STILL_AHEAD = 0.43  # SDs by which it must stay ahead of each rival in an approximation: a probability of 2/3
 SELECTION = (10.0, 100.0)  # how many times likelier a significant result is to be published
 USUAL_SD = 0.25  # the scale of the prior for heterogeneity and inconsistency in approximations, for a log ratio

@@ -1,6 +1,7 @@
 """Leaving a study out by importance weights must give what a refit without it gives."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from audited import arms, binary, example, found, only, outcome
 
@@ -70,3 +71,13 @@ def test_a_decisive_study_and_a_cutting_one_are_named():
     assert only(result.findings, "influence", "caution").subjects[0] == "S1"
     assert found(result.findings, "influence", "note")[0].subjects == ("S3",)
     assert list(result.tables["influence"]["cuts_off"]) == [[], [], ["B"]]
+
+
+@pytest.mark.parametrize("seed", range(1, 9))
+def test_a_limit_that_moves_beyond_the_fits_draws_is_found_by_a_refit(seed):
+    """Without the first study the upper limit is -0.38 + 1.96 * 0.21 = 0.03, which is 3.5 SDs from the fit's mean."""
+    studies = pd.DataFrame({"study": list("ABCDE"), "yi": [-0.75] + [-0.38] * 4, "sei": [0.25] + [0.42] * 4})
+    fit = pa.fit(pa.read(studies, measure="md"), pa.Model(effects="common"), seed=seed)
+    audit = pa.audit(fit)
+    assert audit.tables["influence"]["method"].tolist() == ["refitted"] + ["reweighted"] * 4
+    assert audit.tables["claims"].query("check == 'influence'")["status"].tolist() == ["fails"]

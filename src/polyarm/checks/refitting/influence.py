@@ -2,20 +2,19 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
 from polyarm import plots, thresholds
 from polyarm.arrays import Ints
 from polyarm.checks.auditee import Auditee
 from polyarm.checks.check import Check, Method, Output, Table, table_view
-from polyarm.checks.claims import worst_refit
+from polyarm.checks.refitting.close_calls import Without, close_calls
 from polyarm.checks.threats.refits import by_studies
 from polyarm.data.geometry import connected_parts, cutting_studies
 from polyarm.data.network import Network
@@ -47,21 +46,6 @@ _COLUMNS = (
 )
 
 
-@dataclass(frozen=True, eq=False)
-class Without:
-    answer: Answer
-    p_value: float
-    error: float  # of a limit of an interval, by Monte Carlo, in posterior SDs
-
-
-def _limit_error(ess: float, kept: float = 1.0) -> float:
-    """For a normal posterior. Weights that keep a share of the draws' worth move it by up to sqrt(-log kept) SDs,
-    into a tail where few draws lie."""
-    tail, shift = ndtr(-thresholds.Z_95), math.sqrt(max(-math.log(kept), 0.0))
-    density = math.exp(-(thresholds.Z_95**2) / 2) / math.sqrt(2 * math.pi)
-    return math.sqrt((ndtr(shift - thresholds.Z_95) / kept - tail**2) / ess) / density
-
-
 def _cut_off(fit: Fitted) -> dict[int, tuple[str, ...]]:
     """The studies without which the network falls apart, and the treatments that each takes with it."""
     network, parts, found = fit.network, len(connected_parts(fit.network)), {}
@@ -86,12 +70,11 @@ def _on_effects(design: Design) -> tuple[Ints, list[str]]:
 def _refitted(shared: Fitted, network: Network, model: Model, sampling: Sampling, study: Observed) -> Without:
     others = refit(network, model, sampling)
     (here, names), (there, their_names) = _on_effects(shared.design), _on_effects(others.design)
-    error = _limit_error(others.run.ess)
     if names != their_names:
-        return Without(answer(others), math.nan, error)
+        return Without(answer(others), math.nan, others.run.ess)
     values = np.zeros((*others.posterior.shape, shared.values.shape[2]))
     values[:, :, here] = others.values[:, :, there]
-    return Without(answer(others), study.p_value(replace(shared.posterior, values=values)), error)
+    return Without(answer(others), study.p_value(replace(shared.posterior, values=values)), others.run.ess)
 
 
 def _reweighted(
@@ -110,7 +93,7 @@ def _reweighted(
     )
     draws = min(thinned.run.ess, thinned.posterior.count)
     found = {
-        study: Without(own, results[study].p_value(shared.posterior, weights), _limit_error(draws, kept))
+        study: Without(own, results[study].p_value(shared.posterior, weights), draws, kept)
         for study, own, weights, kept in cases
     }
     return dict(zip(ratios, importance.pareto_k.tolist(), strict=True)), found
@@ -149,6 +132,10 @@ def _left_out(auditee: Auditee) -> tuple[list[dict[str, Any]], dict[str, Without
         shared = fit.with_draws(shared.posterior.without_predictors().compact())
     results, wanted = observed(fit), _reweightable(fit) - set(cuts) - _only_patient_rows(fit)
     pareto_k, reweighted = _reweighted(thinned, shared, wanted, results)
+    sampling = auditee.sampling()
+    by_name = {names[study]: own for study, own in reweighted.items()}
+    for name in close_calls(auditee.claims, auditee.answer, by_name, sampling.chains * thresholds.REFIT_DRAWS):
+        del reweighted[names.index(name)]
     records: list[dict[str, Any]] = []
     jobs = {}
     for study, name in enumerate(names):
@@ -162,27 +149,22 @@ def _left_out(auditee: Auditee) -> tuple[list[dict[str, Any]], dict[str, Without
             }
         )
         if study not in reweighted and (rest := _rest(auditee, study, cuts.get(study, ()))):
-            jobs[name] = partial(_refitted, shared, *rest, auditee.sampling(), results[study])
+            jobs[name] = partial(_refitted, shared, *rest, sampling, results[study])
     found = succeeded(auditee.run("influence", jobs)) | {names[study]: own for study, own in reweighted.items()}
     return records, {name: found[name] for name in names if name in found}
 
 
-def _is_close_call(slack: float, without: Without) -> bool:
-    """Whether Monte Carlo error could put a claim on the wrong side of its limit, and a long refit would do better."""
-    long_error = _limit_error(Sampling().chains * thresholds.CLOSE_CALL_DRAWS)
-    return without.error > 2 * long_error and abs(slack) < min(thresholds.NOISE * without.error, thresholds.CLOSE_CALL)
-
-
 def _settled(auditee: Auditee, results: dict[str, Without]) -> dict[str, Without]:
     """Long refits without the studies that leave a claim so near its limit that it is unclear on which side."""
-    answers, cuts = {study: without.answer for study, without in results.items()}, _cut_off(auditee.fit)
-    worst = [found for claim in auditee.claims if claim.is_decided and (found := worst_refit(claim, answers))]
-    close = sorted((abs(own.slack), study) for study, own in worst if _is_close_call(own.slack, results[study]))
+    cuts = _cut_off(auditee.fit)
+    sampling = auditee.sampling(thresholds.CLOSE_CALL_DRAWS)
+    decided = [claim for claim in auditee.claims if claim.is_decided]
+    close = close_calls(decided, auditee.answer, results, sampling.chains * thresholds.CLOSE_CALL_DRAWS)
     jobs = {}
-    for name in list(dict.fromkeys(study for _, study in close))[:_MOST_CLOSE_CALLS]:
+    for name in close[:_MOST_CLOSE_CALLS]:
         study = auditee.fit.network.studies.index(name)
         if rest := _rest(auditee, study, cuts.get(study, ())):
-            jobs[name] = partial(refit_answer, *rest, auditee.sampling(thresholds.CLOSE_CALL_DRAWS))
+            jobs[name] = partial(refit_answer, *rest, sampling)
     refitted = succeeded(auditee.run("influence", jobs))
     return {study: replace(results[study], answer=own) for study, own in refitted.items()}
 
