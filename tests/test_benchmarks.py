@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks import process, scaling
+from benchmarks import page, process, scaling
 from benchmarks.patients.cases import CASES as PATIENT_CASES
 from benchmarks.peers.__main__ import main as peers_main
 from benchmarks.peers.cases import CASES
@@ -65,3 +65,10 @@ def test_the_simulated_patients_are_the_same_each_time():
         first, second = case.tables().given(), case.tables().given()
         assert {"patients", "arms"} <= first.keys()
         assert all(first[kind].equals(second[kind]) for kind in first)
+
+
+def test_a_benchmark_replaces_only_its_own_section_of_the_page():
+    first = page.with_section(page.with_section("", ["trial"], "old trials"), ["peers"], "### Table\n\nthe peers")
+    second = page.with_section(first, ["trial", "--help"], "new trials")
+    assert second.index("the peers") < second.index("benchmarks.trial --help") < second.index("new trials")
+    assert "old trials" not in second

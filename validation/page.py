@@ -23,6 +23,7 @@ from validation import (
     integration,
     published,
     reconstruction,
+    shortcuts,
     survival_page,
 )
 from validation.agreement import DRAWS, PATIENT_DRAWS, SPLIT_DRAWS, Figure, check_case
@@ -173,6 +174,11 @@ def _error_rates() -> str:
     return f"{heading}\n\nFrom `python -m validation.false_alarms`.\n\n{tables}"
 
 
+def _shortcuts() -> str:
+    table = shortcuts.table(_kept(shortcuts.RESULTS))
+    return f"## The audit's shortcuts\n\nFrom `python -m validation.shortcuts`.\n\n{table}"
+
+
 def _calibration() -> str:
     results = _kept(calibration.RESULTS)
     rows = [
@@ -222,7 +228,7 @@ def _page(name: str, title: str, sections: Sequence[str]) -> str:
 def kept_page() -> str:
     of_models = [_coverage(), _conditional(), _integration(), _calibration(), _awkward()]
     of_curves = [survival_page.beside_r(), _reconstruction()]
-    of_audits = [_error_rates(), survival_page.error_rates()]
+    of_audits = [_error_rates(), _shortcuts(), survival_page.error_rates()]
     return _page("kept", "Results of the simulations and checks", [*of_models, *of_curves, *of_audits])
 
 
