@@ -28,6 +28,9 @@ from benchmarks.measuring import (
     verdict,
 )
 
+_NETMETA_STEPS = 4
+_NETMETA_SECONDS = 240  # after which it is stopped
+
 # Each network's words, its file or its design, and how many times as fast as netmeta the audit should be.
 _NETWORKS: dict[str, tuple[str, Path | simulated.Design, int | None]] = {
     "smoking": ("Smoking, 24 studies of 4 treatments", EXAMPLES / "smoking.csv", None),
@@ -52,21 +55,33 @@ def _seconds(arms: pd.DataFrame) -> tuple[float, float]:
 
 
 def _netmeta(arms: pd.DataFrame) -> tuple[str, list[float]]:
-    """Its version, and the CPU seconds of each step. Its BLAS gets one thread, so that no idle spinning counts."""
+    """Its version, and the CPU seconds of each step that it finished in time.
+
+    Its BLAS gets one thread, so that no idle spinning counts.
+    """
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "arms.csv"
         arms.to_csv(path, index=False)
         command = ["Rscript", str(Path(__file__).with_name("netmeta.R")), str(path)]
-        printed = subprocess.check_output(command, text=True, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})
-    version, *steps = printed.split()
+        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+        try:
+            printed = subprocess.check_output(command, env=environment, timeout=_NETMETA_SECONDS)
+        except subprocess.TimeoutExpired as stopped:
+            printed = stopped.output
+    version, *steps = printed.decode().split()
     return version, list(map(float, steps))
 
 
 def _beside_netmeta(arms: pd.DataFrame, processor: float, target: int | None) -> list[str]:
     version, steps = _netmeta(arms)
-    times = sum(steps) / processor
-    told = f"{duration(sum(steps))} ({', '.join(map(figure, steps))}; version {version})"
-    return [told, figure(times), verdict(str(target), times >= target) if target else ""]
+    total, over = sum(steps), ""
+    each = list(map(figure, steps))
+    if len(steps) < _NETMETA_STEPS:
+        total, over = _NETMETA_SECONDS, "over "
+        each.append("stopped")
+    times = total / processor
+    told = f"{over}{duration(total)} ({', '.join(each)}; version {version})"
+    return [told, over + figure(times), verdict(str(target), times >= target) if target else ""]
 
 
 def main(words: list[str] | None = None) -> None:

@@ -43,9 +43,8 @@ def main() -> int:
     command = [sys.executable, "-m", f"benchmarks.{arguments.name}", *arguments.words]
     done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
     print(done.stdout, end="")
-    if not done.returncode:
-        page = with_section(PAGE.read_text("utf-8"), [arguments.name, *arguments.words], done.stdout)
-        PAGE.write_text(page, "utf-8")
+    page = with_section(PAGE.read_text("utf-8"), [arguments.name, *arguments.words], done.stdout)
+    PAGE.write_text(page, "utf-8")
     return done.returncode
 
 
