@@ -13,6 +13,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from benchmarks.measuring import duration, print_header, print_machine, print_row, verdict
+
 TARGET_SECONDS = 30
 ANALYSIS = """
 data = "review.csv"
@@ -107,12 +109,15 @@ def main() -> int:
         extraction_sheet(60, 7, seed=1).to_csv(Path(folder) / "review.csv", index=False, float_format="%g")
         (Path(folder) / "review.toml").write_text(ANALYSIS, "utf-8")
         seconds = {}
+        print_machine()
+        print_header("Five outcomes by four scenarios, with 60 studies", "Command", "Elapsed", "Target")
         for command in ("fit", "audit", "report"):
             started = time.perf_counter()
             call = [sys.executable, "-m", "polyarm", command, "review.toml"]
             subprocess.run(call, cwd=folder, check=True, stdout=subprocess.DEVNULL)
             seconds[command] = time.perf_counter() - started
-            print(f"polyarm {command}: {seconds[command]:.1f} s")
+            target = verdict(f"under {TARGET_SECONDS} s", seconds[command] < TARGET_SECONDS)
+            print_row(f"`polyarm {command}`", duration(seconds[command]), target if command == "report" else "")
     return int(seconds["report"] > TARGET_SECONDS)
 
 
