@@ -20,6 +20,7 @@ from polyarm.engine.rows.limits import ArmLimits, limits_of
 from polyarm.engine.simd.compiling import Callback, inlined, kernel
 from polyarm.engine.simd.elementary import clear, digamma, exp, log, one_minus_exp, scaled_normal_tail
 from polyarm.engine.simd.lanes import LANES, Lanes, after, fma, matrix, splat, total, where
+from polyarm.jobs.threads import stretches
 
 # Facts: the log of any follow-up time; each category's packs, or its patients; then those of the flattening.
 _SHIFT, _FIRST_CATEGORY = 0, 1
@@ -292,9 +293,9 @@ class CategoryPatients(_Categories):
         for cell in np.ndindex(gains.shape):
             place = int(places(data[cell]))
             draws = eta[::_GAIN_STRIDE, *cell]
-            parts = np.array_split(draws, 1 + len(draws) * len(self.arms[place].rows) // _NUMBERS_AT_ONCE)
+            parts = stretches(len(draws), len(self.arms[place].rows), _NUMBERS_AT_ONCE)
             at_mean = self.each_patient(place, draws.mean(axis=0, keepdims=True))
-            ratios = sum(np.exp(self.each_patient(place, part) - at_mean).sum(axis=0) for part in parts)
+            ratios = sum(np.exp(self.each_patient(place, draws[some]) - at_mean).sum(axis=0) for some in parts)
             gains[cell] = np.log(ratios / len(draws)).sum()
         return gains
 
